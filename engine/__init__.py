@@ -1,0 +1,1 @@
+"""What the numbers mean: distributions, samplers, the tree, scoring, search, storage."""

@@ -1,0 +1,133 @@
+"""The model cache. A part of a model appears whole or not at all, and is rebuilt if it was damaged since."""
+
+import hashlib
+import json
+import os
+import re
+import shutil
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from tokenwalk.models.errors import TokenwalkError, reason
+from tokenwalk.models.model import Progress
+
+LAYOUT = 1  # raise it when an export changes, and old ones are rebuilt
+_MANIFEST = "manifest.json"
+
+Facts = dict[str, Any]
+
+
+def cache_folder() -> Path:
+    from platformdirs import user_cache_dir
+
+    return Path(os.environ.get("TOKENWALK_CACHE_DIR") or user_cache_dir("tokenwalk")).expanduser() / "models"
+
+
+class Entry:
+    """One model's folder, which holds parts: `vocabulary`, `fp32`, `int8`."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        readable = re.sub(r"[^\w.-]+", "-", name, flags=re.ASCII).strip("-.")[-60:]
+        self.folder = cache_folder() / f"{readable}-{hashlib.sha256(os.fsencode(name)).hexdigest()[:8]}"
+        self.downloads = self.folder / "downloads"
+
+    def facts(self, part: str, revision: str | None) -> Facts | None:
+        """What `build` returned for the part, if it is intact and (where one is given) of that revision."""
+        folder = self.folder / part
+        try:
+            manifest = json.loads((folder / _MANIFEST).read_bytes())
+            facts: Facts = manifest["facts"]
+            if manifest["layout"] != LAYOUT or manifest["checksum"] != _checksum_of(facts):
+                return None
+            for name, (size, modified, checksum) in manifest["files"].items():
+                status = (folder / name).stat()
+                # Reading half a gigabyte on every start would be slow, so only a file that was touched is read.
+                if status.st_size != size or (status.st_mtime_ns != modified and _checksum(folder / name) != checksum):
+                    return None
+            return facts if revision in (None, facts["revision"]) else None
+        except (OSError, ValueError, KeyError, TypeError, AttributeError):
+            return None
+
+    def ensure(self, part: str, revision: str | None, build: Callable[[Path], Facts], progress: Progress) -> Facts:
+        """The part's facts, calling `build` to fill a folder first if need be. The facts include `revision`."""
+        if facts := self.facts(part, revision):
+            return facts
+        draft = self.folder / f"{part}.draft"
+        try:
+            with self._locked(progress):
+                if facts := self.facts(part, revision):
+                    return facts
+                shutil.rmtree(draft, ignore_errors=True)
+                draft.mkdir(parents=True)
+                try:
+                    facts = build(draft) | {"name": self.name}
+                    _seal(draft, facts)
+                    shutil.rmtree(self.folder / part, ignore_errors=True)
+                    draft.rename(self.folder / part)
+                    shutil.rmtree(self.downloads, ignore_errors=True)
+                finally:
+                    shutil.rmtree(draft, ignore_errors=True)
+                    with suppress(OSError):
+                        self.folder.rmdir()  # only if nothing came of it
+                return facts
+        except OSError as error:
+            raise TokenwalkError(
+                f"cannot write to the model cache ({reason(error)}). Make room, or set TOKENWALK_CACHE_DIR."
+            ) from None
+
+    def size(self) -> int:
+        return sum(path.stat().st_size for path in self.folder.rglob("*") if path.is_file())
+
+    def remove(self, progress: Progress) -> None:
+        with self._locked(progress):
+            shutil.rmtree(self.folder)
+
+    @contextmanager
+    def _locked(self, progress: Progress) -> Iterator[None]:
+        from filelock import FileLock, Timeout
+
+        self.folder.parent.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(f"{self.folder}.lock")
+        try:
+            lock.acquire(blocking=False)
+        except Timeout:
+            progress(f"Waiting for another tokenwalk that is preparing {self.name}", 0, 0)
+            lock.acquire()
+        try:
+            yield
+        finally:
+            lock.release()
+
+
+def cached_names() -> list[str]:
+    names = []
+    for manifest in sorted(cache_folder().glob(f"*/vocabulary/{_MANIFEST}")):
+        with suppress(OSError, ValueError, KeyError, TypeError):
+            names.append(str(json.loads(manifest.read_bytes())["facts"]["name"]))
+    return names
+
+
+def _seal(folder: Path, facts: Facts) -> None:
+    files = {}
+    for path in folder.iterdir():
+        with path.open("rb+") as file:
+            os.fsync(file.fileno())
+        files[path.name] = (path.stat().st_size, path.stat().st_mtime_ns, _checksum(path))
+    manifest = {"layout": LAYOUT, "facts": facts, "checksum": _checksum_of(facts), "files": files}
+    (folder / _MANIFEST).write_text(json.dumps(manifest))
+
+
+def _checksum_of(facts: Facts) -> int:
+    return zlib.crc32(json.dumps(facts, sort_keys=True).encode())
+
+
+def _checksum(path: Path) -> int:
+    checksum = 0
+    with path.open("rb") as file:
+        while block := file.read(1 << 22):
+            checksum = zlib.crc32(block, checksum)
+    return checksum

@@ -1,0 +1,135 @@
+"""GPT-2 and Llama as ONNX graphs over one key/value pool, built without torch.
+
+A pass takes n tokens, each with its own position and its own row of `visible`, so they need not form a line:
+
+    embedded  [1, n, width]      the tokens' embeddings, looked up by the caller so that the table stays on disk
+    positions [1, n]
+    visible   [1, 1, n, total]   0 where a token may attend to a slot, very negative elsewhere
+    last, total                  the slots in use after this pass, less one and whole
+    wanted    [rows]             the tokens whose logits are computed
+    keys.L, values.L             the pool, updated in place
+
+It gives `logits.0`, `logits.1` and so on: slices of the vocabulary, [rows, slice] each.
+"""
+
+from pathlib import Path
+
+import numpy as np
+from onnx import TensorProto
+
+from tokenwalk.models.architecture import Architecture
+from tokenwalk.models.cache import Facts
+from tokenwalk.models.graph import Graph
+from tokenwalk.models.model import Progress
+from tokenwalk.models.pool import LONGEST_PASS
+from tokenwalk.models.source import Source
+from tokenwalk.models.weights import Tensor, Weights
+
+# The runtime holds a matrix twice while it repacks it. A head in slices keeps that peak small.
+_HEAD_SLICE = 4096
+
+
+def export(source: Source, shape: Architecture, folder: Path, progress: Progress) -> Facts:
+    graph, weights = Graph(folder), Weights(source)
+    family = (_Gpt2 if shape.family == "gpt2" else _Llama)(graph, weights, shape)
+    hidden = family.begin(graph.input("embedded", TensorProto.FLOAT, 1, "n", shape.width))
+    for layer in range(shape.layers):
+        progress(f"Exporting {source.name} to ONNX", layer, shape.layers + 1)
+        hidden = family.block(hidden, layer)
+    progress(f"Exporting {source.name} to ONNX", shape.layers, shape.layers + 1)
+    hidden = graph.op("Squeeze", hidden, np.array([0]))
+    hidden = family.norm(graph.op("Gather", hidden, graph.input("wanted", TensorProto.INT64, "rows")), family.last_norm)
+
+    head = weights.take(family.embedding, shape.vocabulary, shape.width)
+    embedding_offset = head_offset = graph.store(head)
+    if not shape.tied:
+        head = weights.take("lm_head.weight", shape.vocabulary, shape.width)
+        head_offset = graph.store(head)
+    for index, first in enumerate(range(0, shape.vocabulary, _HEAD_SLICE)):
+        rows = head[first : first + _HEAD_SLICE]
+        matrix = graph.constant(rows, head_offset + head[:first].nbytes)
+        graph.ops("Gemm", (hidden, matrix), [graph.output(f"logits.{index}", "rows", len(rows))], transB=1)
+    graph.save()
+    gain = weights.take(f"{family.last_norm}.weight", shape.width)
+    return {
+        "revision": source.revision,
+        "embedding_offset": embedding_offset,
+        "loudest_channels": np.argsort(-np.abs(gain), kind="stable")[:32].tolist(),
+    }
+
+
+class _Family:
+    def __init__(self, graph: Graph, weights: Weights, shape: Architecture) -> None:
+        self.graph, self.weights, self.shape = graph, weights, shape
+        self.positions = graph.input("positions", TensorProto.INT64, 1, "n")
+        graph.input("visible", TensorProto.FLOAT, 1, 1, "n", "total")
+        graph.input("last", TensorProto.INT32, 1)
+        graph.input("total", TensorProto.INT32)
+
+    def attend(self, qkv: str, layer: int) -> str:
+        graph, shape = self.graph, self.shape
+        pool = (1, shape.kv_heads, "slots", shape.head_size)
+        past = [graph.input(f"{kind}.{layer}", TensorProto.FLOAT, *pool) for kind in ("keys", "values")]
+        present = [graph.output(f"{name}.after", *pool) for name in past]
+        inputs = (qkv, "", "", *past, "last", "total", "", "", "", "visible")
+        heads = {"num_heads": shape.heads, "kv_num_heads": shape.kv_heads}
+        return graph.ops("GroupQueryAttention", inputs, [None, *present], **heads)[0]
+
+
+class _Gpt2(_Family):
+    embedding, last_norm = "wte.weight", "ln_f"
+
+    def begin(self, embedded: str) -> str:
+        table = self.weights.take("wpe.weight", -1, self.shape.width)
+        return self.graph.op("Add", embedded, self.graph.op("Gather", table, self.positions))
+
+    def block(self, x: str, layer: int) -> str:
+        op, name, width, inner = self.graph.op, f"h.{layer}", self.shape.width, self.shape.inner
+        qkv = self.linear(self.norm(x, f"{name}.ln_1"), f"{name}.attn.c_attn", width, 3 * width)
+        x = op("Add", x, self.linear(self.attend(qkv, layer), f"{name}.attn.c_proj", width, width))
+        wide = op("FastGelu", self.linear(self.norm(x, f"{name}.ln_2"), f"{name}.mlp.c_fc", width, inner))
+        return op("Add", x, self.linear(wide, f"{name}.mlp.c_proj", inner, width))
+
+    def linear(self, x: str, name: str, inputs: int, outputs: int) -> str:
+        product = self.graph.op("MatMul", x, self.weights.take(f"{name}.weight", inputs, outputs))
+        return self.graph.op("Add", product, self.weights.take(f"{name}.bias", outputs))
+
+    def norm(self, x: str, name: str) -> str:
+        gain, bias = (self.weights.take(f"{name}.{part}", self.shape.width) for part in ("weight", "bias"))
+        return self.graph.op("LayerNormalization", x, gain, bias, epsilon=self.shape.epsilon)
+
+
+class _Llama(_Family):
+    embedding, last_norm = "embed_tokens.weight", "norm"
+
+    def begin(self, embedded: str) -> str:
+        shape = self.shape
+        speeds = float(shape.rope_theta) ** -(np.arange(0, shape.head_size, 2) / shape.head_size)
+        angles = np.outer(np.arange(max(shape.context, LONGEST_PASS)), speeds)  # the operator wants a row per token
+        self.rotation = [self.graph.constant(wave(angles).astype(np.float32)) for wave in (np.cos, np.sin)]
+        return embedded
+
+    def block(self, x: str, layer: int) -> str:
+        graph, shape, name = self.graph, self.shape, f"layers.{layer}"
+        op, width = graph.op, shape.width
+        q, kv = shape.heads * shape.head_size, shape.kv_heads * shape.head_size
+        parts = [self.matrix(f"{name}.self_attn.{p}_proj", width, n) for p, n in (("q", q), ("k", kv), ("v", kv))]
+        qkv = op("MatMul", self.norm(x, f"{name}.input_layernorm"), np.hstack(parts))
+        qk, v = graph.ops("Split", (qkv, np.array([q + kv, kv])), [None, None], axis=2)
+        qk = op("RotaryEmbedding", qk, self.positions, *self.rotation)
+        attended = self.attend(op("Concat", qk, v, axis=2), layer)
+        x = op("Add", x, op("MatMul", attended, self.matrix(f"{name}.self_attn.o_proj", q, width)))
+
+        normed = self.norm(x, f"{name}.post_attention_layernorm")
+        gate, up = (
+            op("MatMul", normed, self.matrix(f"{name}.mlp.{p}_proj", width, shape.inner)) for p in ("gate", "up")
+        )
+        gated = op("Mul", op("QuickGelu", gate, alpha=1.0), up)  # with alpha 1 this is SiLU
+        return op("Add", x, op("MatMul", gated, self.matrix(f"{name}.mlp.down_proj", shape.inner, width)))
+
+    def matrix(self, name: str, inputs: int, outputs: int) -> Tensor:
+        return self.weights.take(f"{name}.weight", outputs, inputs).T
+
+    def norm(self, x: str, name: str) -> str:
+        gain = self.weights.take(f"{name}.weight", self.shape.width)
+        return self.graph.op("SimplifiedLayerNormalization", x, gain, epsilon=self.shape.epsilon)  # RMS norm

@@ -1,0 +1,91 @@
+"""A model's tokens: their bytes, and the way from text to ids."""
+
+import hashlib
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Protocol
+
+from tokenwalk.models.errors import InputError
+from tokenwalk.models.model import Ids
+
+LONGEST_BLANK = 100_000  # characters; tiktoken's pattern overflows its stack on much longer runs
+_MASK = "\U000f0000"  # a private-use character that stands in for a special token's text
+
+
+class Encoder(Protocol):
+    def __call__(self, text: str, *, special: bool, opening: bool) -> Sequence[int]:
+        """Ids for `text`, without a beginning-of-text token. `opening` is false where it continues other text."""
+        ...
+
+
+@dataclass(frozen=True, eq=False)
+class Vocabulary:
+    pieces: Sequence[bytes]  # by id
+    encoder: Encoder
+    end: int  # the end-of-text token
+    other_ends: frozenset[int] = frozenset()  # such as a chat model's end of turn
+    beginning: int | None = None  # set only where the tokenizer opens every text with it
+    specials: Mapping[str, int] = field(default_factory=dict)
+    chat_template: Callable[[str], str] | None = None  # a user's turn, up to the start of the reply
+
+    def __len__(self) -> int:
+        return len(self.pieces)
+
+    @cached_property
+    def digest(self) -> str:
+        """Equal for two vocabularies in which every id means the same bytes."""
+        return hashlib.sha256(b"\xff\x00\xff".join(self.pieces)).hexdigest()[:16]
+
+    @cached_property
+    def ends(self) -> frozenset[int]:
+        return self.other_ends | {self.end}
+
+    @property
+    def start(self) -> int:
+        """The token that an empty prompt starts from."""
+        return self.end if self.beginning is None else self.beginning
+
+    def spell(self, ids: Iterable[int]) -> bytes:
+        return b"".join(self.pieces[token] for token in ids)
+
+    def encode(self, text: str, *, special: bool = False) -> Ids:
+        """Ids for text that continues other text."""
+        return self._encode(text, special=special, opening=False)
+
+    def encode_opening(self, text: str, *, special: bool = False) -> Ids:
+        """Ids for the start of a text, after the beginning-of-text token if the tokenizer adds one."""
+        ids = self._encode(text, special=special, opening=True)
+        return ids if self.beginning is None or ids[:1] == (self.beginning,) else (self.beginning, *ids)
+
+    def encode_chat(self, text: str, *, special: bool = False) -> Ids:
+        """Ids for `text` as a user's turn. The template's special tokens are special; the user's only on request."""
+        if self.chat_template is None:
+            raise InputError("--chat needs a model with a chat template, and this one has none")
+        names = sorted(self.specials, key=len, reverse=True)
+        pattern = re.compile("(" + "|".join(map(re.escape, names)) + ")")
+        if special or not names or not pattern.search(text):
+            return self._encode(self.chat_template(text), special=True, opening=True)
+        mask = _MASK * (text.count(_MASK) + 1)
+        masked = pattern.sub(lambda match: match[0][0] + mask + match[0][1:], text)
+        ids: list[int] = []
+        for part in pattern.split(self.chat_template(masked)):
+            ids += [self.specials[part]] if part in self.specials else self.encode(part.replace(mask, ""))
+        return tuple(ids)
+
+    def check(self, ids: Iterable[int], option: str) -> None:
+        for token in ids:
+            if not 0 <= token < len(self):
+                raise InputError(f"{option}: id {token} is not in the vocabulary, whose ids are 0 to {len(self) - 1}")
+
+    def _encode(self, text: str, *, special: bool, opening: bool) -> Ids:
+        try:
+            text.encode()
+        except UnicodeEncodeError as error:
+            raise InputError(f"the text has a byte that is not UTF-8, at character {error.start + 1}") from None
+        if any(len(run) > LONGEST_BLANK for run in re.findall(r"\s{100,}", text)):
+            raise InputError(
+                f"the text has more than {LONGEST_BLANK:,} blank characters in a row, too many to tokenise"
+            )
+        return tuple(self.encoder(text, special=special, opening=opening)) if text else ()

@@ -1,0 +1,1 @@
+"""What a person touches: the full-screen app and the commands."""

@@ -1,0 +1,1 @@
+"""The app's state and what each key does to it."""

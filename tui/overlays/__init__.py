@@ -1,0 +1,1 @@
+"""The rarer work that opens over the main screen."""

@@ -1,0 +1,1 @@
+"""Cells, colours and bytes: everything between a row of text and the terminal."""
