@@ -1,0 +1,149 @@
+"""JSON over HTTP with one server: its key, time-outs, retries, and the words for what goes wrong."""
+
+import json
+import re
+import threading
+import time
+from collections.abc import Mapping
+from typing import Any
+
+import httpx2
+
+from tokenwalk.models.errors import InputError, TokenwalkError, reason
+from tokenwalk.models.stop import Stopped
+
+CONNECT_SECONDS = 5.0
+REPLY_SECONDS = 15.0
+PAUSES = (0.25, 0.5, 1.0)  # seconds before each further try of a busy server
+LONGEST_PAUSE = 2.0  # seconds; a server that asks for more is not tried again unasked
+LARGEST_REPLY = 32 << 20  # bytes
+LONGEST_QUOTE = 160  # characters of the server's own words in a message
+_TELLING = 6  # this many characters of the key in a row count as the key
+
+
+class _Busy(TokenwalkError):
+    """A failure that may pass by itself, after `pause` seconds if the server said so."""
+
+    def __init__(self, message: str, pause: float = 0) -> None:
+        super().__init__(message)
+        self.pause = pause
+
+
+class Transport:
+    """Safe to share between threads. Requests are repeated, so they must change nothing on the server."""
+
+    def __init__(self, url: str, key: str | None, busy_phrases: tuple[str, ...] = ()) -> None:
+        """An error that holds one of `busy_phrases` is treated like HTTP 503."""
+        _check_url(url)
+        self.url = url
+        self._busy_phrases = busy_phrases
+        self._key = key = (key or "").strip()
+        if not (key.isascii() and key.isprintable()):
+            raise InputError("TOKENWALK_API_KEY has a character that is not printable ASCII")
+        self._client = httpx2.Client(
+            base_url=url,
+            headers={"Accept-Encoding": "identity"} | ({"Authorization": f"Bearer {key}"} if key else {}),
+            follow_redirects=False,  # a redirect, like a proxy, would show the key and the text to someone else
+            trust_env=False,
+            limits=httpx2.Limits(max_connections=None),  # abandoned requests must not hold up new ones
+        )
+
+    def ask(
+        self,
+        path: str,
+        body: Mapping[str, Any] | None = None,
+        *,
+        seconds: float | None = None,
+        abandoned: threading.Event | None = None,
+    ) -> dict[str, Any]:
+        """GET, or POST if there is a `body`. Setting `abandoned` ends the retries."""
+        seconds = seconds or REPLY_SECONDS
+        for pause in PAUSES:
+            try:
+                return self._ask_once(path, body, seconds)
+            except _Busy as busy:
+                if busy.pause > LONGEST_PAUSE:
+                    raise
+                if (abandoned or threading.Event()).wait(max(pause, busy.pause)):
+                    raise Stopped from None
+        return self._ask_once(path, body, seconds)
+
+    def malformed(self, path: str) -> TokenwalkError:
+        return TokenwalkError(f"{self.url} gave a reply to {path} that cannot be read; is it a recent llama-server?")
+
+    def _ask_once(self, path: str, body: Mapping[str, Any] | None, seconds: float) -> dict[str, Any]:
+        try:
+            response, content = self._exchange(path, body, seconds)
+        except (httpx2.ConnectError, httpx2.ConnectTimeout) as error:
+            cause = self._quote(re.sub(r"^\[Errno -?\d+\] ", "", reason(error)))
+            raise TokenwalkError(f"cannot reach {self.url}{cause}; is the server running?") from None
+        except httpx2.TimeoutException:
+            raise TokenwalkError(f"{self.url} did not answer within {seconds:g} s") from None
+        except httpx2.HTTPError:  # also what a kept connection gives if the server has just closed it
+            raise _Busy(f"{self.url} broke off its reply; has the server stopped?") from None
+        try:
+            reply = json.loads(content.decode(errors="replace"))
+        except (ValueError, RecursionError):
+            reply = None
+        if response.status_code != 200:
+            raise self._refusal(path, response, reply)
+        if not isinstance(reply, dict):
+            raise self.malformed(path)
+        return reply
+
+    def _exchange(self, path: str, body: Mapping[str, Any] | None, seconds: float) -> tuple[httpx2.Response, bytearray]:
+        deadline = time.monotonic() + seconds
+        timeout = httpx2.Timeout(seconds, connect=CONNECT_SECONDS)
+        content = bytearray()
+        with self._client.stream("GET" if body is None else "POST", path, json=body, timeout=timeout) as response:
+            for chunk in response.iter_raw():
+                content += chunk
+                if len(content) > LARGEST_REPLY:
+                    raise self.malformed(path)
+                if time.monotonic() > deadline:  # the client's own time-out starts again with every byte
+                    raise httpx2.ReadTimeout("the reply trickles")
+        return response, content
+
+    def _refusal(self, path: str, response: httpx2.Response, reply: Any) -> TokenwalkError:
+        status = response.status_code
+        error = reply.get("error") if isinstance(reply, dict) else None
+        words = str((error.get("message") if isinstance(error, dict) else error) or "")
+        code = f"(HTTP {status})"
+        if status in (401, 403) and self._key:
+            return TokenwalkError(f"{self.url} refused the key in TOKENWALK_API_KEY {code}")
+        if status in (401, 403):
+            return TokenwalkError(f"{self.url} wants a key {code}: set TOKENWALK_API_KEY and name it with --model")
+        if 300 <= status < 400:
+            return TokenwalkError(f"{self.url} redirects elsewhere {code}: give --model the server's own address")
+        if status == 404:
+            return TokenwalkError(
+                f"{self.url} has no {path} {code}: give --model a llama-server's address, without /v1"
+            )
+        if status in (429, 503) or any(phrase in words for phrase in self._busy_phrases):
+            state = "has too many requests" if status == 429 else "is busy or still loading"
+            asked = response.headers.get("Retry-After", "")
+            pause = int(asked) if re.fullmatch(r"[0-9]{1,5}", asked) else 0
+            when = f"in {pause} s" if pause else "soon"
+            return _Busy(f"{self.url} {state} {code}{self._quote(words)}; try again {when}", pause)
+        return TokenwalkError(f"{self.url} failed at {path} {code}{self._quote(words)}")
+
+    def _quote(self, words: str) -> str:
+        """Foreign text as the tail of a message: one short printable line, or nothing if it repeats the key."""
+        line = " ".join("".join(c if c.isprintable() else " " for c in words[: 4 * LONGEST_QUOTE]).split())
+        starts = range(max(1, len(self._key) - _TELLING + 1))
+        if not line or (self._key and any(self._key[start : start + _TELLING] in line for start in starts)):
+            return ""
+        return f": {line[: LONGEST_QUOTE - 1]}…" if len(line) > LONGEST_QUOTE else f": {line.rstrip('.')}"
+
+
+def _check_url(url: str) -> None:
+    """No message here repeats the URL, since it may hold a secret."""
+    if any(mark in url for mark in "@?#"):
+        raise InputError("--model: a URL cannot have a user, a password or a query; put a key in TOKENWALK_API_KEY")
+    try:
+        parts = httpx2.URL(url)
+        usable = bool(parts.host.encode("idna")) and (parts.port is None or 0 < parts.port < 65536)
+    except (httpx2.InvalidURL, ValueError):
+        usable = False
+    if not usable or not url.isprintable():
+        raise InputError("--model: the URL is not of the form http://HOST:PORT")

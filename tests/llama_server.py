@@ -1,0 +1,72 @@
+"""The real llama-server, on a loopback port, for the length of a `with` block."""
+
+import os
+import shutil
+import socket
+import subprocess
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import httpx2
+
+START_SECONDS = 120
+
+
+@dataclass(frozen=True)
+class Running:
+    port: int
+    process: subprocess.Popen[bytes]
+
+    @property
+    def url(self) -> str:
+        return f"http://127.0.0.1:{self.port}"
+
+    def kill(self) -> None:
+        self.process.kill()
+        self.process.wait()
+
+
+@contextmanager
+def llama_server(model: Path, *options: str, key: str | None = None, port: int | None = None) -> Iterator[Running]:
+    """Serve `model` with these command-line options. Give an earlier server's `port` to take its place."""
+    binary = shutil.which(os.environ.get("LLAMA_SERVER") or "llama-server")
+    if binary is None:
+        raise RuntimeError("llama-server is missing: put it on the PATH, or set LLAMA_SERVER to its path")
+    port = port or _free_port()
+    command = [binary, "--model", str(model), "--host", "127.0.0.1", "--port", str(port), *options]
+    # The server takes options from LLAMA_* variables too, and a developer's own must not reach it.
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("LLAMA_")}
+    if key:
+        environment["LLAMA_API_KEY"] = key
+    with tempfile.TemporaryFile() as log:
+        process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, env=environment)
+        server = Running(port, process)
+        try:
+            if not _becomes_ready(server):
+                log.seek(0)
+                raise RuntimeError(f"llama-server did not start:\n{log.read()[-2000:].decode(errors='replace')}")
+            yield server
+        finally:
+            server.kill()
+
+
+def _free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return int(listener.getsockname()[1])
+
+
+def _becomes_ready(server: Running) -> bool:
+    deadline = time.monotonic() + START_SECONDS
+    with httpx2.Client(trust_env=False) as client:
+        while server.process.poll() is None and time.monotonic() < deadline:
+            try:
+                if client.get(f"{server.url}/health").status_code == 200:
+                    return True
+            except httpx2.TransportError:
+                pass
+            time.sleep(0.05)
+    return False

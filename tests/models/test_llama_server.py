@@ -1,0 +1,166 @@
+import threading
+
+import gguf
+import numpy as np
+import pytest
+
+from tests.gguf_writer import gpt2_gguf
+from tests.llama_server import llama_server
+from tokenwalk.models.errors import TokenwalkError
+from tokenwalk.models.load import Choice, load_model
+from tokenwalk.models.model import Query, silent
+from tokenwalk.models.server import connect
+from tokenwalk.models.stop import Stop
+
+pytestmark = pytest.mark.server
+
+KEY = "sk-0123456789abcdef"
+ALL_F32 = ("--cache-type-k", "f32", "--cache-type-v", "f32", "--flash-attn", "off")
+OWN_SAMPLER = ("--temp", "2", "--top-k", "3", "--repeat-penalty", "2")  # none of which may reach the logprobs
+TEXTS = [
+    "Once upon a time, there was a little girl who lived in a village near the forest.",
+    "def fibonacci(n):\n    if n < 2:\n        return n\n",
+    "I don’t know 日本語 🙂",
+    "The end.<|endoftext|>The capital of France is",
+]
+
+
+@pytest.fixture(scope="module")
+def local():
+    return load_model(Choice("gpt2"))
+
+
+@pytest.fixture(scope="module")
+def server():
+    with llama_server(gpt2_gguf("f32"), *ALL_F32, *OWN_SAMPLER, key=KEY) as server:
+        yield server
+
+
+@pytest.fixture(scope="module")
+def remote(server):
+    return connect(server.url, KEY, silent)
+
+
+def assert_agree(remote, local, queries):
+    """Returns the likeliest token of each row. `pytest -s` shows the differences."""
+    differences, likeliest = [], []
+    for theirs, ours in zip(remote.predict(queries, Stop()), local.predict(queries, Stop()), strict=True):
+        logprobs = ours.logits - np.logaddexp.reduce(ours.logits.astype(float))
+        seen = np.isfinite(theirs.logits)
+        assert seen.sum() == 100
+        assert logprobs[~seen].max() < theirs.logits[seen].min() + 0.02
+        assert theirs.unseen == pytest.approx(np.exp(logprobs[~seen]).sum(), abs=0.005)
+        differences.append(np.abs(theirs.logits - logprobs)[seen])
+        likeliest.append(int(theirs.logits.argmax()))
+    print(f"{len(likeliest)} positions: largest {np.max(differences):.4f}, mean {np.mean(differences):.4f}")
+    assert np.max(differences) < 0.02
+    return likeliest
+
+
+def test_the_vocabulary_is_gpt2s(remote, local):
+    for name in ("digest", "ends", "beginning", "specials", "chat_template"):
+        assert getattr(remote.vocabulary, name) == getattr(local.vocabulary, name)
+
+
+@pytest.mark.parametrize("special", [False, True])
+def test_text_gives_the_same_ids(remote, local, special):
+    for text in [*TEXTS, " \t\r\n\n  x\0\x1b[2J", "we'll've 12345 e\u0301"]:
+        assert remote.vocabulary.encode(text, special=special) == local.vocabulary.encode(text, special=special)
+
+
+@pytest.mark.parametrize("text", TEXTS, ids=["prose", "code", "split characters", "special token"])
+def test_logprobs_agree_with_the_local_engine(remote, local, text):
+    ids = local.vocabulary.encode(text, special=True)
+    assert_agree(remote, local, [Query(ids, len(ids))])
+
+
+def test_concurrent_siblings_agree(remote, local):
+    ids = local.vocabulary.encode("Once upon a time, there was a")
+    assert remote.batch > 1
+    assert_agree(remote, local, [Query((*ids, token)) for token in (582, 1049, 640, 1728, 2415, 1402, 1256, 845)])
+
+
+def test_siblings_agree_at_the_end_of_the_context(remote, local):
+    assert remote.context == 1022
+    ids = local.vocabulary.encode(" ".join(TEXTS) * 20)[: remote.context - 1]
+    assert_agree(remote, local, [Query((*ids, token)) for token in (13, 198, 262, 447)])
+
+
+def test_the_likeliest_token_may_be_part_of_a_character_or_the_end(remote, local):
+    apostrophe = local.vocabulary.encode("a’" * 9)
+    ending = local.vocabulary.encode("Thanks for reading!\n\nAdvertisements")
+    likeliest = assert_agree(remote, local, [Query(apostrophe[:-1], 2), Query(ending)])
+    assert [remote.vocabulary.pieces[token] for token in likeliest] == [b"\xe2\x80", b"\x99", b"<|endoftext|>"]
+
+
+@pytest.mark.parametrize(("key", "told"), [(None, "wants a key"), ("wrong", "refused the key")])
+def test_the_key_is_needed(server, key, told):
+    with pytest.raises(TokenwalkError, match=told):
+        connect(server.url, key, silent)
+
+
+def test_a_server_killed_midway_is_reported_and_can_come_back(remote):
+    weights = gpt2_gguf("q8_0")
+    with llama_server(weights) as server:
+        model = connect(server.url, None, silent)
+        assert model.identity.revision != remote.identity.revision
+        before = model.predict([Query((464, 3290))], Stop())[0]
+        threading.Timer(0.2, server.kill).start()
+        with pytest.raises(TokenwalkError, match=f"cannot reach {server.url}"):
+            model.predict([Query(tuple(range(1000)), 1000)], Stop())
+    with llama_server(weights, port=server.port):
+        assert model.predict([Query((464, 3290))], Stop())[0].logits == pytest.approx(before.logits)
+        assert connect(server.url, None, silent).identity == model.identity
+
+
+@pytest.fixture(scope="module")
+def sentencepiece(tmp_path_factory):
+    """What GPT-2 lacks: a beginning-of-text token, a space before each text, an end of turn and a chat template."""
+    kinds = gguf.TokenType
+    tokens = {"<unk>": kinds.UNKNOWN} | dict.fromkeys(["<s>", "</s>", "<|im_end|>", "[USER]"], kinds.CONTROL)
+    tokens |= {f"<0x{byte:02X}>": kinds.BYTE for byte in range(256)}
+    tokens |= dict.fromkeys(["▁", "a", "▁a", "<", ">", "b", "<b", "<b>"], kinds.NORMAL)
+    path = tmp_path_factory.mktemp("gguf") / "tiny.gguf"
+    writer = gguf.GGUFWriter(path, "llama")
+    writer.add_context_length(256)
+    writer.add_embedding_length(32)
+    writer.add_feed_forward_length(32)
+    writer.add_block_count(1)
+    writer.add_head_count(1)
+    writer.add_layer_norm_rms_eps(1e-5)
+    writer.add_tokenizer_model("llama")
+    writer.add_token_list(list(tokens))
+    writer.add_token_types(list(tokens.values()))
+    writer.add_chat_template("{{ bos_token }}{% for m in messages %}[USER]{{ m.content }}<|im_end|>{% endfor %}")
+    shapes = {"token_embd": (len(tokens), 32), "output_norm": (32,), "blk.0.attn_norm": (32,), "blk.0.ffn_norm": (32,)}
+    for name in ("attn_q", "attn_k", "attn_v", "attn_output", "ffn_gate", "ffn_up", "ffn_down"):
+        shapes[f"blk.0.{name}"] = (32, 32)
+    random = np.random.default_rng(0)
+    for name, shape in shapes.items():
+        writer.add_tensor(f"{name}.weight", random.standard_normal(shape, np.float32))
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+    with llama_server(path) as server:
+        yield connect(server.url, None, silent).vocabulary
+
+
+def test_special_tokens_are_found(sentencepiece):
+    assert sentencepiece.specials == {"<unk>": 0, "<s>": 1, "</s>": 2, "<|im_end|>": 3, "[USER]": 4}
+    assert (sentencepiece.beginning, sentencepiece.end, sentencepiece.ends) == (1, 2, {2, 3})
+
+
+def test_only_an_opening_gets_a_space_and_the_beginning_token(sentencepiece):
+    assert sentencepiece.spell(sentencepiece.encode_opening("a é")) == "<s> a é".encode()
+    for text in ("a é", " a", "\na"):
+        assert sentencepiece.spell(sentencepiece.encode(text)) == text.encode()
+
+
+def test_a_chat_turn_begins_once(sentencepiece):
+    assert [sentencepiece.pieces[token] for token in sentencepiece.encode_chat("a")] == [
+        b"<s>",
+        b"[USER]",
+        b" a",
+        b"<|im_end|>",
+    ]
