@@ -24,6 +24,11 @@ class Choice:
     threads: int | None = None
     named: bool = True  # false if a saved file chose it, not the user: a server then gets no key
 
+    @classmethod
+    def of(cls, model: Identity, threads: int | None) -> "Choice":
+        """The model that a saved tree was made with."""
+        return cls(model.name, model.precision if model.precision in PRECISIONS else "fp32", threads, named=False)
+
     @property
     def key(self) -> str | None:
         return (os.environ.get("TOKENWALK_API_KEY") or None) if self.named else None

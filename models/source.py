@@ -103,13 +103,15 @@ class Hub:
 
         class Bar(tqdm):  # type: ignore[type-arg]
             monitor_interval = 0
+            furthest = 0  # a download may have two bars, one for the network and one for the disk
 
             def __init__(self, *args: Any, **options: Any) -> None:
                 super().__init__(total=options.get("total"), initial=options.get("initial", 0), disable=True)
 
             def update(self, n: float | None = 1) -> None:
                 self.n += n or 0
-                progress(label, int(self.n), int(self.total or 0))
+                Bar.furthest = max(Bar.furthest, int(self.n))
+                progress(label, Bar.furthest, int(self.total or 0))
 
         try:
             path = hf_hub_download(

@@ -1,0 +1,85 @@
+"""Carrying a tree's text to another model, whose figures and perhaps whose tokens differ."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+from tokenwalk.engine.characters import unfinished
+from tokenwalk.engine.node import Node
+from tokenwalk.engine.tree import Tree
+from tokenwalk.models.model import Identity
+from tokenwalk.models.vocabulary import Vocabulary
+
+
+class Stretch(NamedTuple):
+    """An unbranched stretch of the tree as whole characters. A character split by a fork goes to each branch."""
+
+    parent: Node  # the last node of the stretch before
+    nodes: list[Node]
+    text: str
+
+
+def stretches(tree: Tree, breaks: frozenset[Node] = frozenset()) -> Iterator[Stretch]:
+    """In reading order. One also ends with the prompt, at a bookmark, and at each of `breaks`."""
+    pending = [(tree.root, child, b"") for child in reversed(tree.root.children)]
+    while pending:
+        parent, node, carried = pending.pop()
+        nodes = [node]
+        while len(node.children) == 1 and node.bookmark is None and node not in breaks:
+            if node.origin == "prompt" != node.children[0].origin:
+                break
+            node = node.children[0]
+            nodes.append(node)
+        data = carried + tree.spell(nodes)
+        rest = unfinished(data) if node.children else b""
+        yield Stretch(parent, nodes, data[: len(data) - len(rest)].decode(errors="replace"))
+        pending += [(node, child, rest) for child in reversed(node.children)]
+
+
+def _same_tokens(tree: Tree, vocabulary: Vocabulary) -> bool:
+    return tree.digest == vocabulary.digest and all(
+        token < len(vocabulary) and vocabulary.pieces[token] == piece for token, piece in tree.pieces.items()
+    )
+
+
+def fits(tree: Tree, model: Identity, vocabulary: Vocabulary) -> bool:
+    """Whether the tree can grow under this model as it is: its ids are the model's, and so are any figures."""
+    if not tree.size:
+        return True
+    if not _same_tokens(tree, vocabulary) or any(token >= len(vocabulary) for token, _ in tree.sampler.biases):
+        return False
+    return tree.model == model or all(node.logprob is None for node in tree.root.subtree())
+
+
+def carry(tree: Tree, model: Identity, vocabulary: Vocabulary) -> Tree:
+    """A copy of the tree for another model, with its text, bookmarks and cursor but none of its figures."""
+    same = _same_tokens(tree, vocabulary)
+    biases = tuple(bias for bias in tree.sampler.biases if same and bias[0] < len(vocabulary))
+    copy = Tree(model, replace(tree.sampler, biases=biases))
+    copy.bind(model, vocabulary)
+    twins = {tree.root: copy.root}
+    for stretch in stretches(tree, frozenset({tree.cursor})):
+        twin, last = twins[stretch.parent], stretch.nodes[-1]
+        if same:
+            for node in stretch.nodes:
+                twin = copy.add(twin, node.token, _origin(node))
+        else:
+            twin = copy.extend(twin, _retokenise(tree, stretch, twin, vocabulary), _origin(last))
+        twins[last] = twin
+        twin.bookmark = twin.bookmark if last.bookmark is None else last.bookmark
+    copy.move(twins[tree.line.tip])
+    copy.move(twins[tree.cursor])
+    copy.settle()
+    return copy
+
+
+def _origin(node: Node) -> str:
+    """Nothing in the copy was drawn or found by its model."""
+    return "prompt" if node.origin == "prompt" else "typed"
+
+
+def _retokenise(tree: Tree, stretch: Stretch, after: Node, vocabulary: Vocabulary) -> tuple[int, ...]:
+    pieces = (tree.pieces[node.token].decode(errors="replace") for node in stretch.nodes)
+    special = any(piece in vocabulary.specials for piece in pieces)
+    encode = vocabulary.encode if after.parent else vocabulary.encode_opening
+    return encode(stretch.text, special=special)

@@ -1,0 +1,79 @@
+"""The model's own probabilities for the next token, before any sampler."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tokenwalk.models.model import Prediction
+
+Floats = NDArray[np.float64]
+Tokens = NDArray[np.intp]
+BITS = math.log(2)  # nats in a bit
+
+
+class Figures(NamedTuple):
+    """How one token stood in its distribution. None is "cannot be known", as beyond a server's top N."""
+
+    logprob: float | None
+    rank: int | None
+    entropy: float | None  # bits
+
+
+def largest(values: NDArray[Any], count: int) -> Tokens:
+    """The indices of the `count` largest values, largest first, with ties to the lower index."""
+    if count >= len(values):
+        return np.argsort(-values, kind="stable")
+    if count <= 0:
+        return np.empty(0, np.intp)
+    cut = np.partition(values, -count)[-count]
+    above = np.flatnonzero(values > cut)
+    above = above[np.argsort(-values[above], kind="stable")]
+    return np.concatenate([above, np.flatnonzero(values == cut)[: count - len(above)]])
+
+
+class Distribution:
+    def __init__(self, prediction: Prediction) -> None:
+        self.logits, self.unseen = prediction
+        self.seen = len(self.logits)  # how many tokens have a known probability
+        self.entropy: float | None = None
+        self._log_total = 0.0
+        self._order: Tokens = np.empty(0, np.intp)
+        if self.unseen is None:
+            peak = self.logits.max()
+            shifted = self.logits - peak
+            weights = np.exp(shifted)
+            total = float(weights.sum())
+            self._log_total = float(peak) + math.log(total)
+            self.entropy = (math.log(total) - float((weights * shifted).sum()) / total) / BITS
+        else:
+            self.seen = int(np.isfinite(self.logits).sum())
+
+    def logprobs(self) -> Floats:
+        """Every token's logprob; -inf where it is unknown."""
+        return self.logits.astype(np.float64) - self._log_total
+
+    def logprob(self, token: int) -> float | None:
+        logit = float(self.logits[token])
+        return min(logit - self._log_total, 0.0) if math.isfinite(logit) else None
+
+    def rank(self, token: int) -> int | None:
+        logit = self.logits[token]
+        if not math.isfinite(logit):
+            return None
+        return 1 + int(np.count_nonzero(self.logits[:token] >= logit) + np.count_nonzero(self.logits[token:] > logit))
+
+    def figures(self, token: int) -> Figures:
+        return Figures(self.logprob(token), self.rank(token), self.entropy)
+
+    def top(self, count: int) -> list[int]:
+        """The `count` most likely tokens, as far as they are known. Only that many are sorted."""
+        count = min(count, self.seen)
+        order = self._order
+        if len(order) < count:
+            order = largest(self.logits, max(count, 64))
+            if count <= 64:  # a longer order would double the memory of a cached distribution
+                self._order = order
+        tokens: list[int] = order[:count].tolist()
+        return tokens

@@ -1,0 +1,68 @@
+"""One probability in five notations. All start from the logprob, so none underflows."""
+
+import math
+
+NOTATIONS = ("percent", "decimal", "1 in N", "logprob", "bits")
+UNKNOWN = "?"
+_LN10 = math.log(10)
+
+
+def show(logprob: float | None, notation: str) -> str:
+    if logprob is None:
+        return UNKNOWN
+    logprob = min(logprob, 0.0)
+    if logprob == -math.inf:
+        return {"percent": "0%", "decimal": "0", "1 in N": "never", "logprob": "-inf", "bits": "inf bits"}[notation]
+    if notation == "percent":
+        return _below(logprob + 2 * _LN10, 100) + "%"
+    if notation == "decimal":
+        return _below(logprob, 1)
+    if notation == "1 in N":
+        return "1 in " + magnitude(-logprob)
+    if notation == "bits":
+        return _fixed(-logprob / math.log(2)) + " bits"
+    return _fixed(logprob)
+
+
+def show_share(probability: float, notation: str) -> str:
+    return show(math.log(probability) if probability > 0 else -math.inf, notation)
+
+
+def show_all(logprob: float | None) -> list[str]:
+    return [("logprob " if notation == "logprob" else "") + show(logprob, notation) for notation in NOTATIONS]
+
+
+def magnitude(log: float) -> str:
+    """A number of at least 1, such as a perplexity, from its natural log."""
+    if log >= math.log(999_999.5):
+        return _scientific(log)
+    value = math.exp(log)
+    return f"{value:.3g}" if value < 10 else f"{value:,.0f}"
+
+
+def _below(log: float, whole: int) -> str:
+    """A share of `whole` to three figures, never rounded up to certainty."""
+    if log < math.log(1e-3 if whole == 100 else 1e-4) - 1e-9:
+        return _scientific(log)
+    value = math.exp(log)
+    if value >= whole * (1 - 1e-12):
+        return str(whole)
+    if value > whole * 0.9994:
+        return ">99.9" if whole == 100 else ">0.999"
+    return f"{value:#.3g}"
+
+
+def _scientific(log: float) -> str:
+    if abs(log) > 1e9:  # a float no longer holds the leading digits
+        return f"10^{log / _LN10:.1e}"
+    exponent = math.floor(log / _LN10)
+    digits = round(math.exp(log - exponent * _LN10), 2)
+    return f"1.00e{exponent + 1}" if digits >= 10 else f"{digits:.2f}e{exponent}"
+
+
+def _fixed(value: float) -> str:
+    if value == 0:
+        return "0"
+    if 0.0095 <= abs(value) < 1e7:
+        return f"{value:.2f}"
+    return f"{value:.1e}".replace("e-0", "e-").replace("e+0", "e").replace("e+", "e")

@@ -1,0 +1,180 @@
+"""Finding the most likely continuations: beam search, and an exact search that can prove its answer.
+
+Both maximise the model's summed logprob. A result has the full length or ends with end-of-text.
+"""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from tokenwalk.engine.distribution import Figures, Floats, Tokens, largest
+from tokenwalk.engine.predictor import Predictor
+from tokenwalk.models.model import Ids
+
+
+class Found(NamedTuple):
+    tokens: Ids
+    logprob: float
+
+
+class Outcome(NamedTuple):
+    """The state of a search after a model pass."""
+
+    results: list[Found]  # best first
+    explored: int  # nodes
+    bound: float | None = None  # no unexplored continuation has a higher logprob; None where that is not tracked
+    proved: bool | None = False  # None under a server, which hides most tokens
+
+    @property
+    def open_bound(self) -> float | None:
+        return None if self.proved else self.bound
+
+    @property
+    def mass(self) -> float:
+        return math.fsum(math.exp(found.logprob) for found in self.results)
+
+
+def _best_first(found: Found) -> tuple[float, Ids]:
+    return -found.logprob, found.tokens
+
+
+class _Best:
+    """The n best finished continuations so far."""
+
+    def __init__(self, n: int) -> None:
+        self.n = n
+        self.results: list[Found] = []
+
+    @property
+    def floor(self) -> float:
+        """What a continuation must beat to get in."""
+        return self.results[-1].logprob if len(self.results) == self.n else -math.inf
+
+    def add(self, found: list[Found]) -> None:
+        if found:
+            merged = {result.tokens: result for result in found + self.results}
+            self.results = sorted(merged.values(), key=_best_first)[: self.n]
+
+
+class _Children(NamedTuple):
+    parent: Ids
+    tokens: Tokens
+    scores: Floats
+
+
+def _scores(predictor: Predictor, prompt: Ids, nodes: list[Found]) -> Iterator[tuple[Found, Floats]]:
+    """Each node, with the summed logprob of every one of its children."""
+    distributions = predictor.after_each([prompt + node.tokens for node in nodes], keep=False)
+    for node, distribution in zip(nodes, distributions, strict=True):
+        yield node, np.minimum(distribution.logprobs(), 0) + node.logprob
+
+
+def _expand(
+    predictor: Predictor, prompt: Ids, nodes: list[Found], length: int, best: _Best, most: int
+) -> list[_Children]:
+    """Give `best` the nodes' finished children, and return up to `most` unfinished ones each that could still win."""
+    ends = list(predictor.vocabulary.ends)
+    children = []
+    for node, scores in _scores(predictor, prompt, nodes):
+        last = len(node.tokens) + 1 == length
+        tokens = np.flatnonzero(scores > best.floor)
+        finished = tokens[largest(scores[tokens], best.n)].tolist() if last else ends
+        best.add([Found((*node.tokens, t), float(scores[t])) for t in finished if scores[t] > best.floor])
+        if not last:
+            tokens = tokens[~np.isin(tokens, ends)]
+            tokens = tokens[largest(scores[tokens], most)] if len(tokens) > most else tokens
+            children.append(_Children(node.tokens, tokens, scores[tokens]))
+    return children
+
+
+def beam_search(predictor: Predictor, prompt: Ids, length: int, n: int, beams: int) -> Iterator[Outcome]:
+    """As in transformers, a continuation that ends early counts only if it is among its step's `beams` best."""
+    best, live, explored = _Best(n), [Found((), 0.0)], 0
+    ends, batch = predictor.vocabulary.ends, predictor.model.batch
+    proved = False if predictor.model.top_n is None else None
+    while live:
+        last = len(live[0].tokens) + 1 == length
+        most = n if last else beams * (1 + len(ends))  # enough to fill the beams with those that go on
+        grown: list[Found] = []
+        for first in range(0, len(live), batch):
+            nodes = live[first : first + batch]
+            for node, scores in _scores(predictor, prompt, nodes):
+                tokens = largest(scores, min(most, n if last else beams + len(ends))).tolist()
+                grown += [Found((*node.tokens, t), float(scores[t])) for t in tokens if scores[t] > best.floor]
+            grown = sorted(grown, key=_best_first)[:most]
+            explored += len(nodes)
+            if last or first + batch >= len(live):
+                best.add(grown if last else [node for node in grown[:beams] if node.tokens[-1] in ends])
+            yield Outcome(best.results, explored, None, proved)
+        live = [] if last else [node for node in grown if node.tokens[-1] not in ends and node.logprob > best.floor]
+        del live[beams:]
+
+
+def exact_search(predictor: Predictor, prompt: Ids, length: int, n: int, budget: int) -> Iterator[Outcome]:
+    """Best-first search. A further token can only lower a logprob, so a node's own is a bound on all below it.
+
+    A narrow beam search goes first, outside the budget, so that there are results to show and to prune by.
+    """
+    best, complete = _Best(n), predictor.model.top_n is None
+    for outcome in beam_search(predictor, prompt, length, n, beams=min(max(n, 4), 16)):
+        best.results = outcome.results
+        yield outcome._replace(explored=0, bound=0.0 if complete else None)
+
+    # The frontier is three arrays, and never holds more nodes than the budget could still explore.
+    parents: list[Ids] = []
+    parent, token, scores = np.empty(0, np.intp), np.empty(0, np.intp), np.empty(0)
+    nodes, explored, dropped = [Found((), 0.0)], 0, -math.inf
+    while nodes:
+        explored += len(nodes)
+        room = budget - explored
+        children = _expand(predictor, prompt, nodes, length, best, room + 1)  # one more, for the bound
+        parent = np.concatenate([parent, *(np.full(len(c.tokens), len(parents) + i) for i, c in enumerate(children))])
+        token = np.concatenate([token, *(c.tokens for c in children)])
+        scores = np.concatenate([scores, *(c.scores for c in children)])
+        parents += [c.parent for c in children]
+
+        order = largest(scores, room + 1)
+        order = order[scores[order] > best.floor]
+        if len(order) > room:
+            dropped, order = max(dropped, float(scores[order[room]])), order[:room]
+        bound = max(dropped, float(scores[order[0]]) if len(order) else -math.inf)
+        now, later = order[: predictor.model.batch], order[predictor.model.batch :]
+        nodes = [Found((*parents[parent[i]], int(token[i])), float(scores[i])) for i in now]
+        parent, token, scores = parent[later], token[later], scores[later]
+        if complete:
+            yield Outcome(best.results, explored, bound, bound <= best.floor)
+        else:
+            yield Outcome(best.results, explored, None, None)
+
+
+def expand(predictor: Predictor, prompt: Ids, depth: int, width: int) -> Iterator[list[tuple[Ids, Figures]]]:
+    """The `width` likeliest tokens after every node down to `depth`, as paths from the prompt, parents first."""
+    level: list[Ids] = [()]
+    batch = predictor.model.batch
+    for _ in range(depth):
+        below: list[Ids] = []
+        for first in range(0, len(level), batch):
+            paths = level[first : first + batch]
+            distributions = predictor.after_each([prompt + path for path in paths], keep=False)
+            grown = [
+                ((*path, token), distribution.figures(token))
+                for path, distribution in zip(paths, distributions, strict=True)
+                for token in distribution.top(width)
+            ]
+            below += [path for path, _ in grown if path[-1] not in predictor.vocabulary.ends]
+            yield grown
+        level = below
+
+
+def verdict(outcome: Outcome) -> str:
+    """How far the results can be trusted, in words."""
+    nodes = f"{outcome.explored:,} nodes"
+    if outcome.proved is None:
+        return f"unknown whether best, as a server hides most tokens ({nodes})"
+    if outcome.proved:
+        return f"proved best after {nodes}"
+    if outcome.bound is None:
+        return f"beam search, so not proved best ({nodes})"
+    return f"not proved after {nodes}: the unexplored could reach logprob {outcome.bound:.2f}"
