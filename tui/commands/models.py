@@ -1,0 +1,30 @@
+"""`models`: what is in the cache."""
+
+from argparse import Namespace
+
+from tokenwalk.models.cache import Entry, cached_names
+from tokenwalk.models.errors import InputError
+from tokenwalk.models.load import Choice, fetch
+from tokenwalk.models.source import PINNED, canonical, is_url
+from tokenwalk.tui.commands.output import print_json, print_table, progress
+
+
+def models(options: Namespace) -> None:
+    if options.action and options.name is None:
+        raise InputError(f"models {options.action} needs a NAME")
+    if options.action and is_url(options.name):
+        raise InputError("a server's model is not cached here")
+    if options.action == "fetch":
+        fetch(Choice(options.name, options.precision), progress)
+    elif options.action == "remove":
+        entry = Entry(options.name if options.name in cached_names() else canonical(options.name))
+        if not entry.folder.exists():
+            raise InputError(f"{options.name} is not in the cache")
+        entry.remove(progress)
+    entries = [Entry(name) for name in dict.fromkeys([*PINNED, *cached_names()])]
+    rows = [(entry.name, entry.facts("fp32", None) is not None, entry.size()) for entry in entries]
+    if options.json:
+        print_json({"models": [{"name": name, "cached": cached, "bytes": size} for name, cached, size in rows]})
+    else:
+        cells = ((name, "yes" if cached else "no", f"{size / 1e6:,.0f} MB") for name, cached, size in rows)
+        print_table(("name", "cached", ">size"), cells)

@@ -1,0 +1,117 @@
+"""What commands print: results on stdout, and progress and warnings on stderr."""
+
+import io
+import json
+import os
+import sys
+import time
+from collections.abc import Iterable, Sequence
+from typing import Any, TextIO
+
+from tokenwalk.engine.buckets import BY_PROBABILITY
+from tokenwalk.engine.characters import token_text
+from tokenwalk.engine.labels import label, running
+from tokenwalk.models.model import Model
+from tokenwalk.models.vocabulary import Vocabulary
+from tokenwalk.tui.terminal.capabilities import ascii_only
+
+_BUCKET_COLOURS = ("34", "36", "39", "33", "35")
+
+
+def prepare_streams() -> None:
+    for name in ("stdout", "stderr"):
+        stream = getattr(sys, name)
+        if stream is None:  # closed by the caller
+            setattr(sys, name, open(os.devnull, "w"))  # noqa: SIM115
+        elif isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+
+
+def report(message: str) -> None:
+    progress.clear()
+    print(f"tokenwalk: {running(message)}", file=sys.stderr)
+
+
+class _Progress:
+    """One line that is rewritten on a terminal; elsewhere a line every few seconds. Quick work shows nothing."""
+
+    def __init__(self) -> None:
+        self._what, self._due, self._showing = "", 0.0, False
+
+    def __call__(self, what: str, done: int, total: int) -> None:
+        now, terminal = time.monotonic(), sys.stderr.isatty()
+        if what != self._what:
+            self._what, self._due = what, now if what.startswith(("Down", "Export", "Wait", "Quant")) else now + 1
+        if now < self._due:
+            return
+        self._due = now + (0.1 if terminal else 5)
+        line = running(f"{what}: {done / total:.0%}" if total else what)
+        print(f"\r{line}\x1b[K" if terminal else line, end="" if terminal else "\n", file=sys.stderr, flush=True)
+        self._showing = terminal
+
+    def clear(self) -> None:
+        if self._showing:
+            print("\r\x1b[K", end="", file=sys.stderr, flush=True)
+            self._showing = False
+
+
+progress = _Progress()
+
+
+def token_json(vocabulary: Vocabulary, token: int) -> dict[str, Any]:
+    piece = vocabulary.pieces[token]
+    return {"id": token, "text": token_text(piece), "bytes": list(piece)}
+
+
+def print_json(result: dict[str, Any], model: Model | None = None) -> None:
+    progress.clear()
+    about = {"model": model.identity.name, "precision": model.identity.precision} if model else {}
+    print(json.dumps(result | about, allow_nan=False))
+
+
+def print_line(text: str) -> None:
+    progress.clear()
+    print(running(text))
+
+
+def write_text(text: str) -> None:
+    """Exactly as it is into a pipe or a file; to a terminal, with anything that could act on it spelled out."""
+    progress.clear()
+    if sys.stdout.isatty():
+        sys.stdout.write("\t".join(running(part, ascii_only=ascii_only()) for part in text.split("\t")))
+    else:
+        sys.stdout.flush()
+        sys.stdout.buffer.write(text.encode())
+    sys.stdout.flush()
+
+
+def shown(piece: bytes) -> str:
+    return label(piece, ascii_only=ascii_only())
+
+
+def quoted(text: str) -> str:
+    return '"' + running(text, ascii_only=ascii_only()).replace("\n", "\\n") + '"'
+
+
+def print_table(heads: Sequence[str], rows: Iterable[Sequence[object]], logprobs: Iterable[float | None] = ()) -> None:
+    """A head that starts with ">" is aligned right. On a terminal, `logprobs` colour the rows."""
+    from rich.cells import cell_len
+
+    progress.clear()
+    cells = [[head.lstrip(">") for head in heads], *([running(str(cell)) for cell in row] for row in rows)]
+    widths = [min(max(cell_len(row[column]) for row in cells), 40) for column in range(len(heads))]
+    colours = iter(["1", *("39" if lp is None else _BUCKET_COLOURS[BY_PROBABILITY.of(-lp)] for lp in logprobs)])
+    coloured = _wants_colour(sys.stdout)
+    for row in cells:
+        gaps = [" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)]
+        parts = [gap + cell if head[0] == ">" else cell + gap for head, cell, gap in zip(heads, row, gaps, strict=True)]
+        line = "  ".join(parts).rstrip()
+        print(f"\x1b[{next(colours, '39')}m{line}\x1b[0m" if coloured else line)
+
+
+def _wants_colour(stream: TextIO) -> bool:
+    return stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+
+
+def count(value: int | None) -> str:
+    return "?" if value is None else f"{value:,}"
