@@ -30,10 +30,8 @@ class Candidates:
 
     def __init__(self, trace: Trace, *, by_sampler: bool = False, only: Tokens | None = None) -> None:
         self.trace, self.by_sampler, self.only = trace, by_sampler, only
+        self.count = trace.distribution.seen if only is None else len(only)
         self._order: list[int] = []
-
-    def __len__(self) -> int:
-        return self.trace.distribution.seen if self.only is None else len(self.only)
 
     def token(self, index: int) -> int:
         if index >= len(self._order):
@@ -43,16 +41,6 @@ class Candidates:
     def __getitem__(self, index: int) -> Candidate:
         in_rank_order = self.only is None and not self.by_sampler
         return candidate(self.trace, self.token(index), index + 1 if in_rank_order else None)
-
-    def index(self, token: int) -> int | None:
-        if token in self._order[:64]:
-            return self._order.index(token)
-        if self.only is None and not self.by_sampler:
-            rank = self.trace.distribution.rank(token)
-            return None if rank is None else rank - 1
-        if len(self._order) < len(self):
-            self._order = self._sorted(len(self))
-        return self._order.index(token) if token in self._order else None
 
     def running_sum(self, index: int) -> float:
         """The sampler's probability of the candidates down to this one."""

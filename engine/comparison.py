@@ -31,9 +31,9 @@ def kl_bits(a: Distribution, b: Distribution) -> float | None:
     return max(float((np.exp(logprobs) * (logprobs - b.logprobs())).sum()) / BITS, 0.0)
 
 
-def movers(a: Distribution, b: Distribution, count: int) -> list[Mover]:
-    """The tokens whose probability changes most. One that a server hides on one side counts there as 0."""
+def movers(a: Distribution, b: Distribution, count: int, tokens: list[int] | None = None) -> list[Mover]:
+    """These tokens, or those whose probability changes most. One that a server hides on one side counts there as 0."""
     change = np.exp(b.logprobs()) - np.exp(a.logprobs())
     known = np.flatnonzero(np.isfinite(a.logits) | np.isfinite(b.logits))
-    tokens = known[largest(np.abs(change[known]), count)].tolist()
+    tokens = tokens or known[largest(np.abs(change[known]), count)].tolist()
     return [Mover(token, a.logprob(token), b.logprob(token), float(change[token])) for token in tokens]

@@ -62,6 +62,10 @@ def _stem(name: str) -> str:
     return re.sub(r'[%/\\:*?"<>|]|^\.', lambda match: quote(match[0], safe="").replace(".", "%2E"), name)
 
 
+def _name_of(path: Path) -> str:
+    return unquote(path.name.removesuffix(_SUFFIX))
+
+
 class Library:
     def __init__(self, folder: Path | None = None) -> None:
         from platformdirs import user_data_dir
@@ -91,7 +95,7 @@ class Library:
             path = max(self.folder.glob(f"*{_SUFFIX}"), key=os.path.getmtime, default=None)
         except OSError:
             return None
-        return path and unquote(path.name.removesuffix(_SUFFIX))
+        return _name_of(path) if path else None
 
     def lock(self, name: str) -> "BaseFileLock | None":
         """The right to write this tree until the lock is released or the process ends; None if another has it."""
@@ -143,7 +147,7 @@ class Library:
 
 
 def _listing(path: Path) -> Listing:
-    name = unquote(path.name.removesuffix(_SUFFIX))
+    name = _name_of(path)
     try:
         header = store.read_header(path)
         return Listing(name, str(header["model"]["name"]), int(header["size"]), str(header["updated"]))

@@ -3,6 +3,8 @@
 import math
 from collections.abc import Callable
 
+import numpy as np
+
 from tokenwalk.engine.node import Node
 from tokenwalk.engine.runs import sibling_index
 from tokenwalk.engine.tree import Tree
@@ -69,15 +71,28 @@ def find(tree: Tree, query: str) -> list[Node]:
     return found
 
 
-def coverage(node: Node, depth: int) -> list[float | None]:
-    """For 1 to `depth` tokens on, the log of the share of all continuations that the tree under the node holds."""
-    shares: list[float | None] = []
-    level: list[tuple[Node, float]] = [(node, 0.0)]
-    for _ in range(depth):
-        children = [(child, logprob) for parent, logprob in level for child in parent.children]
-        level = [(child, logprob + child.logprob) for child, logprob in children if child.logprob is not None]
-        if not level:
+def nearest(tree: Tree, found: list[Node], direction: int) -> int:
+    """The index of the match after or before the cursor in reading order, going round at the ends."""
+    matches, before = set(found), 0
+    for node in tree.root.subtree():
+        if node is tree.cursor:
             break
-        peak = max(logprob for _, logprob in level)
-        shares.append(peak + math.log(math.fsum(math.exp(logprob - peak) for _, logprob in level)))
+        before += node in matches
+    return (before + (tree.cursor in matches) if direction > 0 else before - 1) % len(found)
+
+
+def coverage(node: Node, depth: int, ends: frozenset[int]) -> list[float]:
+    """For 1 to `depth` tokens on, the log of the share of all continuations that the tree under the node holds.
+
+    A continuation that has reached end-of-text is whole, and counts at every greater depth too.
+    """
+    shares: list[float] = []
+    level: list[tuple[Node, float]] = [(node, 0.0)]
+    ended: list[float] = []
+    for _ in range(depth):
+        below = [(child, logprob) for parent, logprob in level for child in parent.children]
+        grown = [(child, logprob + child.logprob) for child, logprob in below if child.logprob is not None]
+        ended += [logprob for child, logprob in grown if child.token in ends]
+        level = [(child, logprob) for child, logprob in grown if child.token not in ends]
+        shares.append(float(np.logaddexp.reduce([-math.inf, *ended, *(logprob for _, logprob in level)])))
     return shares

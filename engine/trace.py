@@ -24,6 +24,14 @@ class Column:
     def logprobs(self) -> Floats:
         return log_softmax(self.logits)
 
+    def logprob(self, token: int) -> float:
+        return float(self.logprobs[token])
+
+    @cached_property
+    def peak(self) -> float:
+        """The largest logprob."""
+        return float(self.logprobs.max())
+
     @cached_property
     def kept(self) -> int:
         return int(np.count_nonzero(self.logits > -np.inf))
@@ -65,7 +73,7 @@ class Trace:
 
     def logprob(self, token: int) -> float:
         """The log of the token's chance of being drawn."""
-        return float(self.final.logprobs[token])
+        return self.final.logprob(token)
 
     def removed_by(self, token: int) -> str | None:
         return next((column.stage for column in self.columns if column.logits[token] == -math.inf), None)

@@ -34,7 +34,7 @@ def next_token(options: Namespace) -> None:
     distribution = predictor.after(ids)
     trace = Trace(distribution, sampler, Text(ids, len(ids)))
     everyone = Candidates(trace)
-    listed = [everyone[index] for index in range(min(options.top or len(everyone), len(everyone)))]
+    listed = [everyone[index] for index in range(min(options.top or everyone.count, everyone.count))]
     if options.json:
         candidates = [
             token_json(vocabulary, token)

@@ -1,0 +1,32 @@
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def own_folders(tmp_path, monkeypatch):
+    """No test sees the user's trees or config. The model cache is shared, so GPT-2 is downloaded once."""
+    (tmp_path / "config.toml").touch()
+    monkeypatch.setenv("TOKENWALK_CONFIG", str(tmp_path / "config.toml"))
+    monkeypatch.setenv("TOKENWALK_DATA_DIR", str(tmp_path / "data"))
+    monkeypatch.setenv("LC_ALL", "C.UTF-8")
+    for name in ("TOKENWALK_API_KEY", "TOKENWALK_DEBUG", "NO_COLOR", "TMUX", "VISUAL"):
+        monkeypatch.delenv(name, raising=False)
+
+
+@pytest.fixture(scope="session")
+def gpt2():
+    from tokenwalk.models.load import Choice, load_model
+
+    return load_model(Choice("gpt2"))
+
+
+@pytest.fixture(scope="session")
+def program():
+    """The installed `tokenwalk`."""
+    return str(Path(sys.executable).with_name("tokenwalk"))

@@ -1,0 +1,164 @@
+"""The Textual app: it passes keys to the explorer in order, and paints what the explorer shows."""
+
+import asyncio
+import signal
+import subprocess
+import sys
+import time
+from contextlib import suppress
+
+from textual import events
+from textual.app import App, ComposeResult
+from textual.driver import Driver
+
+from tokenwalk.models.errors import InputError
+from tokenwalk.tui.config import Config
+from tokenwalk.tui.explorer.events import Click, Event, Key, Paste
+from tokenwalk.tui.explorer.keyboard import Keyboard
+from tokenwalk.tui.explorer.keymap import Keymap
+from tokenwalk.tui.explorer.session import Session
+from tokenwalk.tui.explorer.state import Explorer
+from tokenwalk.tui.terminal.canvas import Canvas
+from tokenwalk.tui.terminal.theme import Theme
+
+_FASTEST = 0.04  # seconds between two frames of long work
+_LINK = 16_000  # bytes a second that such frames may use: half of a 256 kbit/s link, whose buffers hide any backlog
+
+
+class TokenwalkApp(App[None], inherit_bindings=False):
+    ENABLE_COMMAND_PALETTE = False  # ours takes keys in order with all the others
+    CSS = "Screen { overflow: hidden; }"
+
+    def __init__(self, session: Session, config: Config, keymap: Keymap, greeting: str = "") -> None:
+        super().__init__(ansi_color=True)
+        self.ui = Explorer(session, keymap, self, config.sampler)
+        self.ui.say(greeting, "accent")
+        self.keyboard = Keyboard(self.ui)
+        self.error: Exception | None = None  # what ended the app, if not the user
+        colours = 0 if self.no_color else 256 if self.console.color_system in ("256", "truecolor") else 16
+        self.canvas = Canvas(Theme(config.theme, colours))
+        self._frame: asyncio.TimerHandle | None = None
+        self._calm_until = 0.0
+        self._child: subprocess.Popen[bytes] | None = None
+        self._leaving = False
+
+    def get_driver_class(self) -> type[Driver]:
+        if sys.platform == "win32":
+            return super().get_driver_class()
+        from tokenwalk.tui.terminal.driver import SturdyDriver
+
+        return SturdyDriver
+
+    def compose(self) -> ComposeResult:
+        yield self.canvas
+
+    def on_mount(self) -> None:
+        loop, session = asyncio.get_running_loop(), self.ui.session
+
+        def notify() -> None:
+            with suppress(RuntimeError):  # the loop has closed
+                loop.call_soon_threadsafe(lambda: self.repaint(urgent=False))
+
+        session.notify, session.on_loaded = notify, self._loaded
+        session.load()
+        if not self.is_headless and sys.platform != "win32":
+            for number in (signal.SIGHUP, signal.SIGTERM):
+                loop.add_signal_handler(number, self.leave)
+            loop.add_signal_handler(signal.SIGINT, lambda: None if self._child else self.leave())
+        self._paint()
+
+    def on_unmount(self) -> None:
+        self._leaving = True
+        self.keyboard.close()
+        self.ui.runner.close()
+
+    def on_resize(self) -> None:
+        self.repaint()
+
+    async def on_event(self, event: events.Event) -> None:
+        if (ours := _translate(event)) is None:
+            if not isinstance(event, events.InputEvent):
+                await super().on_event(event)
+        elif not self._leaving:
+            self.keyboard.post(ours)
+
+    def _loaded(self) -> None:
+        session = self.ui.session
+        if isinstance(session.failure, InputError) and not session.tree.size:
+            self.crash(session.failure)  # a mistake on the command line, and nothing to lose
+        session.keeper.sync()
+        self.repaint()
+        self.keyboard.rest()
+
+    # What the explorer needs from the terminal
+
+    def repaint(self, *, urgent: bool = True) -> None:
+        """Paint the latest state: at once for a key, and for long work when the link has room. Frames never queue."""
+        loop = asyncio.get_running_loop()
+        due = loop.time() + (0 if urgent else max(self._calm_until - time.monotonic(), 0))
+        if self._frame is None or due < self._frame.when():
+            if self._frame:
+                self._frame.cancel()
+            self._frame = loop.call_at(due, self._paint)
+
+    def leave(self) -> None:
+        self._leaving = True
+        self.keyboard.close()
+        self.ui.session.keeper.sync()
+        if self._child:
+            self._child.terminate()
+        self.exit()
+
+    def crash(self, error: Exception) -> None:
+        self.error = self.error or error
+        self.leave()
+
+    async def run_outside(self, command: list[str]) -> int:
+        """Give the terminal to another program until it ends. Signals are still heard meanwhile."""
+        if self.is_headless:
+            return await asyncio.to_thread(subprocess.call, command)
+        failure: BaseException | None = None
+        with self.batch_update(), self.suspend():
+            try:
+                self._child = child = subprocess.Popen(command)
+                while child.poll() is None:
+                    await asyncio.sleep(0.05)
+            except (OSError, asyncio.CancelledError) as error:
+                failure = error  # `suspend` takes the terminal back only if its block ends quietly
+            self._child = None
+        self.refresh(layout=True)
+        if failure:
+            raise failure
+        return child.returncode
+
+    def _paint(self) -> None:
+        self._frame = None
+        if self._leaving or self._child:
+            return
+        if getattr(self._driver, "behind", False):
+            self._frame = asyncio.get_running_loop().call_later(_FASTEST, self._paint)
+            return
+        ui, session = self.ui, self.ui.session
+        try:
+            if session.notices:
+                ui.say(" ".join(session.notices), "warning")
+                session.notices.clear()
+            session.keeper.sync()  # whatever is on the screen is on its way to the disk
+            cost = self.canvas.show(self.keyboard.layout.compose(*self.size))
+        except Exception as error:
+            self.crash(error)
+            return
+        self._calm_until = time.monotonic() + max(_FASTEST, cost / _LINK)
+
+
+def _translate(event: events.Event) -> Event | None:
+    if isinstance(event, events.Key):
+        character = event.character
+        return Key(character if character and character.isprintable() and character != " " else event.key)
+    if isinstance(event, events.Paste):
+        return Paste(event.text)
+    if isinstance(event, events.MouseScrollUp | events.MouseScrollDown):
+        return Click(int(event.screen_x), int(event.screen_y), -1 if isinstance(event, events.MouseScrollUp) else 1)
+    if isinstance(event, events.MouseDown) and event.button == 1:
+        return Click(int(event.screen_x), int(event.screen_y))
+    return None

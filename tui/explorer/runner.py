@@ -1,0 +1,115 @@
+"""The app's way to the model: loading it, and running work on its thread with the user's work first."""
+
+import asyncio
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import Future
+from typing import TypeVar
+
+from tokenwalk.engine.distribution import Distribution
+from tokenwalk.engine.predictor import Predictor
+from tokenwalk.models.load import Choice, load_model
+from tokenwalk.models.model import Ids, Model, Progress
+from tokenwalk.models.stop import Stop, Stopped
+from tokenwalk.tui.explorer.worker import Worker
+
+T = TypeVar("T")
+Loader = Callable[[Choice, Progress], Model]
+
+
+class Runner:
+    def __init__(self, loader: Loader = load_model) -> None:
+        self.predictor: Predictor | None = None
+        self.progress: tuple[str, int, int] | None = None  # of a model being loaded
+        self.notify: Callable[[], None] = lambda: None  # called from the model's thread when that changes
+        self.waits = 0  # how often the user has had to wait for a distribution
+        self._loader = loader
+        self._worker = Worker()
+        self._ahead: tuple[frozenset[Ids], Stop] | None = None  # work that goes on although nobody waits for it
+
+    def start_loading(self, choice: Choice) -> tuple[Future[Predictor], Stop]:
+        """Needs no event loop, so the model can load while the screen's code does."""
+        stop = Stop()
+
+        def report(what: str, done: int, total: int) -> None:
+            stop.check()
+            self.progress = (what, done, total)
+            self.notify()
+
+        def load() -> Predictor:
+            try:
+                return Predictor(self._loader(choice, report))
+            finally:
+                self.progress = None
+
+        self._make_way()
+        return self._worker.submit(load, stop), stop
+
+    async def finish(self, future: Future[T], stop: Stop) -> T:
+        """Wait for a job. Cancelling the wait stops the job."""
+        try:
+            return await asyncio.wrap_future(future)
+        except asyncio.CancelledError:
+            stop.set()
+            raise
+
+    async def run(self, job: Callable[[Predictor], T], predictor: Predictor | None = None) -> T:
+        stop, predictor = Stop(), predictor or self.predictor
+        assert predictor
+        self._make_way()
+        bound = predictor.until(stop)
+        return await self.finish(self._worker.submit(lambda: job(bound), stop), stop)
+
+    async def stream(self, job: Callable[[Predictor], Iterable[T]], take: Callable[[T], None]) -> None:
+        """Hand each item to `take` on this thread as it comes, and none after the wait is cancelled."""
+        loop, wanted = asyncio.get_running_loop(), True
+
+        def deliver(item: T) -> None:
+            if wanted:
+                take(item)
+
+        def produce(predictor: Predictor) -> None:
+            for item in job(predictor):
+                predictor.stop.check()
+                loop.call_soon_threadsafe(deliver, item)
+
+        try:
+            await self.run(produce)
+        finally:
+            wanted = False
+
+    async def distribution(self, ids: Ids) -> Distribution:
+        assert self.predictor
+        if known := self.predictor.cached(ids):
+            return known
+        self.waits += 1
+        while not (known := await self.fetch([ids])):
+            pass
+        return known
+
+    async def fetch(self, texts: Sequence[Ids]) -> Distribution | None:
+        """Fill the cache, and return the first text's distribution, or None if other work came first.
+
+        The pass outlives a cancelled wait, since the next key often wants the very same results.
+        """
+        predictor = self.predictor
+        assert predictor
+        windows, stop = frozenset(map(predictor.window, texts)), Stop()
+        if self._ahead and windows <= self._ahead[0] and not self._ahead[1].is_set:
+            stop = self._ahead[1]
+        else:
+            self._make_way()
+            self._ahead = (windows, stop)
+        bound = predictor.until(stop)
+        try:
+            return await asyncio.wrap_future(self._worker.submit(lambda: bound.after_each(texts)[0], stop))
+        except Stopped:
+            return None
+
+    def close(self) -> None:
+        self._make_way()
+        self._worker.close()
+
+    def _make_way(self) -> None:
+        if self._ahead:
+            self._ahead[1].set()
+            self._ahead = None

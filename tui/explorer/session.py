@@ -1,0 +1,172 @@
+"""The open tree and the model that it grows under."""
+
+import asyncio
+import tempfile
+from collections.abc import Callable
+from concurrent.futures import Future
+from pathlib import Path
+
+from tokenwalk.engine.carrying import carry, fits
+from tokenwalk.engine.formats import native
+from tokenwalk.engine.keeper import Keeper
+from tokenwalk.engine.library import Library, name_for
+from tokenwalk.engine.predictor import Predictor
+from tokenwalk.engine.prompt import Prompt
+from tokenwalk.engine.sampler import Sampler
+from tokenwalk.engine.stages import BIAS
+from tokenwalk.engine.trace import check_usable
+from tokenwalk.engine.tree import Tree
+from tokenwalk.models.errors import InputError, TokenwalkError, reason
+from tokenwalk.models.load import Choice
+from tokenwalk.models.model import Identity
+from tokenwalk.models.stop import Stop
+from tokenwalk.tui.explorer.runner import Runner
+
+OPENING = Prompt("Once upon a")
+
+
+def new_keeper(library: Library, choice: Choice, sampler: Sampler, name: str | None = None) -> Keeper:
+    return Keeper(library, Tree(Identity(choice.name, "", choice.precision), sampler), name)
+
+
+class Session:
+    def __init__(self, keeper: Keeper, choice: Choice, prompt: Prompt | None, runner: Runner) -> None:
+        self.keeper, self.library, self.choice, self.runner = keeper, keeper.library, choice, runner
+        self.prompt = prompt  # waiting for a vocabulary
+        self.failure: TokenwalkError | None = None  # why there is no model
+        self.notices: list[str] = []  # for the user to read
+        self.notify: Callable[[], None] = lambda: None  # may be called from any thread
+        self.on_loaded: Callable[[], None] = lambda: None
+        self._early: tuple[Future[Predictor], Stop] | None = runner.start_loading(choice)
+        self._loading: asyncio.Task[None] | None = None
+        runner.notify = lambda: self.notify()
+        self._adopt(keeper)
+
+    @property
+    def tree(self) -> Tree:
+        return self.keeper.tree
+
+    @property
+    def predictor(self) -> Predictor | None:
+        return self.runner.predictor
+
+    @property
+    def loading(self) -> bool:
+        return self.predictor is None and self.failure is None
+
+    def load(self) -> None:
+        """Load the chosen model in the background. The tree can be read meanwhile."""
+        if self._loading:
+            self._loading.cancel()
+        self.runner.predictor = self.failure = None
+        job, self._early = self._early or self.runner.start_loading(self.choice), None
+        self._loading = asyncio.create_task(self._finish_loading(*job))
+
+    async def ready(self) -> Predictor:
+        while self.loading and self._loading:
+            await asyncio.wait([self._loading])
+        if self.predictor is None:
+            raise self.failure or TokenwalkError("no model is loaded")
+        return self.predictor
+
+    async def switch_model(self, choice: Choice) -> None:
+        """If the new model cannot be had, nothing changes."""
+        if self.loading and self._loading:
+            self._loading.cancel()
+            self.failure = TokenwalkError(f"loading {self.choice.name} was stopped")
+        await self._attach(await self.runner.finish(*self.runner.start_loading(choice)))
+        self.choice, self.failure = choice, None
+
+    async def open(self, keeper: Keeper, prompt: Prompt | None = None) -> None:
+        """Go to another tree, and to its own model if that is another."""
+        self.release()
+        self._adopt(keeper)
+        self.prompt = prompt
+        wanted, predictor = keeper.tree.model, self.predictor
+        if predictor and (wanted.name, wanted.precision) == (
+            predictor.model.identity.name,
+            predictor.model.identity.precision,
+        ):
+            await self._attach(predictor)
+        else:
+            self.choice = Choice.of(wanted, self.choice.threads) if keeper.tree.size else self.choice
+            self.load()
+
+    def check(self, sampler: Sampler) -> None:
+        if self.predictor:
+            check_usable(sampler, self.predictor.model.top_n is not None)
+
+    def release(self) -> None:
+        """Finish saving. A tree that cannot be saved is exported to the first place that takes it."""
+        self.keeper.close()
+        if not (self.keeper.fault and self.tree.edited):
+            return
+        text = native.write(self.tree)
+        for folder in (Path.home(), Path.cwd(), None):
+            try:
+                with tempfile.NamedTemporaryFile(
+                    "w", suffix=".json", prefix="tokenwalk-", dir=folder, delete=False
+                ) as file:
+                    try:
+                        file.write(text)
+                        file.flush()
+                    except OSError:
+                        Path(file.name).unlink()
+                        raise
+            except OSError:
+                continue
+            self.notices.append(f"The tree could not be saved. To get it back: tokenwalk import {file.name}")
+            return
+        self.notices.append(f"The tree could not be saved anywhere: {self.keeper.fault}")
+
+    def _adopt(self, keeper: Keeper) -> None:
+        self.keeper = keeper
+        keeper.notify = lambda: self.notify()
+        if keeper.in_use:
+            self.notices.append(f"{keeper.in_use} is open in another tokenwalk, so changes here go to a copy.")
+
+    async def _finish_loading(self, future: Future[Predictor], stop: Stop) -> None:
+        try:
+            await self._attach(await self.runner.finish(future, stop))
+        except TokenwalkError as error:
+            self.failure = error
+        except Exception as error:
+            self.failure = TokenwalkError(f"cannot load {self.choice.name}: {reason(error)}")
+        self.on_loaded()
+
+    async def _attach(self, predictor: Predictor) -> None:
+        prompt, model = self.prompt, predictor.model
+        ids = await self.runner.run(lambda _: prompt.context(model.vocabulary), predictor) if prompt else ()
+        if not self.tree.size:
+            model.vocabulary.check((token for token, _ in self.tree.sampler.biases), f"--{BIAS}")
+            check_usable(self.tree.sampler, model.top_n is not None)
+        elif not fits(self.tree, model.identity, model.vocabulary):
+            self._carry_to(predictor)
+        tree, fresh = self.tree, not self.tree.size
+        tree.bind(model.identity, model.vocabulary)
+        try:
+            check_usable(tree.sampler, model.top_n is not None)
+        except InputError:
+            tree.sampler = tree.sampler.with_value("repetition-penalty", 1)
+            self.notices.append("The repetition penalty is off: a server gives no raw logits.")
+        if ids:
+            tree.begin("new prompt")
+            tree.move(tree.extend(tree.root, ids, "prompt"))
+        if fresh:
+            tree.settle()
+        self.runner.predictor, self.prompt = predictor, None
+
+    def _carry_to(self, predictor: Predictor) -> None:
+        """Figures of two models never share a tree: the text goes on in a copy, and the original stays as it was."""
+        old, model = self.keeper, predictor.model
+        copy = carry(old.tree, model.identity, model.vocabulary)
+        self.release()
+        kept = old.on_disk and old.name
+        short = "server" if model.top_n else Path(model.identity.name).name[:30]
+        short = model.identity.precision if old.tree.model.name == model.identity.name else short
+        self._adopt(Keeper(self.library, copy, f"{(old.name or name_for(copy))[:30]}-{short}".strip()))
+        was = old.tree.model
+        self.notices.append(
+            f"The text is scored anew by {model.identity.name} {model.identity.precision}."
+            + (f" {kept} keeps the figures of {was.name} {was.precision}; changes here go to a copy." if kept else "")
+        )

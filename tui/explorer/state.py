@@ -1,0 +1,207 @@
+"""Everything that is on the screen. Actions change it, on one thread; panes and overlays only read the tree."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Callable, Coroutine
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+
+from tokenwalk.engine.candidates import Candidates
+from tokenwalk.engine.distribution import Tokens
+from tokenwalk.engine.node import Node
+from tokenwalk.engine.notation import NOTATIONS, show
+from tokenwalk.engine.predictor import Predictor
+from tokenwalk.engine.sampler import Sampler
+from tokenwalk.engine.trace import Text, Trace
+from tokenwalk.engine.tree import Tree
+from tokenwalk.models.load import Choice
+from tokenwalk.models.model import Ids
+from tokenwalk.models.vocabulary import Vocabulary
+from tokenwalk.tui.explorer.keymap import Keymap
+from tokenwalk.tui.explorer.session import Session
+from tokenwalk.tui.panes.candidates import CandidatesPane
+from tokenwalk.tui.panes.outline import TreePane
+from tokenwalk.tui.panes.prompt import PromptPane
+from tokenwalk.tui.panes.sampler import SamplerPane
+
+if TYPE_CHECKING:
+    from tokenwalk.tui.overlays.base import Overlay
+    from tokenwalk.tui.panes.base import Pane
+
+
+class Host(Protocol):
+    """What the explorer needs from the terminal."""
+
+    def repaint(self, *, urgent: bool = True) -> None: ...
+    def leave(self) -> None: ...
+    def crash(self, error: Exception) -> None: ...
+    def copy_to_clipboard(self, text: str) -> None: ...
+    async def run_outside(self, command: list[str]) -> int: ...
+
+
+class Filter(NamedTuple):
+    title: str
+    tokens: Tokens
+
+
+@dataclass
+class Here:
+    """What holds only for one place of the cursor, and is dropped when it moves."""
+
+    node: Node
+    highlight: int = 0
+    top: int = 0  # the first candidate in view
+    filter: Filter | None = None
+    candidates: Candidates | None = None
+    previews: dict[int, bytes] = field(default_factory=dict)  # by candidate: where it leads
+
+
+@dataclass
+class Notes:
+    """What holds only for one tree."""
+
+    tree: Tree
+    anchor: Node | None = None  # the other end of the selected span
+    pinned: Node | None = None
+    verdicts: dict[Node, str | None] = field(default_factory=dict)  # the stage that would have removed each token
+    judge: Sampler | None = None  # the settings behind those verdicts
+    overlays: dict[type, Any] = field(default_factory=dict)  # those that keep their contents when closed
+
+
+class Explorer:
+    def __init__(self, session: Session, keymap: Keymap, host: Host, new_sampler: Sampler) -> None:
+        self.session, self.runner, self.keymap, self.host = session, session.runner, keymap, host
+        self.new_sampler = new_sampler  # the settings that a new tree starts with
+        self.prompt_pane, self.tree_pane = PromptPane(), TreePane()
+        self.candidates_pane, self.sampler_pane = CandidatesPane(), SamplerPane()
+        self.focus: Pane = self.candidates_pane
+        self.zoomed = False
+        self.overlays: list[Overlay] = []
+        self.aside: Overlay | None = None  # help, opened while other keys wait for the model
+        self.notation = NOTATIONS[0]
+        self.colouring = "probability"
+        self.by_sampler = False
+        self.query = ""  # the text last looked for
+        self.drafts: dict[tuple[str, str], str] = {}
+        self.second_model: tuple[Choice, Predictor] | None = None  # the one last compared with
+        self.message, self.message_style = "", ""
+        self.trouble: str | None = None  # why the model gave no answer here
+        self.job: asyncio.Task[Any] | None = None  # long work, which any key stops
+        self.activity = ""  # what the job is doing
+        self.keys_waiting = 0
+        self.take_stop_key: Callable[[], bool] = lambda: False  # uses up a key that was pressed ahead
+        self._here = Here(self.tree.cursor)
+        self._notes = Notes(self.tree)
+
+    @property
+    def tree(self) -> Tree:
+        return self.session.tree
+
+    @property
+    def vocabulary(self) -> Vocabulary:
+        assert self.session.predictor
+        return self.session.predictor.vocabulary
+
+    @property
+    def here(self) -> Here:
+        if self._here.node is not self.tree.cursor:
+            self._here = Here(self.tree.cursor)
+        return self._here
+
+    @property
+    def notes(self) -> Notes:
+        if self._notes.tree is not self.tree:
+            self._notes = Notes(self.tree)
+        if self._notes.judge != self.tree.sampler:
+            self._notes.judge, self._notes.verdicts = self.tree.sampler, {}
+        return self._notes
+
+    @property
+    def overlay(self) -> Overlay | None:
+        return self.aside or (self.overlays[-1] if self.overlays else None)
+
+    def ids(self) -> Ids:
+        """The text before the cursor, as the model gets it."""
+        return self.tree.ids() or (self.vocabulary.start,)
+
+    def text(self) -> Text:
+        return Text(self.ids(), max(self.tree.cursor.prompt_length, 1))
+
+    def start(self, *, grow: bool = False) -> Node:
+        """The node that the next token goes under. At the very start that is the one for an empty prompt."""
+        tree = self.tree
+        if tree.cursor.parent:
+            return tree.cursor
+        token = self.vocabulary.start
+        return tree.add(tree.root, token, "prompt") if grow else tree.root.child(token) or tree.root
+
+    def candidates(self) -> Candidates | None:
+        """Those for the cursor's place under the current settings; None until the model has answered."""
+        here, predictor = self.here, self.session.predictor
+        if predictor is None:
+            return None
+        known, only = here.candidates, here.filter.tokens if here.filter else None
+        if known and known.trace.sampler == self.tree.sampler:
+            trace = known.trace
+        elif distribution := known.trace.distribution if known else predictor.cached(self.tree.ids()):
+            trace = Trace(distribution, self.tree.sampler, self.text())
+        else:
+            return None
+        if not known or known.trace is not trace or known.by_sampler != self.by_sampler or known.only is not only:
+            here.candidates = Candidates(trace, by_sampler=self.by_sampler, only=only)
+        return here.candidates
+
+    async def await_candidates(self) -> Candidates:
+        while (candidates := self.candidates()) is None:
+            await self.runner.distribution(self.tree.ids())
+        self.trouble = None
+        return candidates
+
+    def highlighted(self, candidates: Candidates) -> int | None:
+        return candidates.token(min(self.here.highlight, candidates.count - 1)) if candidates.count else None
+
+    def set_sampler(self, sampler: Sampler) -> None:
+        self.session.check(sampler)
+        self.tree.begin("sampler change", join=True)
+        self.tree.set(self.tree, "sampler", sampler)
+
+    def show(self, logprob: float | None) -> str:
+        return show(logprob, self.notation)
+
+    def say(self, message: str, style: str = "") -> None:
+        self.message, self.message_style = message, style
+
+    def open(self, overlay: Overlay) -> None:
+        self.overlays.append(overlay)
+        overlay.opened(self)
+
+    def reopen(self, kind: type[Overlay]) -> None:
+        """Open the overlay as it was left in this tree."""
+        self.open(self.notes.overlays.setdefault(kind, kind()))
+
+    def close(self, overlay: Overlay) -> None:
+        if overlay is self.aside:
+            self.aside = None
+        elif overlay in self.overlays:
+            self.overlays.remove(overlay)
+
+    def progressed(self, activity: str) -> None:
+        """Long work has changed something: save it, and show it when the link has room."""
+        self.activity = activity
+        self.session.keeper.sync()
+        self.host.repaint(urgent=False)
+
+    async def stoppable(self, activity: str, work: Coroutine[Any, Any, Any]) -> bool:
+        """Run long work until it ends or a key stops it. True if it ended by itself."""
+        self.job = job = asyncio.create_task(work)
+        self.activity = activity
+        self.host.repaint()
+        try:
+            await asyncio.wait([job])
+        finally:
+            job.cancel()
+            self.job, self.activity = None, ""
+        if not job.cancelled():
+            job.result()
+        return not job.cancelled()

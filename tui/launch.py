@@ -1,0 +1,120 @@
+"""`explore`: settle which tree and model to open, run the app, and say how to come back."""
+
+import gc
+import os
+import shlex
+import signal
+import sys
+from argparse import Namespace
+from contextlib import suppress
+from dataclasses import replace
+from typing import NoReturn
+
+from tokenwalk.engine.keeper import Keeper
+from tokenwalk.engine.library import Library
+from tokenwalk.models.errors import InputError, TokenwalkError, reason
+from tokenwalk.models.load import Choice
+from tokenwalk.models.source import canonical, is_url
+from tokenwalk.tui.commands.options import optional_prompt, sampler_of
+from tokenwalk.tui.commands.output import report
+from tokenwalk.tui.config import Config, config_path, read_config
+from tokenwalk.tui.explorer.runner import Runner
+from tokenwalk.tui.explorer.session import OPENING, Session, new_keeper
+
+
+def explore(options: Namespace) -> NoReturn:
+    path = config_path()
+    config = read_config(path, report)
+    prompt = optional_prompt(options)
+    sampler_of(options)  # a mistake in a flag is named even where there is no terminal
+
+    from tokenwalk.tui.explorer.actions import ACTIONS
+    from tokenwalk.tui.explorer.keymap import Keymap
+
+    try:
+        keymap = Keymap(ACTIONS, config.keys)
+        if options.model is None:
+            config = replace(config, choice=replace(config.choice, name=canonical(config.choice.name)))
+    except InputError as error:
+        raise InputError(f"{path}: {str(error).replace('--model', 'model')}") from None
+    library = Library()
+    keeper, choice = _open(options, config, library)
+    _need_terminal(reopen=options.text == "-" or options.file == "-")
+    last = None if keeper.tree.size or prompt or options.tree else library.last_touched()
+    session = Session(keeper, choice, prompt or (None if keeper.tree.size else OPENING), Runner())
+
+    os.environ.setdefault("TEXTUAL_FPS", "1000")  # or a key would wait for the next sixtieth of a second
+    from tokenwalk.tui.app import TokenwalkApp
+
+    greeting = f"Your last tree was {last:.40}: {keymap.name('trees')} then Enter opens it." if last else ""
+    app = TokenwalkApp(session, config, keymap, greeting)
+    gc.freeze()  # a large tree and all the modules stay, so collections need not look at them
+    try:
+        app.run()
+    finally:
+        for number in (signal.SIGINT, signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)):
+            signal.signal(number, signal.SIG_IGN)
+        session.release()
+    _finish(session, app.error, app.return_code or 0)
+
+
+def _open(options: Namespace, config: Config, library: Library) -> tuple[Keeper, Choice]:
+    name = options.tree
+    if options.resume:
+        if name is not None:
+            raise InputError("give --tree NAME or --resume, not both")
+        if not (listings := library.listings()):
+            raise InputError("there is no saved tree to resume")
+        name = listings[0].name
+    keeper = Keeper.open(library, name) if name is not None and name in library else None
+    choice = Choice.of(keeper.tree.model, config.choice.threads) if keeper else config.choice
+    if options.model is not None:
+        choice = replace(choice, name=canonical(options.model), named=True)
+    if is_url(choice.name) and options.precision == "int8":
+        raise InputError("--precision applies to local models; a server has its own")
+    choice = replace(choice, precision=options.precision or choice.precision, threads=options.threads or choice.threads)
+    if keeper is None:
+        return new_keeper(library, choice, sampler_of(options, config.sampler), name), choice
+    keeper.tree.begin("sampler flags")
+    keeper.tree.set(keeper.tree, "sampler", sampler_of(options, keeper.tree.sampler))
+    return keeper, choice
+
+
+def _need_terminal(*, reopen: bool) -> None:
+    if reopen and sys.stdout.isatty():  # the prompt came through a pipe, so keys must come from the terminal itself
+        with suppress(OSError):
+            os.dup2(os.open("/dev/tty", os.O_RDWR), 0)
+    if not (os.isatty(0) and sys.stdout.isatty()) or os.environ.get("TERM") == "dumb":
+        raise InputError(
+            "the explorer needs a terminal (over SSH, use ssh -t). "
+            "Without one, use the commands: next, score, complete, search and more; see `tokenwalk --help`."
+        )
+
+
+def _finish(session: Session, error: Exception | None, status: int) -> NoReturn:
+    """Say the last words, then end at once: the model's thread may be in a download, and the link may be dead."""
+    if error and os.environ.get("TOKENWALK_DEBUG"):
+        raise error
+    if error:
+        status = error.status if isinstance(error, TokenwalkError) else 1
+    if hasattr(signal, "setitimer"):
+        signal.signal(signal.SIGALRM, lambda *_: os._exit(status))
+        signal.setitimer(signal.ITIMER_REAL, 0.4)
+    keeper = session.keeper
+    with suppress(OSError):
+        if error:
+            report(str(error) if isinstance(error, TokenwalkError) else f"unexpected {error!r:.200}: {reason(error)}")
+        for notice in session.notices:
+            report(notice)
+        if keeper.on_disk and keeper.name:
+            words = [f"--tree={keeper.name}"] if keeper.name.startswith("-") else ["--tree", keeper.name]
+            words += ["--model", session.choice.name] if is_url(session.choice.name) else []
+            print(f"Resume with: {shlex.join([_program(), 'explore', *words])}", flush=True)
+    os._exit(status)
+
+
+def _program() -> str:
+    """The name by which this program can be started again from here."""
+    from shutil import which
+
+    return "tokenwalk" if which("tokenwalk") or not os.access(sys.argv[0], os.X_OK) else sys.argv[0]

@@ -1,0 +1,96 @@
+"""What overlays share: closing, moving through a list, and the keys that they offer."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Literal
+
+from tokenwalk.tui.explorer.events import Key
+from tokenwalk.tui.panes.base import View
+from tokenwalk.tui.terminal.rows import Row, fit, scrolled, styled
+
+if TYPE_CHECKING:
+    from tokenwalk.tui.explorer.state import Explorer
+
+FAR = 10**9  # rows
+CANCEL = ("escape", "ctrl+c")
+
+
+class Overlay(View):
+    """While one is open, it gets every key."""
+
+    place: Literal["screen", "top", "bottom"] = "screen"
+
+    def opened(self, ui: Explorer) -> None:
+        """Called each time, also on an overlay that is kept while closed."""
+
+    def keys(self, ui: Explorer) -> list[tuple[str, str]]:
+        """For the footer."""
+        return [("q", "close")]
+
+    def advice(self, ui: Explorer) -> str:
+        return ""
+
+    async def key(self, ui: Explorer, key: Key) -> None:
+        self.navigate(ui, key)
+
+    def paste(self, ui: Explorer, text: str) -> None:
+        """Only overlays that take text do anything."""
+
+    async def refresh(self, ui: Explorer) -> None:
+        """Work out what is missing. It runs once the keys so far are applied, and the next key cancels it."""
+
+    def navigate(self, ui: Explorer, key: Key) -> None:
+        """The keys that mean the same in every overlay."""
+        action = ui.keymap.action(key.name)
+        id = action.id if action else ""
+        rows = {"up": -1, "down": 1, "page-up": -self.page, "page-down": self.page, "top": -FAR, "bottom": FAR}
+        if key.name in (*CANCEL, "q") or id == "quit":
+            ui.close(self)
+        elif id in rows:
+            self.move(ui, rows[id])
+        elif action and id == "notation":
+            action.run(ui)
+
+
+class Listing(Overlay):
+    """An overlay with a list, one row of which is chosen."""
+
+    index = 0
+    _top = 0
+    _first_row = 0  # of the list within the box
+
+    @abstractmethod
+    def count(self, ui: Explorer) -> int: ...
+
+    async def choose(self, ui: Explorer) -> None:
+        """Enter was pressed on a row."""
+
+    async def key(self, ui: Explorer, key: Key) -> None:
+        if key.name == "enter" and self.count(ui):
+            await self.choose(ui)
+        else:
+            self.navigate(ui, key)
+
+    def move(self, ui: Explorer, rows: int) -> None:
+        self.index = max(min(self.index + rows, self.count(ui) - 1), 0)
+
+    def click(self, ui: Explorer, x: int, y: int) -> Key | None:
+        index = self._top + y - self._first_row
+        if index == self.index:
+            return Key("enter")
+        if y >= self._first_row and index < self.count(ui):
+            self.index = index
+        return None
+
+    def listed(self, ui: Explorer, head: list[Row], row: Callable[[int], Row], width: int, height: int) -> list[Row]:
+        """The head, and under it the rows that are in view."""
+        count, room = self.count(ui), max(height - len(head), 1)
+        self.index = min(self.index, max(count - 1, 0))
+        self.page, self._first_row = room, len(head)
+        self._top = scrolled(self._top, max(self.index, 0), room, count)
+        return head + [
+            styled(fit([("> ", ""), *row(i)], width), "reverse") if i == self.index else [("  ", ""), *row(i)]
+            for i in range(self._top, min(self._top + room, count))
+        ]

@@ -1,0 +1,84 @@
+"""A walk carried over to a changed prompt, and how the change moved each of its tokens."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from tokenwalk.engine.node import Node
+from tokenwalk.engine.notation import show
+from tokenwalk.engine.sampler import Sampler
+from tokenwalk.engine.scoring import Passage, Score, score, total
+from tokenwalk.tui.explorer.events import Key
+from tokenwalk.tui.overlays.base import Listing
+from tokenwalk.tui.terminal.rows import Box, Row, bar, token_cell
+
+if TYPE_CHECKING:
+    from tokenwalk.tui.explorer.state import Explorer
+
+
+async def carry_walk(ui: Explorer, walk: list[Node]) -> None:
+    """Add the walk's tokens after the cursor, and score both the old and the new."""
+    tree, copies = ui.tree, list[Node]()
+    for node in walk:
+        copies.append(tree.add(copies[-1] if copies else tree.cursor, node.token, "typed"))
+    tree.move(copies[-1])
+    sides = [side for side in (walk, copies) if not all(node.scored for node in side)]
+    passages = [Passage(side[-1].ids(), side[0].depth - 1, 0) for side in sides]
+    waiting = [node for side in sides for node in side][::-1]
+
+    def take(each: Score) -> None:
+        tree.note(waiting.pop(), each.figures)
+        ui.progressed(f"Rescoring: {len(waiting):,} tokens to go")
+
+    await ui.stoppable("Rescoring", ui.runner.stream(lambda model: score(model, passages, Sampler(), rows=64), take))
+    ui.open(Carried(list(zip(walk, copies, strict=True))))
+
+
+def _change(pair: tuple[Node, Node]) -> float | None:
+    old, new = pair
+    return None if old.logprob is None or new.logprob is None else new.logprob - old.logprob
+
+
+class Carried(Listing):
+    def __init__(self, pairs: list[tuple[Node, Node]]) -> None:
+        self._pairs, self._by_change = pairs, False
+
+    def count(self, ui: Explorer) -> int:
+        return len(self._pairs)
+
+    def draw(self, ui: Explorer, width: int, height: int) -> Box:
+        largest = max(abs(_change(pair) or 0) for pair in self._pairs) or 1
+
+        def row(index: int) -> Row:
+            old, new = self._pairs[index]
+            change = _change((old, new))
+            style = "b0" if (change or 0) > 0 else "b3"
+            return [
+                (token_cell(ui.tree.pieces[new.token], new.token, 16), "bold"),
+                (ui.show(old.logprob).rjust(14) + ui.show(new.logprob).rjust(14), ""),
+                (("?" if change is None else f"{change:+.2f}").rjust(9), style),
+                (" " + bar(abs(change or 0) / largest, width - 57), style),
+            ]
+
+        before, after = (total(pair[side].logprob for pair in self._pairs).logprob for side in (0, 1))
+        head: list[Row] = [[(f"  {'token':<16}{'old prompt':>14}{'new prompt':>14}{'logprob':>9}", "faint")]]
+        sums = f"logprob {show(before, 'logprob')} → {show(after, 'logprob')}"
+        return Box("The walk under the new prompt", self.listed(ui, head, row, width, height), [(sums, "bold")])
+
+    def keys(self, ui: Explorer) -> list[tuple[str, str]]:
+        return [("enter", "go there"), ("t", "sort by change or by place"), ("q", "close")]
+
+    def advice(self, ui: Explorer) -> str:
+        return "+ means that the new prompt made the token more likely."
+
+    async def key(self, ui: Explorer, key: Key) -> None:
+        if key.name == "t":
+            self._by_change = not self._by_change
+            self._pairs.sort(key=lambda pair: -abs(_change(pair) or 0) if self._by_change else pair[0].depth)
+        else:
+            await super().key(ui, key)
+
+    async def choose(self, ui: Explorer) -> None:
+        ui.tree.begin("")
+        ui.tree.move(self._pairs[self.index][1])
+        ui.close(self)

@@ -1,0 +1,78 @@
+"""Exporting the open tree: a format, then a path."""
+
+from __future__ import annotations
+
+import os
+import re
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from tokenwalk.engine.formats import files, page
+from tokenwalk.engine.library import name_for
+from tokenwalk.engine.sampler import Sampler
+from tokenwalk.engine.scoring import Passage, Score, score
+from tokenwalk.models.errors import InputError, TokenwalkError
+from tokenwalk.tui.overlays.base import Listing
+from tokenwalk.tui.overlays.entry import Confirm, LineEntry
+from tokenwalk.tui.terminal.rows import Box
+
+if TYPE_CHECKING:
+    from tokenwalk.tui.explorer.state import Explorer
+
+_FORMATS = [
+    ("json", "everything, for `tokenwalk import`"),
+    ("loom", "the text of every branch, for Loom"),
+    ("text", "the prompt and the current branch"),
+    ("html", "one page: coloured text, alternatives and the tree"),
+]
+
+
+class Export(Listing):
+    def count(self, ui: Explorer) -> int:
+        return len(_FORMATS)
+
+    def draw(self, ui: Explorer, width: int, height: int) -> Box:
+        return Box("Export", self.listed(ui, [], lambda i: [("{:<6}{}".format(*_FORMATS[i]), "")], width, height))
+
+    def keys(self, ui: Explorer) -> list[tuple[str, str]]:
+        return [("enter", "choose"), ("q", "close")]
+
+    async def choose(self, ui: Explorer) -> None:
+        format, name = _FORMATS[self.index][0], ui.session.keeper.name or name_for(ui.tree)
+
+        async def write(path: Path, *, replace: bool = False) -> None:
+            text = files.render(ui.tree, name, format, await _scores(ui) if format == "html" else None)
+            try:
+                files.write_file(path, text, replace=replace)
+            except FileExistsError:
+                raise InputError(f"{path} exists; choose another path.") from None
+            ui.close(self)
+            ui.say(f"Wrote {path.absolute()}")
+
+        async def submit(text: str) -> None:
+            path = Path(os.path.expanduser(text.strip()))
+            if os.path.isfile(path):
+                ui.open(Confirm(f"{path} exists. Replace it?", lambda: write(path, replace=True)))
+            else:
+                await write(path)
+
+        suggestion = re.sub(r"[^\w.-]+", "-", name) + files.SUFFIXES[format]
+        ui.open(LineEntry("Export to", submit, suggestion, advice="A path on this machine."))
+
+
+async def _scores(ui: Explorer) -> list[Score] | None:
+    """Each token's alternatives. Without the model, or if a key stops it, the page shows those in the tree."""
+    tree, scores = ui.tree, list[Score]()
+    passage = Passage(tuple(tree.line.ids), 0, 0)
+
+    def take(each: Score) -> None:
+        tree.note(tree.line.nodes[len(scores)], each.figures)
+        scores.append(each)
+        ui.progressed(f"Finding alternatives: {len(scores) / len(tree.line):.0%}")
+
+    if ui.session.predictor:
+        work = ui.runner.stream(lambda model: score(model, [passage], Sampler(), top=page.ALTERNATIVES, rows=64), take)
+        with suppress(TokenwalkError):
+            await ui.stoppable("Finding alternatives", work)
+    return scores if len(scores) == len(tree.line) else None

@@ -1,0 +1,147 @@
+"""The pipeline view: the distribution after each stage, its shape, and what 1,000 draws from it give."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from tokenwalk.engine.candidates import Candidates
+from tokenwalk.engine.curve import Curve, curve_of
+from tokenwalk.engine.draw import draw
+from tokenwalk.engine.notation import show_share
+from tokenwalk.engine.trace import Column, Trace
+from tokenwalk.tui.explorer.events import Key
+from tokenwalk.tui.overlays.base import Overlay
+from tokenwalk.tui.overlays.bookmarks import text_before
+from tokenwalk.tui.overlays.plot import plot, plot_width
+from tokenwalk.tui.terminal.rows import Box, Row, bar, fit, token_cell
+
+if TYPE_CHECKING:
+    from tokenwalk.tui.explorer.state import Explorer
+
+DRAWS = 1000
+_LABELS, _TALLY, _NARROWEST = 11, 16, 10  # cells
+
+
+class Pipeline(Overlay):
+    def __init__(self) -> None:
+        self._tally: tuple[Trace, Counter[int]] | None = None
+        self._drawn = 0  # so that each press uses new streams
+        self._curve: tuple[Trace, int, Curve] | None = None
+
+    def draw(self, ui: Explorer, width: int, height: int) -> Box:
+        corner = [(f"after {text_before(ui, ui.tree.cursor, 40)}", "faint")]
+        control = ui.sampler_pane.control_line(ui)
+        candidates = ui.candidates()
+        if candidates is None:
+            return Box("Pipeline", [control, [(ui.trouble or "Working…", "faint")]], corner)
+        trace = candidates.trace
+        if self._curve is None or self._curve[:2] != (trace, width):
+            self._curve = (trace, width, curve_of(trace, plot_width(width)))
+        curve, plot_height = self._curve[2], max(height // 3, 4)
+        table = self._table(ui, trace, width, height - plot_height - 2)
+        caption: Row = [(f"{curve.source}, sorted: ", "bold"), ("█ against the top token  ", "accent")]
+        caption += [("∙ running sum  ", "b3"), ("┃ cut" if curve.cut is not None else "", "warning")]
+        return Box("Pipeline", [control, *table, caption, *plot(curve, width, plot_height)], corner)
+
+    def _table(self, ui: Explorer, trace: Trace, width: int, height: int) -> list[Row]:
+        tally = self._tally[1] if self._tally and self._tally[0] is trace else None
+        room = width - _LABELS - (_TALLY if tally is not None else 0)
+        columns = _in_view(trace.columns, ui.sampler_pane.chosen, room // _NARROWEST)
+        size = min(room // len(columns), 28)
+        partial = trace.distribution.unseen is not None
+        tokens = _worth_showing(trace, height - 5 - (tally is not None))
+
+        def cells(label: str, texts: list[str], style: str = "") -> Row:
+            return [
+                (label.ljust(_LABELS), "faint"),
+                *(span for t in texts for span in (*fit([(t, style)], size - 1), (" ", ""))),
+            ]
+
+        hidden = len(trace.columns) - len(columns)
+        titles = [column.title.partition(" ") for column in columns]
+        rows = [
+            cells(
+                f"{hidden} hidden" if hidden else "", [name.removesuffix("-penalty") for name, _, _ in titles], "bold"
+            ),
+            cells("", [value for _, _, value in titles], "bold"),
+            cells("survivors", [f"{column.kept:,}" for column in columns]),
+            cells("mass kept", [show_share(trace.mass_kept(column), ui.notation) for column in columns]),
+            cells("entropy", ["?" if partial else f"{column.entropy:.2f} bits" for column in columns]),
+        ]
+        peak = max(column.peak for column in columns)
+        for token in tokens:
+            row: Row = [(token_cell(ui.vocabulary.pieces[token], token, _LABELS - 1) + " ", "")]
+            for column in columns:
+                logprob = trace.distribution.logprob(token) if column is trace.columns[0] else column.logprob(token)
+                text = "removed" if logprob == -math.inf else ui.show(logprob)
+                share = 0 if logprob is None else math.exp(logprob - peak)
+                text = text.ljust(7)
+                row += fit(
+                    [(text, "" if share else "faint"), (bar(share, max(size - len(text) - 1, 0)), "accent")], size
+                )
+            rows.append(row)
+        if tally is not None:
+            done = tally.total()
+            rows[1].append((f"{'drawn':>6}{'expected':>10}", "bold"))
+            expected = [done * math.exp(trace.logprob(token)) for token in tokens]
+            for row, token, mean in zip(rows[5:], tokens, expected, strict=True):
+                row.append((f"{tally[token]:>6}{mean:>10.1f}", ""))
+            rest = f"{done - sum(tally[token] for token in tokens):>6}{max(done - sum(expected), 0):>10.1f}"
+            rows.append([*cells("all others", [""] * len(columns)), (rest, "")])
+        return rows + [[]] * (height - len(rows))
+
+    def keys(self, ui: Explorer) -> list[tuple[str, str]]:
+        key = ui.keymap.key
+        choose = [("down", "control"), ("right", "adjust"), (key("off"), "off"), (key("later"), "reorder")]
+        return [*choose, ("space", f"draw {DRAWS:,} here"), ("q", "close")]
+
+    def advice(self, ui: Explorer) -> str:
+        return "mass kept: the model's own probability that the survivors hold."
+
+    def move(self, ui: Explorer, rows: int) -> None:
+        ui.sampler_pane.move(ui, rows)
+
+    async def key(self, ui: Explorer, key: Key) -> None:
+        action = ui.keymap.action(key.name)
+        if key.name == "space":
+            await self._draw_many(ui)
+        elif action and action.id in ("less", "more", "off", "earlier", "later", "copy-flags"):
+            await action.perform(ui)
+        elif not ui.sampler_pane.takes(ui, key):
+            self.navigate(ui, key)
+
+    async def _draw_many(self, ui: Explorer) -> None:
+        trace, ids = (await ui.await_candidates()).trace, ui.ids()
+        first, tally = ui.start().draws + self._drawn, Counter[int]()
+        self._tally, self._drawn = (trace, tally), self._drawn + DRAWS
+
+        def batches(_: object) -> Iterator[list[int]]:
+            for start in range(first, first + DRAWS, 50):
+                yield [draw(trace.final.logits, trace.sampler.seed, ids, stream) for stream in range(start, start + 50)]
+
+        def take(tokens: list[int]) -> None:
+            tally.update(tokens)
+            ui.progressed(f"Drawing: {tally.total():,}")
+
+        await ui.stoppable("Drawing", ui.runner.stream(batches, take))
+        ui.say(f"Drew {tally.total():,} here; the tree is as it was.")
+
+
+def _in_view(columns: list[Column], chosen: str, most: int) -> list[Column]:
+    """The model's column, and as many around the chosen stage as fit."""
+    if len(columns) <= most:
+        return columns
+    index = next((i for i, column in enumerate(columns) if i and column.stage == chosen), len(columns) - 1)
+    first = max(min(index - (most - 1) // 2, len(columns) - most + 1), 1)
+    return [columns[0], *columns[first : first + most - 1]]
+
+
+def _worth_showing(trace: Trace, count: int) -> list[int]:
+    """The model's favourites, with room made for the sampler's where they differ."""
+    drawn = Candidates(trace, by_sampler=True)
+    favoured = [drawn.token(index) for index in range(min(count // 2, trace.final.kept))]
+    tokens = list(dict.fromkeys([*favoured, *trace.distribution.top(count)]))[:count]
+    return sorted(tokens, key=lambda token: (-trace.distribution.logits[token], token))

@@ -1,0 +1,179 @@
+"""The Next token pane: every candidate for the place after the cursor."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING
+
+from tokenwalk.engine.candidates import Candidate, Candidates, candidate
+from tokenwalk.engine.notation import show, show_all, show_share
+from tokenwalk.tui.explorer.events import Key
+from tokenwalk.tui.panes.base import Pane
+from tokenwalk.tui.panes.colouring import bucket
+from tokenwalk.tui.terminal.rows import (
+    Box,
+    Row,
+    bar,
+    fit,
+    prose,
+    scrolled,
+    styled,
+    tail,
+    token_cell,
+    token_label,
+    wrapped,
+)
+
+if TYPE_CHECKING:
+    from tokenwalk.tui.explorer.state import Explorer
+
+_TITLE = "Next token"
+
+
+class _Columns:
+    """The widths that fit: what is least needed goes first."""
+
+    def __init__(self, ui: Explorer, width: int, last_rank: int) -> None:
+        self.rank = max(len(str(last_rank)), 2)
+        self.figure = {"1 in N": 13, "bits": 11}.get(ui.notation, 9)
+        self.id = 6 if width >= 70 else 0
+        self.logprob = 8 if ui.notation != "logprob" and width >= 26 + 2 * self.figure else 0
+        self.sum = 7 if ui.by_sampler else 0
+        spare = width - 3 - self.rank - self.id - self.logprob - self.sum - 2 * self.figure
+        self.token = min(max(spare * 11 // 20, min(spare, 12)), 32)
+        self.bar = max(spare - self.token - 1, 0)
+
+
+class CandidatesPane(Pane):
+    def __init__(self) -> None:
+        self._indices: list[int | None] = []  # by row, for clicks
+
+    def draw(self, ui: Explorer, width: int, height: int) -> Box:
+        tree, here = ui.tree, ui.here
+        before = prose(tree.spell(tree.line.nodes[max(tree.cursor.depth - 12, 0) : tree.cursor.depth]))
+        where = here.filter.title if here.filter else f"after {tail(before, width - 22)}" if before else "at the start"
+        corner = [(where if tree.size else "", "warning" if here.filter else "faint")]
+        candidates = None if ui.job else ui.candidates()
+        if candidates is None:
+            self._indices = []
+            return Box(_TITLE, _waiting(ui, width), corner if tree.size else ())
+
+        here.highlight = max(min(here.highlight, candidates.count - 1), 0)
+        notes = self._notes(ui, candidates, width)[: 1 if height < 10 else 2]
+        room = self.page = max(height - 1 - len(notes), 1)
+        listed = self._listed(ui, candidates, room)
+        entries = [each for _, each in listed if each]
+        columns = _Columns(ui, width, max((each.rank or 0 for each in entries), default=0))
+        rows = [_heading(columns)]
+        for index, each in listed:
+            rows.append(self._row(ui, candidates, index, each, columns, width) if each else [("╌" * width, "faint")])
+        self._indices = [None, *(index for index, _ in listed)]
+        return Box(_TITLE, rows + [[]] * (room - len(listed)) + notes, corner, [(_summary(ui, candidates), "")])
+
+    def _listed(self, ui: Explorer, candidates: Candidates, room: int) -> list[tuple[int | None, Candidate | None]]:
+        """The rows in view: candidates with their indices, a line at the cut, and the branch's own next token."""
+        here, onward = ui.here, ui.tree.cursor.next
+        for count in range(room, 0, -1):
+            top = scrolled(here.top, here.highlight, count, candidates.count)
+            listed: list[tuple[int | None, Candidate | None]] = []
+            for index in range(top, min(top + count, candidates.count)):
+                each, last = candidates[index], listed[-1][1] if listed else None
+                if last and not last.removed_by and each.removed_by and index == candidates.trace.final.kept:
+                    listed.append((None, None))
+                listed.append((index, each))
+            if onward and ui.tree.cursor.parent and all(not each or each.token != onward.token for _, each in listed):
+                listed.append((None, candidate(candidates.trace, onward.token)))
+            if len(listed) <= room:
+                break
+        here.top = top
+        return listed[:room]
+
+    def _row(
+        self, ui: Explorer, candidates: Candidates, index: int | None, each: Candidate, columns: _Columns, width: int
+    ) -> Row:
+        cursor, chosen = ui.tree.cursor, index == ui.here.highlight
+        child = cursor.child(each.token) if cursor.parent else None
+        mark = " " if child is None else "→" if child is cursor.next else "•"
+        faint = "faint" if each.removed_by else ""
+        drawn = each.removed_by or ui.show(each.sampler_logprob)
+        row: Row = [
+            (f"{'>' if chosen else ' '}{each.rank or '?':>{columns.rank}}", faint),
+            (f" {mark}", "accent bold"),
+            (token_cell(ui.vocabulary.pieces[each.token], each.token, columns.token), faint or bucket(each.logprob)),
+            (f"{each.token:>6}" if columns.id else "", "faint"),
+            (ui.show(each.logprob).rjust(columns.figure), faint),
+            (show(each.logprob, "logprob").rjust(columns.logprob) if columns.logprob else "", faint),
+            ((drawn if len(drawn) < columns.figure else drawn.removesuffix("ature")).rjust(columns.figure), faint),
+        ]
+        if columns.sum:
+            running = "" if each.removed_by or index is None else f"{candidates.running_sum(index):.1%}"
+            row.append((running.rjust(columns.sum), "faint"))
+        if columns.bar:
+            # A survivor's bar is its chance to be drawn; a removed token's is a shadow of its chance in the model.
+            share = math.exp(each.sampler_logprob - candidates.trace.final.peak)
+            shadow = math.exp(each.logprob - candidates.trace.columns[0].peak) if each.logprob is not None else 0
+            text = "░" * round(shadow * columns.bar) if each.removed_by else bar(share, columns.bar)
+            row.append((" " + text, faint or "accent"))
+        if chosen:
+            emphasis = "reverse" if ui.focus is self else "bold"
+            return styled(row[:7], emphasis) + row[7:]
+        return fit(row, width)
+
+    def _notes(self, ui: Explorer, candidates: Candidates, width: int) -> list[Row]:
+        token = ui.highlighted(candidates)
+        if token is None:
+            return [[("No token matches.", "warning")], []]
+        name, logprob = token_label(ui.vocabulary.pieces[token]), candidates.trace.distribution.logprob(token)
+        forms = show_all(logprob) if logprob is not None else ["unknown: beyond the server's top"]
+        tight = "=".join(forms).replace("logprob ", "")
+        tries = [f"{name}: {' = '.join(forms)}", f"{name}: {' = '.join(forms[:4])}", " = ".join(forms[:4]), tight]
+        preview = ui.here.previews.get(token)
+        return [
+            [(next((text for text in tries if len(text) <= width), tight), "")],
+            [(f"leads to {prose(preview).strip(' ')}…" if preview else "", "faint")],
+        ]
+
+    def move(self, ui: Explorer, rows: int) -> None:
+        here, predictor = ui.here, ui.session.predictor
+        if predictor:
+            count = len(here.filter.tokens) if here.filter else predictor.model.top_n or len(predictor.vocabulary)
+            here.highlight = max(min(here.highlight + rows, count - 1), 0)
+
+    def click(self, ui: Explorer, x: int, y: int) -> Key | None:
+        index = self._indices[y] if y < len(self._indices) else None
+        if index == ui.here.highlight:
+            return Key(ui.keymap.key("take"))
+        if index is not None:
+            ui.here.highlight = index
+        return None
+
+
+def _heading(columns: _Columns) -> Row:
+    text = f" {'#':>{columns.rank}}  {'token':<{columns.token}}" + "id".rjust(columns.id) * bool(columns.id)
+    text += "model".rjust(columns.figure) + "logprob".rjust(columns.logprob) * bool(columns.logprob)
+    return [(text + "sampler".rjust(columns.figure) + "sum".rjust(columns.sum) * bool(columns.sum), "faint")]
+
+
+def _summary(ui: Explorer, candidates: Candidates) -> str:
+    model, kept = candidates.trace.distribution, candidates.trace.final.kept
+    if ui.here.filter:
+        return (
+            f"{candidates.count:,} match, together {'at least ' * (model.unseen is not None)}{ui.show(candidates.mass)}"
+        )
+    if model.unseen is not None:
+        return f"{kept} of top {model.seen} kept · {show_share(model.unseen, ui.notation)} unseen · entropy ?"
+    return f"{kept:,} of {model.seen:,} kept · entropy {model.entropy:.1f} bits"
+
+
+def _waiting(ui: Explorer, width: int) -> list[Row]:
+    session, key = ui.session, ui.keymap.name
+    if progress := ui.runner.progress:
+        what, done, total = progress
+        amount = f"{done / 1e6:,.0f} of {total / 1e6:,.0f} MB" if total > 100_000 else ""
+        meter: list[Row] = [[(bar(done / total, width - 6), "accent"), (f"{done / total:>5.0%}", "")]] if total else []
+        once = [] if what.startswith(("Loading", "Connecting")) else wrapped("This happens once.", width, "faint")
+        return [*wrapped(what, width), *meter, [(amount, "")], *once]
+    if fault := session.failure or (None if ui.job else ui.trouble):
+        advice = f"{key('retry')} tries again, and {key('model')} switches model."
+        return [*wrapped(str(fault), width, "warning"), *wrapped(advice, width)]
+    return [[("Starting…" if session.loading else "Drawing…" if ui.job else "Working…", "faint")]]

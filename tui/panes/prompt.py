@@ -1,0 +1,103 @@
+"""The Prompt pane: the prompt and the walk as running text."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from rich.cells import cell_len
+
+from tokenwalk.engine.notation import show
+from tokenwalk.engine.predictor import window_start
+from tokenwalk.tui.explorer.events import Key
+from tokenwalk.tui.panes.base import Pane
+from tokenwalk.tui.panes.colouring import legend, style_of
+from tokenwalk.tui.panes.flow import Flow, Piece
+from tokenwalk.tui.panes.span import selected
+from tokenwalk.tui.terminal.rows import Box, Row, scrolled, wrapped
+
+if TYPE_CHECKING:
+    from tokenwalk.tui.explorer.state import Explorer
+
+_CURSOR = ("▌", "accent bold")
+
+
+class PromptPane(Pane):
+    def __init__(self) -> None:
+        self.in_view = (0, 0)  # the depths of the first and last token shown
+        self._flow: Flow | None = None
+        self._top = 0
+
+    def _laid_out(self, ui: Explorer, width: int | None = None) -> Flow:
+        flow, as_tokens = self._flow, ui.colouring == "tokens"
+        width = width or (flow.width if flow else 75)
+        if flow is None or (flow.tree, flow.width, flow.as_tokens) != (ui.tree, width, as_tokens):
+            flow = self._flow = Flow(ui.tree, width, as_tokens=as_tokens)
+        verdicts = ui.notes.verdicts if ui.colouring == "removed" else {}
+        flow.update({node: f"[{stage}]" for node, stage in verdicts.items() if stage})
+        return flow
+
+    def draw(self, ui: Explorer, width: int, height: int) -> Box:
+        tree, predictor = ui.tree, ui.session.predictor
+        if not tree.size and ui.session.prompt:
+            return Box("Prompt", wrapped(ui.session.prompt.text[: width * height], width, "faint"))
+        cursor = tree.cursor.depth
+        flow = self._laid_out(ui, width - 1)  # one cell is the cursor's
+        row = flow.row_of(cursor, height)
+        below = min(row + (height > 2), len(flow.rows) - 1)  # keep a little of what follows in view
+        self._top = scrolled(scrolled(self._top, below, height, len(flow.rows)), row, height, len(flow.rows))
+        self.page = height
+        shown = flow.rows[self._top : self._top + height]
+        depths = [piece.depth for pieces in shown for piece in pieces] or [0]
+        self.in_view = (depths[0], depths[-1])
+        unseen = window_start(cursor, predictor.model.context) if predictor else 0
+        span = selected(ui) or (0, 0)
+        rows = [self._row(ui, pieces, y == row, unseen, span) for y, pieces in enumerate(shown, self._top)]
+
+        walked = cursor > tree.cursor.prompt_length
+        whole = tree.line.total(tree.cursor.prompt_length if walked else 0, cursor)
+        foot = f"{whole.tokens:,} walked" if walked else "prompt"
+        foot += f", logprob {show(whole.logprob, 'logprob')}"
+        if ui.notation != "logprob":
+            foot += f" = {ui.show(whole.logprob)}"
+        if predictor:
+            foot += f" · context {cursor - unseen:,}/{predictor.model.context:,}"
+        return Box("Prompt", rows, legend(ui), [(foot, "")])
+
+    def _row(self, ui: Explorer, pieces: list[Piece], has_cursor: bool, unseen: int, span: tuple[int, int]) -> Row:
+        line, cursor = ui.tree.line, ui.tree.cursor.depth
+        row: Row = []
+        joined, previous = False, " "
+        for depth, text, tag in pieces:
+            node = line.at(depth)
+            # Within a word, every other token leans, so that boundaries show even between tokens of one colour.
+            joined = not joined and text[:1].isalnum() and previous[-1:].isalnum()
+            style = "faint" if tag or depth <= unseen else style_of(ui, node) + " joined" * joined
+            if len(line.at(depth - 1).children) > 1 and not tag:
+                style += " underline"
+            style += " reverse" if span[0] < depth <= span[1] else " dim" if depth > cursor else ""
+            row.append((text, style.strip()))
+            previous = text
+        if has_cursor:
+            row.insert(sum(piece.depth <= cursor for piece in pieces), _CURSOR)
+        return row
+
+    def move(self, ui: Explorer, rows: int) -> None:
+        flow = self._laid_out(ui)
+        target = flow.row_of(ui.tree.cursor.depth, max(rows, 0)) + rows
+        if target < 0:
+            ui.tree.move(ui.tree.root)
+        else:
+            pieces = flow.rows[target] if target < len(flow.rows) else []
+            depth = pieces[0].depth if pieces else len(ui.tree.line)
+            ui.tree.move(ui.tree.line.at(depth - (rows < 0 and depth == ui.tree.cursor.depth and depth > 0)))
+
+    def click(self, ui: Explorer, x: int, y: int) -> Key | None:
+        flow = self._laid_out(ui)
+        cursor_row = flow.row_of(ui.tree.cursor.depth, self.page)
+        pieces = flow.rows[self._top + y] if self._top + y < len(flow.rows) else []
+        for piece in pieces:
+            x -= cell_len(piece.text)
+            if x < (self._top + y == cursor_row and piece.depth > ui.tree.cursor.depth) or piece is pieces[-1]:
+                ui.tree.move(ui.tree.line.at(piece.depth))
+                break
+        return None

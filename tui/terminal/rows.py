@@ -1,0 +1,128 @@
+"""A row of the screen is a list of (text, style) spans. `fit` is the one gate through which text reaches it."""
+
+import textwrap
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+from rich.cells import cell_len, set_cell_size
+
+from tokenwalk.engine.labels import label, running
+from tokenwalk.tui.terminal.capabilities import ascii_only
+
+Span = tuple[str, str]  # text, and style names from the theme with spaces between them
+Row = list[Span]
+
+# One cell for one, so that columns stay aligned.
+_ASCII = str.maketrans(
+    "╭╮╰╯─│┏┓┗┛━┃├└╌█░▏▎▍▌▋▊▉▁▂▃▄▅▆▇·…→←↑↓▸◀•★×‖↵∙",
+    "++++-|####=#|`-#.   |###___####-~><^v><**x|$o",
+)
+
+
+class Box(NamedTuple):
+    """What a pane or an overlay shows, and the texts set into its border."""
+
+    title: str
+    rows: Sequence[Row]
+    corner: Sequence[Span] = ()  # top right
+    foot: Sequence[Span] = ()  # bottom right
+
+
+@lru_cache(maxsize=8192)
+def _safe(text: str) -> tuple[str, int]:
+    text = text.replace("\n", "↵")
+    text = running(text.translate(_ASCII), ascii_only=True) if ascii_only() else running(text)
+    return text, cell_len(text)
+
+
+def width_of(row: Sequence[Span]) -> int:
+    return sum(_safe(text)[1] for text, _ in row)
+
+
+def fit(row: Sequence[Span], width: int) -> Row:
+    """The row made safe, and cut or padded to exactly `width` cells."""
+    fitted: Row = []
+    room, cut = width, width_of(row) > width
+    for raw, style in row:
+        text, size = _safe(raw)
+        if cut and size >= room:
+            return [*fitted, (set_cell_size(text, room - 1) + _safe("…")[0], style)] if room > 0 else fitted
+        if fitted and fitted[-1][1] == style:
+            fitted[-1] = (fitted[-1][0] + text, style)
+        elif text:
+            fitted.append((text, style))
+        room -= size
+    return [*fitted, (" " * room, "")] if room > 0 else fitted
+
+
+def spread(left: Sequence[Span], right: Sequence[Span], width: int) -> Row:
+    """One part at each end. The left one gives way."""
+    return fit(left, max(width - width_of(right), 0)) + list(right)
+
+
+def styled(row: Sequence[Span], style: str) -> Row:
+    return [(text, style) for text, _ in row]
+
+
+def wrapped(text: str, width: int, style: str = "") -> list[Row]:
+    return [[(line, style)] for line in textwrap.wrap(_safe(text)[0], max(width, 1), break_on_hyphens=False)]
+
+
+def tail(text: str, width: int) -> str:
+    """The end of the text, in at most `width` cells."""
+    text, size = _safe(text[-width - 1 :])
+    if size <= width:
+        return text
+    while text and cell_len(text) > width - 1:
+        text = text[1:]
+    return "…" + text
+
+
+def bar(share: float, width: int) -> str:
+    eighths = round(min(max(share, 0), 1) * width * 8)
+    return ("█" * (eighths // 8) + " ▏▎▍▌▋▊▉"[eighths % 8].strip()).ljust(width)
+
+
+def token_label(piece: bytes) -> str:
+    return label(piece, ascii_only=ascii_only())
+
+
+def token_cell(piece: bytes, token: int, width: int) -> str:
+    """A token's label in exactly `width` cells. One that has to be cut ends in its id, and so stays unique."""
+    text = token_label(piece)
+    if cell_len(text) > width:
+        mark = f"…#{token}"
+        text = set_cell_size(text, max(width - len(mark), 0)) + mark
+    return set_cell_size(text, width)
+
+
+def prose(data: bytes) -> str:
+    """Tokens' bytes as text on one line."""
+    return running(data.decode(errors="surrogateescape"), ascii_only=ascii_only()).replace("\n", token_label(b"\n"))
+
+
+def framed(box: Box, width: int, height: int, *, focused: bool) -> list[Row]:
+    """The box in its border. The focus shows in the line's weight as well as its colour."""
+    top_left, top_right, bottom_left, bottom_right, flat, upright = "┏┓┗┛━┃" if focused else "╭╮╰╯─│"
+    style = "accent" if focused else "faint"
+
+    def edge(left: str, right: str, title: Row, note: Sequence[Span]) -> Row:
+        title = fit(title, min(width_of(title), width - 4))
+        room = width - 4 - width_of(title)
+        note = [(" ", ""), *fit(note, min(width_of(note), room - 2)), (" ", "")] if note and room > 8 else []
+        gap = flat * (room - width_of(note))
+        return fit([(left + flat, style), *title, (gap, style), *note, (flat + right, style)], width)
+
+    left, right = fit([(upright, style), (" ", "")], 2), fit([(" ", ""), (upright, style)], 2)
+    rows = [*box.rows[: height - 2], *[[]] * (height - 2 - len(box.rows))]
+    return [
+        edge(top_left, top_right, [(f" {box.title} ", "accent bold" if focused else "bold")], box.corner),
+        *(left + fit(row, width - 4) + right for row in rows),
+        edge(bottom_left, bottom_right, [], box.foot),
+    ]
+
+
+def scrolled(top: int, index: int, height: int, count: int) -> int:
+    """The first row to show so that row `index` is in view, moving as little as possible from `top`."""
+    return max(0, min(max(top, index - height + 1), index, count - height))
