@@ -80,7 +80,9 @@ class Trace:
 
     def mass_kept(self, column: Column) -> float:
         """The share of the model's own probability that the column's survivors hold."""
-        return min(float(np.exp(self.distribution.logprobs()[column.logits > -np.inf]).sum()), 1.0)
+        probabilities = np.exp(self.distribution.logprobs())
+        whole = float(probabilities.sum()) if self.distribution.unseen is None else 1.0  # so that all of it is exactly 1
+        return min(float(probabilities[column.logits > -np.inf].sum()) / whole, 1.0)
 
     @property
     def kept(self) -> int | None:

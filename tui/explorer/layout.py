@@ -86,13 +86,16 @@ class Layout:
             bottom, lower = _SPAN, 4
         if height - upper - lower < 11:
             upper = max(height - lower - 11, 4 if top is ui.prompt_pane else 8)
+        if height - upper - lower < 5 and top is ui.prompt_pane:
+            upper = 0  # the smallest window, with every control open
         middle, left = height - upper - lower, min(max(width * 7 // 20, 16), max(width - 52, 16))
-        return [
+        places = [
             Place(top, 0, 1, width, upper),
             Place(ui.tree_pane, 0, 1 + upper, left, middle),
             Place(ui.candidates_pane, left, 1 + upper, width - left, middle),
             Place(bottom, 0, 1 + upper + middle, width, lower),
         ]
+        return [place for place in places if place.height > 2]
 
     def _covering(self, overlay: Overlay) -> Overlay | None:
         return next(

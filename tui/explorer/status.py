@@ -93,6 +93,6 @@ def _keys(keys: list[tuple[str, str]]) -> tuple[Row, list[tuple[int, str]]]:
     row: Row = []
     ends = []
     for key, text in keys:
-        row += [(" " + key_name(key), "accent bold"), (f" {text} " if text else "", "")]
+        row += [(("  " if row else " ") + key_name(key), "accent bold"), (f" {text}", "")]
         ends.append((width_of(row), key))
     return row, ends

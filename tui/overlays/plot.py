@@ -4,6 +4,7 @@ from tokenwalk.engine.curve import Curve
 from tokenwalk.tui.terminal.rows import Row
 
 _AXIS = 5  # cells for the labels on the left
+_ROUND_RANKS = [digit * 10**power for power in range(8) for digit in (1, 2, 3, 5)]
 
 
 def plot(curve: Curve, width: int, height: int) -> list[Row]:
@@ -26,7 +27,7 @@ def plot(curve: Curve, width: int, height: int) -> list[Row]:
         column = _AXIS + index + (curve.cut is not None and index >= curve.cut)
         if point.rank >= mark and len(axis) <= column:
             axis = axis.ljust(column) + f"{point.rank:,} "
-            mark = 10 ** len(str(point.rank))
+            mark = next(rank for rank in _ROUND_RANKS if rank > point.rank)
     return [*rows, [(axis.rstrip(), "faint")]]
 
 

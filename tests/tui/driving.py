@@ -1,0 +1,111 @@
+"""Running the app under Textual's Pilot, and reading its screen."""
+
+import asyncio
+from contextlib import asynccontextmanager
+
+from tests.table_model import TableModel
+from tokenwalk.engine.keeper import Keeper
+from tokenwalk.engine.library import Library
+from tokenwalk.engine.prompt import Prompt
+from tokenwalk.engine.sampler import Sampler
+from tokenwalk.models.errors import InputError
+from tokenwalk.models.load import Choice
+from tokenwalk.tui.app import TokenwalkApp
+from tokenwalk.tui.config import Config
+from tokenwalk.tui.explorer.actions import ACTIONS
+from tokenwalk.tui.explorer.events import Key, Paste
+from tokenwalk.tui.explorer.keymap import Keymap
+from tokenwalk.tui.explorer.runner import Runner
+from tokenwalk.tui.explorer.session import Session, new_keeper
+
+
+async def until(condition, seconds=60):
+    async with asyncio.timeout(seconds):
+        while not condition():
+            await asyncio.sleep(0.002)
+
+
+class User:
+    def __init__(self, app, pilot):
+        self.app, self.pilot, self.ui = app, pilot, app.ui
+
+    @property
+    def tree(self):
+        return self.ui.tree
+
+    @property
+    def text(self):
+        """Up to the cursor."""
+        return self.tree.spell(self.tree.cursor.path()).decode(errors="replace")
+
+    @property
+    def screen(self):
+        return "\n".join("".join(text for text, _ in row) for row in self.app.canvas.rows)
+
+    def row(self, text):
+        return next(line for line in self.screen.split("\n") if text in line)
+
+    def style_of(self, text):
+        return next(style for row in self.app.canvas.rows for span, style in row if text in span)
+
+    def post(self, *keys):
+        """Press keys all at once, without waiting for anything."""
+        for key in keys:
+            self.app.keyboard.post(Key("space" if key == " " else key))
+
+    async def settle(self):
+        await until(lambda: self.app.keyboard.at_rest or self.app.error)
+        assert self.app.error is None, self.app.error
+        await self.painted()
+
+    async def painted(self):
+        self.app.repaint()
+        await asyncio.sleep(0.003)
+        await asyncio.sleep(0)
+
+    async def see(self, text):
+        await until(lambda: text in self.screen)
+
+    async def press(self, *keys):
+        """As a terminal sends them, through Textual."""
+        await self.pilot.press(*keys)
+        await self.settle()
+
+    async def keys(self, *keys):
+        """Quicker than `press`, for long sequences."""
+        self.post(*keys)
+        await self.settle()
+
+    async def paste(self, text):
+        self.app.keyboard.post(Paste(text))
+        await self.settle()
+
+
+@asynccontextmanager
+async def explore(model=None, *, text="Once upon a", size=(80, 24), tree=None, others=(), keys=None, **settings):
+    """`model` is a model, or a function that loads one. `others` can be switched to by name."""
+    model = model or TableModel()
+    known = {each.identity.name: each for each in others}
+
+    def load(choice, progress):
+        if choice.name in known:
+            return known[choice.name]
+        if callable(model):
+            return model(choice, progress)
+        if choice.name != model.identity.name:
+            raise InputError(f"there is no model {choice.name}")
+        return model
+
+    choice = Choice("table" if callable(model) else model.identity.name)
+    sampler = Sampler(seed=1).updated({name.replace("_", "-"): value for name, value in settings.items()})
+    keeper = Keeper.open(Library(), tree) if tree else new_keeper(Library(), choice, sampler)
+    session = Session(keeper, choice, None if tree else Prompt(text), Runner(load))
+    app = TokenwalkApp(session, Config(), Keymap(ACTIONS, keys or {}))
+    try:
+        async with app.run_test(size=size) as pilot:
+            user = User(app, pilot)
+            if not callable(model):
+                await user.settle()
+            yield user
+    finally:
+        session.keeper.close()

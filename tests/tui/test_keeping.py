@@ -1,0 +1,147 @@
+"""Saving, resuming and sharing trees from inside the app."""
+
+import json
+import sqlite3
+import threading
+from pathlib import Path
+
+from tests.fake_server import FakeServer
+from tests.table_model import TableModel, vocabulary_of
+from tests.tui.driving import explore, until
+from tokenwalk.engine import store
+from tokenwalk.engine.formats import native
+from tokenwalk.engine.library import Library
+from tokenwalk.models.server import connect
+
+NAME = "once-upon-a"
+
+
+def names():
+    return [listing.name for listing in Library().listings()]
+
+
+async def test_a_resumed_tree_is_the_same_tree_and_draws_on_as_it_would_have():
+    work = ["space", "space", "left", "down", "enter", "m", *"here", "enter", "-", "[", "z", "space", "space"]
+    async with explore() as user:
+        await user.keys(*work, "r", "space")
+        expected = user.tree.ids()
+    Library().delete(NAME)
+    async with explore() as user:
+        await user.keys(*work)
+        saved = native.write(user.tree)
+    async with explore(tree=NAME) as user:
+        assert native.write(user.tree) == saved
+        await user.keys("r", "space")
+        assert user.tree.ids() == expected
+        await user.keys("M")
+        assert "★ here" in user.screen
+        await user.keys("enter")
+        assert user.tree.cursor.bookmark == "here"
+
+
+async def test_looking_around_leaves_no_file():
+    async with explore() as user:
+        await user.keys("down", "left", "%", "C", "tab")
+    assert not Library().folder.exists()
+
+
+async def test_a_tree_can_be_read_while_its_model_loads():
+    async with explore() as user:
+        await user.keys("i", *" time", "enter")
+    go = threading.Event()
+    async with explore(lambda *_: go.wait() and TableModel(), tree=NAME) as user:
+        user.post("left")
+        await user.see("Once upon a▌ time")
+        go.set()
+        await user.see("→·time")
+
+
+async def test_another_model_gets_a_copy_with_figures_of_its_own():
+    other = TableModel(name="some/other")
+    async with explore(others=[other]) as user:
+        await user.keys("enter")
+        ids, logprob = user.tree.ids(), user.tree.cursor.logprob
+        await user.keys("L", *"some/other", "enter")
+        await user.keys("left", "right")
+        assert "other fp32" in user.screen and user.tree.ids() == ids
+        assert user.tree.cursor.logprob == user.ui.session.predictor.after(ids[:-1]).logprob(ids[-1]) != logprob
+        await user.keys("space")
+    assert names() == [f"{NAME}-other", NAME]
+    assert store.read(Library().path(NAME))[0].cursor.logprob == logprob
+
+
+async def test_switching_to_another_vocabulary_keeps_the_text_and_a_failed_switch_changes_nothing():
+    letters = TableModel(vocabulary_of([bytes([byte]) for byte in range(256)] + [b"<end>"]), name="some/letters")
+    async with explore(others=[letters]) as user:
+        await user.keys("i", *" time", "enter", "L", *"no/such", "enter")
+        assert "there is no model" in user.screen and user.tree.model.name == "table"
+        await user.keys("ctrl+u", *"some/letters", "enter")
+        assert user.text == "Once upon a time" and user.tree.cursor.depth == 16
+
+
+async def test_the_picker_starts_renames_opens_and_deletes():
+    async with explore() as user:
+        await user.keys("enter", "o", "r", "ctrl+u", *"first", "enter", "n", "space", "space", "o")
+        assert names() == [NAME, "first"]
+        await user.keys("down", "enter")
+        assert user.tree.size == 4
+        await user.keys("o", "d", "n")
+        assert len(names()) == 2
+        await user.keys("d", "y")
+        assert names() == ["first"]
+
+
+async def test_a_full_disk_warns_for_good_and_export_still_works(monkeypatch, tmp_path):
+    def full(*_):
+        raise sqlite3.OperationalError("database or disk is full")
+
+    monkeypatch.setattr(store, "create", full)
+    monkeypatch.chdir(tmp_path)
+    async with explore() as user:
+        await user.keys("enter")
+        await user.see("NOT SAVED")
+        await user.keys("space", "O", "enter", "enter")
+        assert "disk is full" in user.screen
+        assert json.loads(Path(f"{NAME}.json").read_text())["size"] == 5
+        await user.keys("q")
+        assert "The tree is not saved" in user.screen
+        monkeypatch.setenv("HOME", str(tmp_path))
+        user.ui.session.release()
+        assert json.loads(next(tmp_path.glob("tokenwalk-*.json")).read_text())["size"] == 5
+
+
+async def test_export_asks_before_replacing_and_import_opens_the_tree(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    path = Path(f"{NAME}.json")
+    path.write_text("mine")
+    async with explore() as user:
+        await user.keys("enter", "O", "enter", "enter", "n")
+        assert path.read_text() == "mine"
+        await user.keys("enter", "enter", "y", "O", "G", "enter", "enter")
+        assert "data-tip" in Path(f"{NAME}.html").read_text()
+        await user.keys("space", "I", *path.name, "enter")
+        assert user.tree.size == 4
+    assert sorted(names()) == [NAME, f"{NAME}-2"]
+
+
+async def test_copying_also_writes_a_file():
+    async with explore() as user:
+        await user.keys("v", "left", "left", "y")
+        assert user.app.clipboard == " upon a" == (Library().folder.parent / "clipboard.txt").read_text()
+
+
+async def test_under_a_server_unknown_figures_are_marked_and_its_death_loses_nothing():
+    with FakeServer() as server:
+        async with explore(connect(server.url, None, lambda *_: None), text="hello") as user:
+            assert "unseen" in user.screen and "entropy ?" in user.screen and "top-k 100 (server)" in user.screen
+            await user.keys("space", "s", "g", "down", "right")
+            assert "needs raw logits" in user.screen
+            size = user.tree.size
+            server.stop()
+            await user.keys("s", "G", "enter", "space", "space")
+            await until(lambda: user.ui.trouble)
+            await user.see("R tries again")
+            assert user.tree.size == size + 1
+            server.start()
+            await user.keys("R", "space")
+            assert user.tree.size == size + 2

@@ -1,0 +1,117 @@
+"""Reading a text, and finding the best walks."""
+
+import math
+
+import pytest
+
+from tests.table_model import TableModel
+from tests.tui.driving import explore, until
+from tokenwalk.tui.panes.span import written_out
+
+DRAGON = "Once upon a time, there was a dragon."
+
+
+async def test_a_token_tells_its_story_and_surprises_can_be_jumped_to(gpt2):
+    async with explore(gpt2, text=DRAGON, temperature=1.2) as user:
+        await user.press("{")
+        assert user.text.endswith("dragon")
+        await user.press("{")
+        assert "·upon  from the prompt at rank 286; 0.0318%; id 2402, bytes 20 75 70 6f 6e" in user.screen
+        await user.press("$", "space")
+        assert f"drawn at rank {user.tree.cursor.rank:,}, temperature 1.2" in user.screen
+
+
+async def test_a_span_shows_its_sum_beside_its_product(gpt2):
+    async with explore(gpt2, text=DRAGON) as user:
+        await user.press("v", "^")
+        assert "= -26.66" in user.row("sum ") and "= 2.64e-12" in user.row("product ")
+        assert "9 tokens" in user.screen and "perplexity 19" in user.screen
+
+
+def test_sums_are_written_out_and_never_underflow():
+    logprobs = [math.log(p) for p in (0.1892, 0.0001, 0.4550, 0.9982, 0.8535)]
+    product, total = ("".join(text for text, _ in row) for row in written_out(logprobs, 5, sum(logprobs), 76))
+    assert product.count("×") == 4 and product.endswith("= 7.33e-6") and total.endswith("= -11.82")
+    product, total = ("".join(text for text, _ in row) for row in written_out([-3.0] * 19, 2000, -6000, 76))
+    assert product.endswith("× … = 1.71e-2606") and len(product) <= 76 and len(total) <= 76
+
+
+async def test_one_key_cycles_the_notation_and_another_the_colouring(gpt2):
+    async with explore(gpt2) as user:
+        for candidate, run in [
+            ("0.177", "0.000125"),
+            ("1 in 5.66", "1 in 8,0"),
+            ("-1.73", "-8.99"),
+            ("2.50 bits", "12.97"),
+        ]:
+            await user.press("%")
+            assert candidate in user.row("> 1") and run in user.row("◀")
+        for legend in ("rank: 1st", "entropy: <2 bits", "3 tokens, 11 characters", "by stage", "no colouring"):
+            await user.press("C")
+            assert legend in user.screen
+            assert ("Once[7454]·upon[2402]·a[257]" in user.screen) == ("characters" in legend)
+
+
+def table_of(user):
+    return [(name, result.tokens) for name, result in user.ui.overlay._table()]
+
+
+async def test_best_of_n_is_ranked_beside_greedy_and_enter_goes_there():
+    async with explore() as user:
+        await user.keys("w", "down", "3", "enter")
+        few = dict(table_of(user))
+        assert set(few) == {"greedy", "#1", "#2", "#3"}
+        await user.keys("q", "u", "w", "down", "9", "enter")
+        assert few.items() <= dict(table_of(user)).items() and user.tree.cursor.draws == 9
+        sums = [result.logprob for _, result in user.ui.overlay._table()]
+        assert sums == sorted(sums, reverse=True)
+        await user.keys("down", "enter")
+        assert user.tree.line.total(3, 15).logprob == pytest.approx(sums[1]) and user.tree.cursor.depth == 15
+
+
+async def test_the_same_streams_run_again_beside_the_old_results():
+    async with explore(size=(120, 40)) as user:
+        await user.keys("w", "enter")
+        old = dict(table_of(user))
+        await user.keys(*"-" * 10, "r")
+        rows = table_of(user)
+        assert all(tokens == old["greedy"] for name, tokens in rows if name.startswith("#"))
+        assert sorted(tokens for name, tokens in rows if name == " was") == sorted(old[f"#{n}"] for n in range(1, 9))
+        assert "temperature 0 (was: no sampler stage)" in user.screen
+
+
+async def test_a_stop_string_ends_a_walk():
+    async with explore() as user:
+        await user.keys("w", "down", "down", *"200", "down", *"cat", "enter")
+        texts = [user.ui.vocabulary.spell(tokens) for name, tokens in table_of(user) if name != "greedy"]
+        assert all(text.endswith(b"cat") and text.count(b"cat") == 1 for text in texts)
+
+
+async def test_exact_search_beats_greedy_and_says_when_it_is_proved(gpt2):
+    async with explore(gpt2, text="The dog") as user:
+        await user.press("w", "tab", "tab", "down", "1", "enter")
+        assert (
+            "proved best" in user.screen and "-6.74" in user.row("was taken to the") and "-7.58" in user.row("greedy")
+        )
+        await user.press("enter")
+        assert user.text == "The dog was taken to the" and "searched at rank" in user.screen
+
+
+async def test_a_stopped_search_shows_the_best_found_and_the_open_bound():
+    model = TableModel()
+    async with explore(model) as user:
+        user.post("w", "tab", "tab", "down", "down", *"12", "down", *"9999999", "enter")
+        await until(lambda: len(model.asked) > 40)
+        await user.see("any key stops it")
+        await user.keys("q")
+        assert "stopped; not proved" in user.screen and "could reach logprob" in user.screen
+        assert all(result.node.depth == 15 for _, result in user.ui.overlay._table()) and len(table_of(user)) == 5
+
+
+async def test_beam_search_and_expanding():
+    async with explore() as user:
+        await user.keys("w", "tab", "enter")
+        assert "beam search, so not proved" in user.screen and len(table_of(user)) == 6
+        await user.keys("q", "u", "w", "tab", "tab", "enter")
+        covered = math.log(sum(math.exp(result.logprob) for _, result in user.ui.overlay._table()))
+        assert user.tree.size == 3 + 3 + 9 + 27 and f"covers {user.ui.show(covered)} at depth 3" in user.screen
