@@ -1,11 +1,13 @@
 """What a config.json asks for, refusing by name whatever the exporter does not implement."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 from tokenwalk.models.errors import InputError
 
 LONGEST_CONTEXT = 8192  # attention reads the whole pool on every pass, so a CPU gains nothing from more
+_LARGEST_SIZE = 1 << 21  # of any dimension, the vocabulary included
 
 # For each family, the options that change the arithmetic and the values that we implement. Absent is always fine.
 _IMPLEMENTED: dict[str, dict[str, tuple[object, ...]]] = {
@@ -49,49 +51,64 @@ def read_architecture(config: dict[str, Any], name: str) -> Architecture:
     if not config:
         raise InputError(f"{name} has no config.json")
     family = config.get("model_type")
+    if family is None:
+        raise InputError(f"the config.json of {name} has no model_type")
     if not isinstance(family, str) or family not in _IMPLEMENTED:
         raise InputError(f"{name} has the architecture {family!r}; only {' and '.join(_IMPLEMENTED)} run locally")
     for option, allowed in (_IMPLEMENTED[family] | _NEVER).items():
         if config.get(option) is not None and config[option] not in allowed:
             raise _not_implemented(name, option, config[option])
 
-    def positive(option: str, default: float | None = None, kinds: tuple[type, ...] = (int,)) -> Any:
+    def read(option: str, default: object, wanted: str, fits: Callable[[Any], bool]) -> Any:
         value = default if config.get(option) is None else config[option]
-        if type(value) not in kinds or not value > 0:  # type: ignore[operator]
-            raise InputError(f"{option} in the config.json of {name} must be a positive number, not {value!r}")
+        if not fits(value):
+            found = "but is missing" if value is None else f"not {value!r:.40}"
+            raise InputError(f"{option} in the config.json of {name} must be {wanted}, {found}")
         return value
 
+    def size(option: str, default: int | None = None, least: int = 1) -> Any:
+        wanted = f"a whole number from {least} to {_LARGEST_SIZE:,}"
+        return read(option, default, wanted, lambda value: type(value) is int and least <= value <= _LARGEST_SIZE)
+
+    def real(option: str, default: float) -> float:
+        return float(read(option, default, "a positive number", lambda x: type(x) in (int, float) and 0 < x < 1e38))
+
+    def flag(option: str, default: bool) -> bool:
+        return bool(read(option, default, "true or false", lambda value: value in (True, False)))
+
     if family == "gpt2":
-        width, heads = positive("n_embd", 768), positive("n_head", 12)
+        width, heads = size("n_embd", 768), size("n_head", 12)
+        if width % heads:
+            raise InputError(f"n_embd in the config.json of {name} does not divide among its {heads} attention heads")
         shape = Architecture(
             family=family,
-            layers=positive("n_layer", 12),
+            layers=size("n_layer", 12),
             width=width,
-            inner=positive("n_inner", 4 * width),
+            inner=size("n_inner", 4 * width),
             heads=heads,
             kv_heads=heads,
             head_size=width // heads,
-            vocabulary=positive("vocab_size", 50257),
-            context=min(positive("n_positions", 1024), LONGEST_CONTEXT),
-            epsilon=positive("layer_norm_epsilon", 1e-5, (float,)),
-            tied=bool(config.get("tie_word_embeddings", True)),
+            vocabulary=size("vocab_size", 50257),
+            context=min(size("n_positions", 1024, least=2), LONGEST_CONTEXT),
+            epsilon=real("layer_norm_epsilon", 1e-5),
+            tied=flag("tie_word_embeddings", True),
         )
     else:
         config = config | _rotary_options(config, name)
-        width, heads = positive("hidden_size"), positive("num_attention_heads")
+        width, heads = size("hidden_size"), size("num_attention_heads")
         shape = Architecture(
             family=family,
-            layers=positive("num_hidden_layers"),
+            layers=size("num_hidden_layers"),
             width=width,
-            inner=positive("intermediate_size"),
+            inner=size("intermediate_size"),
             heads=heads,
-            kv_heads=positive("num_key_value_heads", heads),
-            head_size=positive("head_dim", width // heads),
-            vocabulary=positive("vocab_size"),
-            context=min(positive("max_position_embeddings", 2048), LONGEST_CONTEXT),
-            epsilon=positive("rms_norm_eps", 1e-6, (float,)),
-            tied=bool(config.get("tie_word_embeddings", False)),
-            rope_theta=positive("rope_theta", 10000, (int, float)),
+            kv_heads=size("num_key_value_heads", heads),
+            head_size=size("head_dim", width // heads),
+            vocabulary=size("vocab_size"),
+            context=min(size("max_position_embeddings", 2048, least=2), LONGEST_CONTEXT),
+            epsilon=real("rms_norm_eps", 1e-6),
+            tied=flag("tie_word_embeddings", False),
+            rope_theta=real("rope_theta", 10000),
         )
     if shape.head_size % 8 or not shape.head_size or shape.heads % shape.kv_heads:
         raise _not_implemented(name, "attention heads", f"{shape.heads}/{shape.kv_heads} of size {shape.head_size}")

@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from tokenwalk.models.errors import TokenwalkError, reason
+from tokenwalk.models.errors import InputError, TokenwalkError, reason
 from tokenwalk.models.model import Progress
 
 LAYOUT = 1  # raise it when an export changes, and old ones are rebuilt
@@ -48,6 +48,9 @@ class Entry:
                 # Reading half a gigabyte on every start would be slow, so only a file that was touched is read.
                 if status.st_size != size or (status.st_mtime_ns != modified and _checksum(folder / name) != checksum):
                     return None
+                if status.st_mtime_ns != modified:  # as in a copied cache, which is then read only this once
+                    with suppress(OSError):
+                        os.utime(folder / name, ns=(status.st_atime_ns, modified))
             return facts if revision in (None, facts["revision"]) else None
         except (OSError, ValueError, KeyError, TypeError, AttributeError):
             return None
@@ -69,22 +72,31 @@ class Entry:
                     shutil.rmtree(self.folder / part, ignore_errors=True)
                     draft.rename(self.folder / part)
                     shutil.rmtree(self.downloads, ignore_errors=True)
+                except InputError:  # any other failure keeps the finished downloads for the next try
+                    shutil.rmtree(self.downloads, ignore_errors=True)
+                    raise
                 finally:
                     shutil.rmtree(draft, ignore_errors=True)
                     with suppress(OSError):
                         self.folder.rmdir()  # only if nothing came of it
                 return facts
         except OSError as error:
-            raise TokenwalkError(
-                f"cannot write to the model cache ({reason(error)}). Make room, or set TOKENWALK_CACHE_DIR."
-            ) from None
+            raise unwritable(error) from None
 
     def size(self) -> int:
-        return sum(path.stat().st_size for path in self.folder.rglob("*") if path.is_file())
+        total = 0
+        for folder, _, names in os.walk(self.folder):
+            for name in names:
+                with suppress(OSError):  # another tokenwalk may be at work here
+                    total += Path(folder, name).stat().st_size
+        return total
 
     def remove(self, progress: Progress) -> None:
-        with self._locked(progress):
-            shutil.rmtree(self.folder)
+        try:
+            with self._locked(progress), suppress(FileNotFoundError):
+                shutil.rmtree(self.folder)
+        except OSError as error:
+            raise TokenwalkError(f"cannot remove {self.name} from the model cache ({reason(error)})") from None
 
     @contextmanager
     def _locked(self, progress: Progress) -> Iterator[None]:
@@ -92,15 +104,22 @@ class Entry:
 
         self.folder.parent.mkdir(parents=True, exist_ok=True)
         lock = FileLock(f"{self.folder}.lock")
-        try:
-            lock.acquire(blocking=False)
-        except Timeout:
-            progress(f"Waiting for another tokenwalk that is preparing {self.name}", 0, 0)
-            lock.acquire()
+        while not lock.is_locked:
+            try:
+                lock.acquire(timeout=0.1)
+            except Timeout:  # reported again and again, since a report is where a wait can be stopped
+                progress(f"Waiting for another tokenwalk that is preparing {self.name}", 0, 0)
         try:
             yield
         finally:
+            if not self.folder.exists():
+                with suppress(OSError):
+                    os.remove(lock.lock_file)  # filelock tries again if the file that it has locked is gone
             lock.release()
+
+
+def unwritable(error: OSError) -> TokenwalkError:
+    return TokenwalkError(f"cannot write to the model cache ({reason(error)}). Make room, or set TOKENWALK_CACHE_DIR.")
 
 
 def cached_names() -> list[str]:

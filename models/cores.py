@@ -23,16 +23,19 @@ def _core_of(cpu: int, system: Path) -> str:
 
 def _quotas(system: Path) -> list[int]:
     root = system / "sys/fs/cgroup"
-    files = [[root / "cpu.max"], [root / "cpu/cpu.cfs_quota_us", root / "cpu/cpu.cfs_period_us"]]
-    with suppress(OSError):
+    groups = {Path()}
+    with suppress(OSError, ValueError):
         for line in (system / "proc/self/cgroup").read_text().splitlines():
-            if line.startswith("0::/"):
-                group = Path(line[4:])
-                files += [[root / folder / "cpu.max"] for folder in (group, *group.parents)]
+            _, controllers, path = line.split(":", 2)
+            if not controllers or "cpu" in controllers.split(","):  # version 2 names none
+                group = Path(path.lstrip("/"))
+                groups |= {group, *group.parents}
+    files = [[root / group / "cpu.max"] for group in groups]
+    files += [[root / "cpu" / group / f"cpu.cfs_{part}_us" for part in ("quota", "period")] for group in groups]
     quotas = []
     for paths in files:
         with suppress(OSError, ValueError):  # no such file, or "max"
             quota, period = (int(word) for path in paths for word in path.read_text().split())
-            if quota > 0:
+            if quota > 0 and period > 0:
                 quotas.append(math.ceil(quota / period))
     return quotas

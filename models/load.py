@@ -84,8 +84,11 @@ class _Files:
     def export(self, precision: str) -> Facts:
         def build_fp32(folder: Path) -> Facts:
             from tokenwalk.models.export import export
+            from tokenwalk.models.weights import Weights
 
-            return export(self._source(self.revision), self.shape, folder, self._progress)
+            source = self._source(self.revision)
+            Weights(source).check(self.shape)
+            return export(source, self.shape, folder, self._progress)
 
         def build_int8(folder: Path) -> Facts:
             from tokenwalk.models.quantize import quantize

@@ -1,15 +1,19 @@
 """Where a model's files come from: a folder, or a repository on the Hugging Face Hub."""
 
+import errno
 import hashlib
 import json
 import logging
 import os
 import re
+import warnings
 from pathlib import Path
 from typing import Any, Protocol
 
+from tokenwalk.models.cache import unwritable
 from tokenwalk.models.errors import InputError, TokenwalkError, reason
 from tokenwalk.models.model import Progress
+from tokenwalk.models.stop import Stopped
 
 DEFAULT = "gpt2"
 PINNED = {
@@ -31,7 +35,7 @@ def canonical(name: str) -> str:
             return short
     if name and os.path.isdir(folder := os.path.expanduser(name)):
         return os.path.realpath(folder)
-    if re.fullmatch(r"\w[\w.-]{0,95}/\w[\w.-]{0,95}", name, re.ASCII):
+    if re.fullmatch(r"\w[\w.-]{0,95}/\w[\w.-]{0,95}", name, re.ASCII) and not re.search(r"--|\.\.|[.-](/|$)", name):
         return name
     raise InputError(f"--model: {name!r} is not {' or '.join(PINNED)}, a Hub id (owner/name), a folder or a URL")
 
@@ -60,16 +64,26 @@ def read_json(source: Source, name: str) -> dict[str, Any]:
 class Folder:
     def __init__(self, name: str) -> None:
         self.name = name
-        files = [path for path in sorted(Path(name).iterdir()) if path.is_file()]
-        used = [
-            path for path in files if path.suffix in (".json", ".safetensors", ".jinja") or path.name == "merges.txt"
-        ]
-        stamps = [(path.name, path.stat().st_size, path.stat().st_mtime_ns) for path in used]
+        try:
+            used = [
+                path
+                for path in sorted(Path(name).iterdir())
+                if (path.suffix in (".json", ".safetensors", ".jinja") or path.name == "merges.txt") and path.is_file()
+            ]
+            stamps = [(path.name, path.stat().st_size, path.stat().st_mtime_ns) for path in used]
+        except OSError as error:
+            raise InputError(f"cannot read {reason(error)}") from None
         self.revision = hashlib.sha256(repr(stamps).encode()).hexdigest()[:16]
 
     def file(self, name: str) -> Path | None:
         path = Path(self.name, name)
-        return path if path.is_file() else None
+        try:
+            if not path.is_file():
+                return None
+            path.open("rb").close()  # a later failure would be blamed on the cache
+        except OSError as error:
+            raise InputError(f"cannot read {reason(error)}") from None
+        return path
 
 
 class Hub:
@@ -78,14 +92,14 @@ class Hub:
     def __init__(self, name: str, revision: str | None, folder: Path, progress: Progress) -> None:
         from huggingface_hub import HfApi
 
-        logging.getLogger("huggingface_hub").setLevel(logging.CRITICAL)  # it would write over the screen
+        _configure_hub_library()
         self.name = name
         self._repository, revision = PINNED.get(name, (name, revision))
         self._folder = folder
         self._progress = progress
         progress(f"Looking up {name}", 0, 0)
         try:
-            info = HfApi().model_info(self._repository, revision=revision, timeout=20)
+            info = HfApi().model_info(self._repository, revision=revision, timeout=10)
         except Exception as error:
             raise self._explain(error) from None
         self.revision = revision or str(info.sha)
@@ -103,20 +117,20 @@ class Hub:
 
         class Bar(tqdm):  # type: ignore[type-arg]
             monitor_interval = 0
-            furthest = 0  # a download may have two bars, one for the network and one for the disk
 
             def __init__(self, *args: Any, **options: Any) -> None:
                 super().__init__(total=options.get("total"), initial=options.get("initial", 0), disable=True)
 
             def update(self, n: float | None = 1) -> None:
                 self.n += n or 0
-                Bar.furthest = max(Bar.furthest, int(self.n))
-                progress(label, Bar.furthest, int(self.total or 0))
+                progress(label, int(self.n), int(self.total or 0))
 
         try:
             path = hf_hub_download(
                 self._repository, name, revision=self.revision, local_dir=self._folder, tqdm_class=Bar
             )
+        except Stopped:
+            raise
         except Exception as error:
             raise self._explain(error) from None
         return Path(path)
@@ -128,10 +142,23 @@ class Hub:
                 f"{self.name} is no folder here, and huggingface.co does not offer it (HTTP {status}). "
                 "Check the name; a gated model needs a token in HF_TOKEN."
             )
-        if isinstance(error, OSError) and error.filename:
-            return TokenwalkError(f"cannot store {self.name}: {reason(error)}")
+        if status and (status == 429 or status >= 500):
+            return TokenwalkError(f"huggingface.co cannot serve {self.name} now (HTTP {status}); try again later")
+        if isinstance(error, OSError) and (error.filename or error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)):
+            return unwritable(error)
         return TokenwalkError(
             f"cannot download {self.name} from huggingface.co ({reason(error).splitlines()[0]:.120}). "
             "The first start needs the network: connect and try again, or copy the model's files here "
             "and pass --model FOLDER."
         )
+
+
+def _configure_hub_library() -> None:
+    from huggingface_hub import constants
+
+    # Its log and its warnings would write over the screen.
+    logging.getLogger("huggingface_hub").setLevel(logging.CRITICAL)
+    warnings.filterwarnings("ignore", module="huggingface_hub")
+    # Xet reports progress from threads of its own, where `Stopped` cannot end the download.
+    constants.HF_HUB_DISABLE_XET = True
+    constants.DOWNLOAD_CHUNK_SIZE = 1 << 20  # bytes between reports; its own 10 MB look like a hang on a slow link

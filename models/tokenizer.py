@@ -27,7 +27,9 @@ def prepare_vocabulary(source: Source, size: int, folder: Path) -> None:
     """Boil the model's tokenizer files down to what `read_vocabulary` loads quickly. `size` is the model's."""
     try:
         summary = _summarise(source, size, folder)
-    except (KeyError, TypeError, ValueError, AttributeError, IndexError) as error:
+    except KeyError as error:
+        raise InputError(f"the tokenizer files of {source.name} cannot be read: {error} is missing") from None
+    except (TypeError, ValueError, AttributeError, IndexError) as error:
         raise InputError(f"the tokenizer files of {source.name} cannot be read: {reason(error)}") from None
     (folder / "vocabulary.json").write_text(json.dumps(summary))
 
@@ -50,22 +52,23 @@ def read_vocabulary(folder: Path) -> Vocabulary:
 
 
 def _summarise(source: Source, size: int, folder: Path) -> dict[str, Any]:
-    description = read_json(source, "tokenizer.json") or _describe_gpt2_files(source)
     settings = read_json(source, "tokenizer_config.json")
+    named = {
+        key: value["content"] if isinstance(value, dict) else value
+        for key, value in settings.items()
+        if key.endswith("_token") and isinstance(value, str | dict)
+    }
+    description = read_json(source, "tokenizer.json") or _describe_gpt2_files(source, settings, named)
+    description.setdefault("pre_tokenizer", None)
     if description["model"].get("type", "BPE") != "BPE":
         raise ValueError(f"a {description['model']['type']} tokenizer is not implemented, only BPE")
     byte_level = any(part["type"] == "ByteLevel" for part in _parts(description["pre_tokenizer"]))
     spelled = {token: _spell(text, byte_level) for text, token in description["model"]["vocab"].items()}
     added = description.get("added_tokens") or []
     spelled |= {token["id"]: token["content"].encode() for token in added}
-    if max(spelled) >= size:
-        raise ValueError(f"they have the id {max(spelled)}, but the model has only {size} tokens")
+    if strays := [token for token in spelled if token not in range(size)]:
+        raise ValueError(f"they have the id {strays[-1]!r}, but the model has only {size} tokens")
     pieces = [spelled.get(token, b"<unused %d>" % token) for token in range(size)]
-    named = {
-        key: value["content"] if isinstance(value, dict) else value
-        for key, value in settings.items()
-        if key.endswith("_token") and isinstance(value, str | dict)
-    }
     specials = {token["content"]: token["id"] for token in added if token["special"]}
     (folder / "tokenizer.json").write_text(json.dumps(description))
     merged = _tiktoken_ranks(description)
@@ -82,17 +85,25 @@ def _summarise(source: Source, size: int, folder: Path) -> dict[str, Any]:
     }
 
 
-def _describe_gpt2_files(source: Source) -> dict[str, Any]:
+def _describe_gpt2_files(source: Source, settings: dict[str, Any], named: dict[str, str]) -> dict[str, Any]:
     """The tokenizer.json that the older pair of vocab.json and merges.txt stands for."""
     vocab, merges = read_json(source, "vocab.json"), source.file("merges.txt")
     if not vocab or not merges:
         raise ValueError("there is neither a tokenizer.json nor a vocab.json with a merges.txt")
     lines = merges.read_text("utf-8-sig").split("\n")
-    level = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": True, "use_regex": True}
-    flags = {"single_word": False, "lstrip": False, "rstrip": False, "normalized": False, "special": True}
+    prefixed = bool(settings.get("add_prefix_space"))
+    level = {"type": "ByteLevel", "add_prefix_space": prefixed, "trim_offsets": True, "use_regex": True}
+    listed = {int(token): entry for token, entry in (settings.get("added_tokens_decoder") or {}).items()}
+    specials = {"<|endoftext|>", *named.values(), *(entry["content"] for entry in listed.values() if entry["special"])}
+    added = {token: text for text, token in vocab.items() if text in specials}
+    added |= {token: text for text, token in read_json(source, "added_tokens.json").items()}
+    added |= {token: entry["content"] for token, entry in listed.items()}
+    flags = {"single_word": False, "lstrip": False, "rstrip": False, "normalized": False}
     return {
         "version": "1.0",
-        "added_tokens": [{"id": vocab[text], "content": text} | flags for text in vocab if text == "<|endoftext|>"],
+        "added_tokens": [
+            {"id": token, "content": text, "special": text in specials} | flags for token, text in sorted(added.items())
+        ],
         "pre_tokenizer": level,
         "decoder": level,
         "model": {"type": "BPE", "vocab": vocab, "merges": [x for x in lines if x and not x.startswith("#version")]},
@@ -155,7 +166,7 @@ def _beginning(description: dict[str, Any], named: int | None, settings: dict[st
 
 def _template(source: Source, settings: dict[str, Any]) -> str | None:
     if path := source.file("chat_template.jinja"):
-        return path.read_text("utf-8")
+        return path.read_text("utf-8-sig")
     template = settings.get("chat_template")
     if isinstance(template, list):
         return {entry["name"]: entry["template"] for entry in template}.get("default")

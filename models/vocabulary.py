@@ -63,15 +63,22 @@ class Vocabulary:
         """Ids for `text` as a user's turn. The template's special tokens are special; the user's only on request."""
         if self.chat_template is None:
             raise InputError("--chat needs a model with a chat template, and this one has none")
+        self.encode(text)  # so that a fault is placed in the user's text, not in the template's
         names = sorted(self.specials, key=len, reverse=True)
         pattern = re.compile("(" + "|".join(map(re.escape, names)) + ")")
         if special or not names or not pattern.search(text):
             return self._encode(self.chat_template(text), special=True, opening=True)
         mask = _MASK * (text.count(_MASK) + 1)
-        masked = pattern.sub(lambda match: match[0][0] + mask + match[0][1:], text)
+        masked = pattern.sub(lambda match: mask.join(match[0]), text)
+        # Some tokenizers treat what follows a special token as the opening of a text.
+        probe = self._encode(names[0] + "a", special=True, opening=True)
+        reopens = probe[1:] == self._encode("a", special=False, opening=True)
         ids: list[int] = []
-        for part in pattern.split(self.chat_template(masked)):
-            ids += [self.specials[part]] if part in self.specials else self.encode(part.replace(mask, ""))
+        for index, part in enumerate(pattern.split(self.chat_template(masked))):
+            if part in self.specials:
+                ids.append(self.specials[part])
+            else:
+                ids += self._encode(part.replace(mask, ""), special=False, opening=reopens or index == 0)
         return tuple(ids)
 
     def check(self, ids: Iterable[int], option: str) -> None:
