@@ -1,0 +1,54 @@
+"""As much of the Hugging Face Hub as a download needs, serving one folder on the loopback interface."""
+
+import hashlib
+import json
+import threading
+from contextlib import suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+
+class FakeHub(ThreadingHTTPServer):
+    def __init__(self, folder):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.folder = folder
+        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.commit = "a" * 40
+        self.status = 200
+        self.paths = []  # of every request
+        self.sent = []  # the names of the files downloaded
+        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
+
+    def close(self):
+        self.shutdown()
+        self.server_close()
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        hub, path = self.server, self.path.split("?")[0]
+        hub.paths.append(path)
+        status, body = hub.status, b""
+        if path.startswith("/api/models/"):
+            siblings = [{"rfilename": file.name} for file in hub.folder.iterdir()]
+            body = json.dumps({"id": "owner/tiny", "sha": hub.commit, "siblings": siblings}).encode()
+        elif "/resolve/" in path:
+            file = hub.folder / path.rsplit("/", 1)[1]
+            body = file.read_bytes()
+            if self.command == "GET":
+                hub.sent.append(file.name)
+        else:
+            status = 404
+        self.send_response(status)
+        self.send_header("Content-Length", str(len(body)))
+        self.send_header("ETag", f'"{hashlib.sha256(body).hexdigest()}"')
+        self.send_header("X-Repo-Commit", hub.commit)
+        self.send_header("X-HF-Warning", "unauthenticated; Please set a token.")
+        self.end_headers()
+        if self.command == "GET":
+            with suppress(ConnectionError):
+                self.wfile.write(body)
+
+    do_HEAD = do_GET
+
+    def log_message(self, *args):
+        pass

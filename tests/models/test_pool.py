@@ -1,0 +1,139 @@
+"""The key/value pool changes how much is computed, never what comes out."""
+
+from contextlib import contextmanager, suppress
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tests.models.running import ask, load
+from tests.tiny_models import tiny_gpt2, tiny_llama
+from tokenwalk.models.model import Query
+from tokenwalk.models.pool import Pool
+from tokenwalk.models.stop import Stop, Stopped
+
+CONTEXT = 16
+PROMPT = (10, 11, 12, 13, 14, 15)
+
+
+@pytest.fixture(scope="module", params=["gpt2", "llama"])
+def pair(request, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("pool")
+    if request.param == "gpt2":
+        tiny = tiny_gpt2(folder / "tiny", n_positions=CONTEXT, n_embd=32, n_head=2)
+    else:
+        tiny = tiny_llama(folder / "tiny", max_position_embeddings=CONTEXT, num_key_value_heads=2)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TOKENWALK_CACHE_DIR", str(folder / "cache"))
+        return tiny, load(tiny)
+
+
+def with_slots(model, capacity):
+    model.use_pool(Pool(layers=2, heads=2, head_size=16, capacity=capacity))
+    return model
+
+
+@pytest.fixture
+def model(pair):
+    return with_slots(pair[1], 600)
+
+
+def cost(model, *queries):
+    """Passes and tokens."""
+    passes, tokens = model.passes, model.tokens_computed
+    ask(model, *queries)
+    return model.passes - passes, model.tokens_computed - tokens
+
+
+def assert_fresh(tiny, queries, answers):
+    expected = np.concatenate([tiny.logits(ids)[-rows:] for ids, rows in queries])
+    np.testing.assert_allclose(answers, expected, atol=1e-4)
+
+
+class StopInPass(Stop):
+    """Set after a number of whole passes: as the runtime starts the next, or once that has written to the pool."""
+
+    def __init__(self, passes, late):
+        super().__init__()
+        self.passes, self.late = passes, late
+
+    @contextmanager
+    def calling(self, abort):
+        due, self.passes = self.passes == 0, self.passes - 1
+        with super().calling(abort):
+            if due and not self.late:
+                self.set()
+            yield
+            if due:
+                self.set()
+                self.check()
+
+
+# A move takes an earlier text, goes back, goes on with a few tokens, and asks about some of its last rows.
+moves = st.tuples(st.integers(0, 50), st.integers(0, 6), st.lists(st.integers(0, 2), max_size=9), st.integers(1, 5))
+stops = st.none() | st.tuples(st.integers(0, 2), st.booleans())
+
+
+@settings(max_examples=120)
+@given(
+    capacity=st.sampled_from([CONTEXT + 1, CONTEXT + 2, 24, 40, 600]),
+    calls=st.lists(st.tuples(st.lists(moves, min_size=1, max_size=6), stops), min_size=3, max_size=12),
+)
+def test_any_order_of_steps_branches_stops_and_evictions_gives_the_logits_of_a_fresh_pass(pair, capacity, calls):
+    tiny, model = pair[0], with_slots(pair[1], capacity)
+    texts = [PROMPT]
+    for call, stop in calls:
+        queries = []
+        for age, back, more, rows in call:
+            earlier = texts[-1 - age % len(texts)]
+            ids = (*earlier[: max(0, len(earlier) - back)], *more)[:CONTEXT] or (0,)
+            texts.append(ids)
+            queries.append(Query(ids, min(rows, len(ids))))
+        if stop:
+            with suppress(Stopped):
+                model.predict(queries, StopInPass(*stop))
+        else:
+            assert_fresh(tiny, queries, ask(model, *queries))
+    queries = [Query(ids) for ids in texts[-8:]]
+    assert_fresh(tiny, queries, ask(model, *queries))
+
+
+@pytest.mark.parametrize("late", [False, True])
+def test_a_stop_in_mid_pass_is_raised_and_keeps_the_prefix(model, late):
+    ask(model, Query(PROMPT))
+    with pytest.raises(Stopped):
+        model.predict([Query((*PROMPT, 1, 2))], StopInPass(0, late))
+    assert cost(model, Query((*PROMPT, 1, 2))) == (1, 2)
+
+
+def test_steps_steps_back_and_changes_of_branch_compute_one_token_each(model):
+    assert cost(model, Query(PROMPT)) == (1, 6)
+    for walk in [(1,), (1, 2), (1, 2, 3), (1, 2), (1,), (1, 7), (1, 7, 8), (1, 2, 3, 4), (), (1, 7, 8, 9)]:
+        assert cost(model, Query(PROMPT + walk)) == (1, 1)
+
+
+def test_siblings_share_one_pass_and_one_copy_of_their_prefix(model):
+    assert cost(model, *(Query((*PROMPT, token)) for token in range(32))) == (1, 6 + 32)
+    assert cost(model, *(Query((*PROMPT, token, 5)) for token in range(32))) == (1, 32)
+
+
+def test_a_full_pool_keeps_the_path_in_use(pair):
+    model = with_slots(pair[1], 24)
+    ask(model, Query(PROMPT))
+    assert {cost(model, Query((*PROMPT, token))) for token in range(100)} == {(1, 1)}
+
+
+def test_more_queries_than_fit_a_pass_come_back_in_order(pair, model):
+    queries = [Query((*PROMPT, token, 3), 2) for token in range(290)]
+    assert_fresh(pair[0], queries, ask(model, *queries))
+
+
+def test_an_answer_is_not_overwritten_by_a_later_pass(pair, model):
+    (first,) = model.predict([Query(PROMPT)], Stop())
+    ask(model, Query((1, 2, 3)))
+    assert_fresh(pair[0], [Query(PROMPT)], [first.logits])
+
+
+def test_no_queries_need_no_pass(model):
+    assert cost(model) == (0, 0)
