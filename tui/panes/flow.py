@@ -81,13 +81,12 @@ class Flow:
     def _text(self, node: Node) -> str:
         tree = self.tree
         piece = tree.pieces[node.token]
-        if self.as_tokens:
-            return token_label(piece)
         data = unfinished(tree.spell(tree.line.nodes[max(node.depth - 4, 0) : node.depth - 1])) + piece
+        if self.as_tokens or not data.strip(b" "):  # a token of nothing but spaces would not show otherwise
+            return token_label(piece)
         if not self._was_tip and not data.isascii():
             data = data[: len(data) - len(unfinished(data))]
-        text = running(data.decode(errors="surrogateescape"), ascii_only=ascii_only())
-        return token_label(piece) if text == piece.decode(errors="ignore") and not text.strip(" ") else text
+        return running(data.decode(errors="surrogateescape"), ascii_only=ascii_only())
 
     def _place(self, piece: Piece, used: int) -> int:
         """Add the piece, and return how much of the last row is then used."""

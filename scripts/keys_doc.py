@@ -1,0 +1,24 @@
+"""Print docs/keys.md from the table of actions: `python scripts/keys_doc.py > docs/keys.md`."""
+
+from tokenwalk.tui.explorer.actions import ACTIONS
+
+OPENING = """\
+# Keys
+
+A key means the same in every pane, except that in the Sampler `left` and `right` adjust a value and digits or `enter`
+type one. An overlay lists its own keys in the footer, and `q` or `escape` closes it. The action's name is what the
+palette (`:`) and the [config file](config.md) use.
+"""
+
+
+def page() -> str:
+    lines = [OPENING]
+    for group, actions in ACTIONS.items():
+        lines += [f"## {group}\n", "| keys | action | does |", "| --- | --- | --- |"]
+        lines += [f"| `{'` `'.join(each.keys.split())}` | {each.id} | {each.help} |" for each in actions]
+        lines.append("")
+    return "\n".join(lines)
+
+
+if __name__ == "__main__":
+    print(page(), end="")

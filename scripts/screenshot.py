@@ -1,0 +1,60 @@
+"""Walk the real GPT-2 in the real app, and save the screen as docs/screenshot.svg."""
+
+import asyncio
+import os
+import re
+import tempfile
+from pathlib import Path
+
+from rich.terminal_theme import TerminalTheme
+
+from tokenwalk.engine.library import Library
+from tokenwalk.engine.prompt import Prompt
+from tokenwalk.engine.sampler import Sampler
+from tokenwalk.models.load import Choice
+from tokenwalk.tui.app import TokenwalkApp
+from tokenwalk.tui.config import Config
+from tokenwalk.tui.explorer.actions import ACTIONS
+from tokenwalk.tui.explorer.keymap import Keymap
+from tokenwalk.tui.explorer.runner import Runner
+from tokenwalk.tui.explorer.session import Session, new_keeper
+
+STRETCHES = [["space"] * 24, ["r"], ["r"], ["^", *["right"] * 4, "enter", "i", *" there was a", "enter"]]
+
+
+async def main(folder: str) -> None:
+    sampler = Sampler(seed=1).with_value("top-k", 9)
+    session = Session(
+        new_keeper(Library(Path(folder)), Choice(), sampler), Choice(), Prompt("Once upon a time"), Runner()
+    )
+    app = TokenwalkApp(session, Config(theme="dark"), Keymap(ACTIONS, {}))
+    async with app.run_test(size=(120, 36)) as pilot:
+        for keys in [[], *STRETCHES, ["space"] * 90, ["left"] * 90]:
+            await pilot.press(*keys)
+            while not app.keyboard.at_rest:
+                await pilot.pause(0.05)
+        await pilot.pause(0.3)
+        svg = draw(app)
+    session.keeper.close()
+    Path(__file__).parent.parent.joinpath("docs", "screenshot.svg").write_text(svg, "utf-8")
+
+
+def draw(app: TokenwalkApp) -> str:
+    from rich.console import Console
+    from rich.segment import Segments
+
+    with open(os.devnull, "w", encoding="utf-8") as nowhere:
+        console = Console(width=app.size.width, record=True, file=nowhere, color_system="truecolor")
+        for strip in app.canvas.render_lines(app.size.region):
+            console.print(Segments(list(strip)))
+            console.line()
+    colours = TerminalTheme((24, 24, 28), (220, 220, 220), [(0, 0, 0)] * 8)
+    svg = console.export_svg(title="tokenwalk", theme=colours)
+    svg = re.sub(r"@font-face \{.*?\}", "", svg, flags=re.DOTALL)  # it would fetch a font from the web
+    return svg.replace("Fira Code, monospace", "DejaVu Sans Mono, Menlo, Consolas, monospace")
+
+
+if __name__ == "__main__":
+    os.environ.update(TEXTUAL_COLOR_SYSTEM="256", COLORTERM="truecolor", LC_ALL="C.UTF-8")
+    with tempfile.TemporaryDirectory() as data:
+        asyncio.run(main(data))
