@@ -104,13 +104,17 @@ class Hub:
             raise self._explain(error) from None
         self.revision = revision or str(info.sha)
         self._files = {sibling.rfilename for sibling in info.siblings or []}
+        self._fetched: dict[str, Path] = {}
 
     def file(self, name: str) -> Path | None:
+        if name in self._files and name not in self._fetched:
+            self._fetched[name] = self._download(name)
+        return self._fetched.get(name)
+
+    def _download(self, name: str) -> Path:
         from huggingface_hub import hf_hub_download
         from tqdm import tqdm
 
-        if name not in self._files:
-            return None
         progress, label = self._progress, f"Downloading {self.name}: {name}"
 
         progress(label, 0, 0)

@@ -68,7 +68,7 @@ def test_a_download_reports_its_bytes_as_they_come(hub, tiny):
     reports = []
     load_model(REMOTE, lambda *report: reports.append(report))
     size = (tiny.folder / "model.safetensors").stat().st_size
-    steps = [(done, total) for what, done, total in reports if what.endswith("model.safetensors") and total]
+    steps = [(done, total) for what, done, total in reports if what.endswith("model.safetensors")]
     assert len(set(steps)) >= 4
     assert steps == sorted(steps)
     assert steps[-1] == (size, size)
