@@ -77,12 +77,14 @@ class Terminal:
         self.resize(*size)
         self._modes = termios.tcgetattr(self._slave)
         plain = {"TERM": "xterm-256color"} | dict.fromkeys(["COLORTERM", "COLUMNS", "LINES", "TERM_PROGRAM"])
+        env = {name: str(value) for name, value in (os.environ | plain | (env or {})).items() if value is not None}
+        locale = [f"LC_CTYPE={env['LC_CTYPE']}"] if "LC_CTYPE" in env else ["-u", "LC_CTYPE"]  # Python may set it
         self.process = subprocess.Popen(
-            [sys.executable, "-ISc", _TAKE_TERMINAL, str(controlling), *map(str, command)],
+            [sys.executable, "-ISc", _TAKE_TERMINAL, str(controlling), "env", *locale, *map(str, command)],
             stdin=self._slave if stdin is None else stdin,
             stdout=self._slave,
             stderr=self._slave,
-            env={name: str(value) for name, value in (os.environ | plain | (env or {})).items() if value is not None},
+            env=env,
             start_new_session=True,
         )
         self.pid = self.process.pid
