@@ -1,6 +1,7 @@
 """The Textual app: it passes keys to the explorer in order, and paints what the explorer shows."""
 
 import asyncio
+import os
 import signal
 import subprocess
 import sys
@@ -22,6 +23,7 @@ from tokenwalk.tui.terminal.canvas import Canvas
 from tokenwalk.tui.terminal.theme import Theme
 
 _FASTEST = 0.04  # seconds between two frames of long work
+_GRACE = 0.4  # seconds for an editor to end by itself when the app must
 _LINK = 16_000  # bytes a second that such frames may use: half of a 256 kbit/s link, whose buffers hide any backlog
 
 
@@ -52,6 +54,15 @@ class TokenwalkApp(App[None], inherit_bindings=False):
     def compose(self) -> ComposeResult:
         yield self.canvas
 
+    def on_load(self) -> None:
+        """This comes before the terminal is taken, so that no signal can leave it raw."""
+        if not self.is_headless and sys.platform != "win32":
+            loop = asyncio.get_running_loop()
+            for number in (signal.SIGHUP, signal.SIGTERM):
+                loop.add_signal_handler(number, self.leave)
+            for number in (signal.SIGINT, signal.SIGQUIT):  # from the keyboard, these are meant for the editor
+                loop.add_signal_handler(number, lambda: None if self._child else self.leave())
+
     def on_mount(self) -> None:
         loop, session = asyncio.get_running_loop(), self.ui.session
 
@@ -61,10 +72,7 @@ class TokenwalkApp(App[None], inherit_bindings=False):
 
         session.notify, session.on_loaded = notify, self._loaded
         session.load()
-        if not self.is_headless and sys.platform != "win32":
-            for number in (signal.SIGHUP, signal.SIGTERM):
-                loop.add_signal_handler(number, self.leave)
-            loop.add_signal_handler(signal.SIGINT, lambda: None if self._child else self.leave())
+        self.app_resume_signal.subscribe(self, lambda _: self.refresh(layout=True))
         self._paint()
 
     def on_unmount(self) -> None:
@@ -102,11 +110,13 @@ class TokenwalkApp(App[None], inherit_bindings=False):
             self._frame = loop.call_at(due, self._paint)
 
     def leave(self) -> None:
+        if self._leaving:
+            return
         self._leaving = True
         self.keyboard.close()
         self.ui.session.keeper.sync()
         if self._child:
-            self._child.terminate()
+            _end(self._child)
         self.exit()
 
     def crash(self, error: Exception) -> None:
@@ -122,6 +132,8 @@ class TokenwalkApp(App[None], inherit_bindings=False):
             try:
                 self._child = child = subprocess.Popen(command)
                 while child.poll() is None:
+                    if not os.isatty(0):  # it has closed, and meanwhile nothing here reads it
+                        self.leave()
                     await asyncio.sleep(0.05)
             except (OSError, asyncio.CancelledError) as error:
                 failure = error  # `suspend` takes the terminal back only if its block ends quietly
@@ -149,6 +161,15 @@ class TokenwalkApp(App[None], inherit_bindings=False):
             self.crash(error)
             return
         self._calm_until = time.monotonic() + max(_FASTEST, cost / _LINK)
+
+
+def _end(child: subprocess.Popen[bytes]) -> None:
+    """Left running, it would fight the user's shell for the terminal."""
+    child.terminate()
+    try:
+        child.wait(_GRACE)
+    except subprocess.TimeoutExpired:
+        child.kill()
 
 
 def _translate(event: events.Event) -> Event | None:

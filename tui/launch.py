@@ -1,5 +1,6 @@
 """`explore`: settle which tree and model to open, run the app, and say how to come back."""
 
+import asyncio
 import gc
 import os
 import shlex
@@ -20,6 +21,7 @@ from tokenwalk.tui.commands.output import report
 from tokenwalk.tui.config import Config, config_path, read_config
 from tokenwalk.tui.explorer.runner import Runner
 from tokenwalk.tui.explorer.session import OPENING, Session, new_keeper
+from tokenwalk.tui.terminal.capabilities import ascii_only
 
 
 def explore(options: Namespace) -> NoReturn:
@@ -50,7 +52,7 @@ def explore(options: Namespace) -> NoReturn:
     app = TokenwalkApp(session, config, keymap, greeting)
     gc.freeze()  # a large tree and all the modules stay, so collections need not look at them
     try:
-        app.run()
+        app.run(loop=asyncio.new_event_loop())  # never closed, which would let a second signal kill before the save
     finally:
         for number in (signal.SIGINT, signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)):
             signal.signal(number, signal.SIG_IGN)
@@ -109,8 +111,16 @@ def _finish(session: Session, error: Exception | None, status: int) -> NoReturn:
         if keeper.on_disk and keeper.name:
             words = [f"--tree={keeper.name}"] if keeper.name.startswith("-") else ["--tree", keeper.name]
             words += ["--model", session.choice.name] if is_url(session.choice.name) else []
-            print(f"Resume with: {shlex.join([_program(), 'explore', *words])}", flush=True)
+            print(f"Resume with: {' '.join(map(_quoted, [_program(), 'explore', *words]))}", flush=True)
     os._exit(status)
+
+
+def _quoted(word: str) -> str:
+    """For a shell, in characters that this terminal can show."""
+    if word.isascii() or not ascii_only():
+        return shlex.quote(word)
+    data = word.encode(sys.getfilesystemencoding(), "backslashreplace")
+    return "$'" + "".join(chr(byte) if bytes([byte]).isalnum() else f"\\x{byte:02x}" for byte in data) + "'"
 
 
 def _program() -> str:

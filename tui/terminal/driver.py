@@ -1,28 +1,45 @@
 """Textual's Linux driver, made fit for a bad link.
 
-Writing never blocks the app, input that is not UTF-8 cannot crash it, a closed input ends it, and it sleeps when idle.
+Writing never blocks the app, input means the same however a link cuts it up, a closed input ends the app, and it
+sleeps when idle.
 """
 
 import codecs
 import os
+import re
 import select
 import signal
+import termios
 import threading
 from collections import deque
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
+from textual import events
 from textual._xterm_parser import XTermParser
 from textual.drivers.linux_driver import LinuxDriver
+from textual.message import Message
 
-_LAST_WORDS = 0.7  # seconds to wait at exit for a stalled link to take the codes that restore the terminal
-_TICK, _TICKS = 0.025, 12  # after input, the parser is asked a few times whether an Esc stood alone
+_LAST_WORDS = 0.3  # seconds to wait for a stalled link at exit: once for the last frames, once for the codes after them
+_CHUNK = 512  # bytes a write: little enough to fit in a terminal that has just been emptied
+_PLAIN_AGAIN = b"\x18\x1b[0m\x1b[?2026l"  # ends the code, the style and the frame that a cut may have left open
+
+# Reports of mouse movement and focus would crowd a slow link. The kitty keyboard protocol and in-band resizing (with
+# the mouse in pixels) would leave the user's own shell unusable when a link drops. Nothing here needs them.
+_UNWANTED = re.compile(r"\x1b\[(\?1003h|\?1004h|>\d+u|<u|\?2048\$p)|\x1b\]22;\w+\x07")
+
+_PASTE, _PASTE_END = "\x1b[200~", "\x1b[201~"
+# An old mouse report, a control sequence, a function key, or one of the four Alt chords that terminals edit with.
+_CODE = re.compile(r"\x1b(\[M...|\[(?!M)\[?+[0-?]*[ -/]*[@-~]|O[@-~]|[bf\t\x7f])", re.DOTALL)
+_UNFINISHED = re.compile(r"\x1b(\[M.{0,2}|\[\[?[0-?]*[ -/]*|O)?", re.DOTALL)
+_LONE_ESCAPE, _REST_OF_CODE = 0.05, 1.0  # seconds to wait for more
 
 
 class _Writer:
     def __init__(self, descriptor: int) -> None:
         self._descriptor = descriptor
-        self._queue: deque[bytes] = deque()
+        self._queue: deque[bytearray] = deque()
         self._changed = threading.Condition()
         threading.Thread(target=self._run, name="screen", daemon=True).start()
 
@@ -32,26 +49,90 @@ class _Writer:
 
     def write(self, data: bytes) -> None:
         with self._changed:
-            self._queue.append(data)
+            self._queue.append(bytearray(data))
             self._changed.notify_all()
 
-    def drain(self, seconds: float) -> None:
+    def drain(self, seconds: float) -> bool:
         with self._changed:
-            self._changed.wait_for(lambda: not self._queue, seconds)
+            return self._changed.wait_for(lambda: not self._queue, seconds)
+
+    def discard(self) -> None:
+        """Drop all that the terminal has not taken, here and in the system, to make room for what follows."""
+        with self._changed:
+            for data in self._queue:
+                data.clear()
+        with suppress(termios.error):
+            termios.tcflush(self._descriptor, termios.TCOFLUSH)
+        self.write(_PLAIN_AGAIN)
 
     def _run(self) -> None:
         while True:
             with self._changed:
                 self._changed.wait_for(lambda: self._queue)
-            data = memoryview(self._queue[0])
+            data = self._queue[0]
             with suppress(OSError):  # the terminal is gone, which the input side reports
                 while data:
-                    select.select([], [self._descriptor], [])
-                    with suppress(BlockingIOError):
-                        data = data[os.write(self._descriptor, data) :]
+                    try:
+                        del data[: os.write(self._descriptor, data[:_CHUNK])]
+                    except BlockingIOError:
+                        select.select([], [self._descriptor], [])
             with self._changed:
                 self._queue.popleft()
                 self._changed.notify_all()
+
+
+class _Reader:
+    """Cuts input into keys, codes and pastes, and has Textual name each.
+
+    Given the whole stream, Textual's parser loses an Esc that arrives with the next key, and turns an unknown code or
+    an escape inside a paste into key presses.
+    """
+
+    def __init__(self) -> None:
+        self._characters = codecs.getincrementaldecoder("utf-8")("replace")
+        self._held = ""  # what may be the start of a code
+        self._paste: list[str] | None = None
+
+    @property
+    def patience(self) -> float | None:
+        """Seconds of silence after which to `give_up` on what is held."""
+        if not self._held or self._paste is not None:
+            return None
+        return _LONE_ESCAPE if self._held == "\x1b" else _REST_OF_CODE
+
+    def give_up(self) -> Iterator[Message]:
+        held, self._held = self._held, ""
+        for character in held if len(held) <= 2 else "":  # anything longer was not typed
+            yield from self._named(character)
+
+    def feed(self, data: bytes) -> Iterator[Message]:
+        text, at = self._held + self._characters.decode(data), 0
+        while at < len(text):
+            if self._paste is not None:
+                end = text.find(_PASTE_END, at)
+                cut = end if end >= 0 else max(len(text) - len(_PASTE_END), at)
+                self._paste.append(text[at:cut])
+                at = cut
+                if end < 0:
+                    break
+                yield events.Paste("".join(self._paste).replace("\0", ""))
+                self._paste, at = None, end + len(_PASTE_END)
+            elif _UNFINISHED.fullmatch(text, at):
+                break
+            else:
+                piece = code[0] if (code := _CODE.match(text, at)) else text[at]
+                at += len(piece)
+                if piece == _PASTE:
+                    self._paste = []
+                else:
+                    yield from self._named(piece)
+        self._held = text[at:]
+
+    def _named(self, piece: str) -> Iterator[Message]:
+        if piece == "\x1b":
+            yield events.Key("escape", piece)
+        elif len(piece) <= 32 and not piece.startswith("\x1b[M"):  # beyond that the parser spells a code out as keys
+            yield from XTermParser().feed(piece)
 
 
 class _WakingEvent(threading.Event):
@@ -78,34 +159,50 @@ class SturdyDriver(LinuxDriver):
         return self._screen.behind
 
     def write(self, data: str) -> None:
-        # Reports of every mouse movement would crowd a slow link, and nothing here uses them.
-        if data != "\x1b[?1003h":
+        if not _UNWANTED.fullmatch(data):
             self._screen.write(data.encode(errors="replace"))
+
+    def start_application_mode(self) -> None:
+        first = self.attrs_before
+        super().start_application_mode()  # type: ignore[no-untyped-call]
+        self.attrs_before = first or self.attrs_before  # an editor that was killed leaves its own modes behind
+
+    def stop_application_mode(self) -> None:
+        if not self._screen.drain(_LAST_WORDS):
+            self._screen.discard()
+        super().stop_application_mode()
 
     def close(self) -> None:
         super().close()
         self._screen.drain(_LAST_WORDS)
 
     def run_input_thread(self) -> None:
-        parser, characters, ticks = XTermParser(self._debug), codecs.getincrementaldecoder("utf-8")("replace"), 0
+        reader = _Reader()
         while not self.exit_event.is_set():
-            ready, _, _ = select.select([self.fileno, self._waker.readable], [], [], _TICK if ticks else None)
-            ticks = max(ticks - 1, 0)
+            ready, _, _ = select.select([self.fileno, self._waker.readable], [], [], reader.patience)
             if self._waker.readable in ready:
                 os.read(self._waker.readable, 64)
-            if self.fileno in ready:
-                try:
-                    data = os.read(self.fileno, 65536)
-                except BlockingIOError:
-                    continue
-                except OSError:
-                    data = b""
-                if not data:
-                    os.kill(os.getpid(), signal.SIGHUP)
-                    return
-                ticks = _TICKS
-                if text := characters.decode(data):
-                    for message in parser.feed(text):
-                        self.process_message(message)
-            for message in parser.tick():
+                continue
+            try:
+                data = os.read(self.fileno, 65536) if ready else None
+            except BlockingIOError:
+                continue
+            except OSError:
+                data = b""
+            if data == b"":
+                os.kill(os.getpid(), signal.SIGHUP)
+                return
+            for message in reader.feed(data) if data else reader.give_up():
                 self.process_message(message)
+
+    def _get_terminal_size(self) -> tuple[int, int]:
+        """From the terminal itself: an exported COLUMNS or LINES would hide every resize."""
+        with suppress(OSError):
+            if all(size := os.get_terminal_size(1)):
+                return size.columns, size.lines
+        return super()._get_terminal_size()
+
+    def _sigcont_application(self, *_: object) -> None:
+        """A hang-up sends SIGCONT too, and taking the terminal twice would start a second reader that never ends."""
+        if self._must_signal_resume:  # from SIGTSTP until the terminal is taken again
+            super()._sigcont_application()
