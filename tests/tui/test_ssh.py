@@ -1,0 +1,119 @@
+"""The installed program behind a real OpenSSH server, and in tmux."""
+
+import os
+import re
+import signal
+import subprocess
+import tempfile
+from statistics import median
+
+import pytest
+
+from tests.running_app import (
+    ENDLESS,
+    READY,
+    cost_of_idling,
+    cost_of_keys,
+    draw_on,
+    explore,
+    gone,
+    highlight_moves,
+    position,
+    reach,
+    saved,
+    spelt,
+)
+from tests.ssh_server import SshServer, find, throttled
+from tests.terminal import ENTER, ESCAPE, LEFT, pasted
+
+pytestmark = pytest.mark.ssh
+
+
+@pytest.fixture
+def server(tmp_path, gpt2):
+    with SshServer(tmp_path) as server:
+        yield server
+
+
+@pytest.fixture
+def tmux():
+    with tempfile.TemporaryDirectory() as folder:  # a socket's path must be short
+        command = [find("tmux"), "-S", f"{folder}/socket", "-f", "/dev/null"]
+        yield command
+        subprocess.run([*command, "kill-server"], capture_output=True)
+
+
+def test_a_killed_client_ends_the_app_with_everything_saved(server):
+    with server.terminal(explore("--tree", "cut", *ENDLESS)) as terminal:
+        terminal.wait_for(READY)
+        draw_on(terminal, 10)
+        length, app = position(terminal)[1], server.remote_pid
+        os.kill(terminal.pid, signal.SIGKILL)
+    with server.terminal(["cat"]) as clock:
+        clock.wait_until(lambda: gone(app), "the end of the app", timeout=20)
+    assert len(saved("cut").line) >= length
+    with server.terminal(explore("--resume")) as terminal:
+        terminal.wait_for("saved as cut")
+        assert position(terminal)[1] == len(saved("cut").line)
+        terminal.send("q")
+        assert terminal.wait() == 0
+        assert terminal.restored
+
+
+def test_without_a_terminal_it_asks_for_one(server):
+    command = server.client(explore(), terminal=False)
+    result = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=60)
+    assert result.returncode == 2
+    assert "ssh -t" in result.stderr
+
+
+def test_a_key_costs_few_bytes_and_rest_costs_nothing(server):
+    with server.terminal(explore(*ENDLESS)) as terminal:
+        terminal.wait_for(READY)
+        app = server.remote_pid
+        assert median(cost_of_keys(terminal, app, [" ", ENTER, " ", LEFT, ENTER])) <= 20_000
+        assert median(cost_of_keys(terminal, app, highlight_moves(5))) <= 3_000
+        sent, cpu = cost_of_idling(terminal, app, 2)
+        assert sent == 0
+        assert cpu < 0.015  # the system counts in hundredths of a second
+
+
+def test_a_slow_link_drops_frames_and_never_keys(server):
+    with throttled(server.port) as port, server.terminal(explore("--tree", "slow", *ENDLESS), port=port) as terminal:
+        terminal.wait_for(READY)
+        draw_on(terminal, 100)
+        typed = " The quick brown fox jumps over the lazy dog 0123456789"
+        for key in "xi" + typed + ENTER:  # the first only stops the drawing
+            terminal.send(key)
+            terminal.watch(0.01)
+        terminal.wait_for(re.compile(r"  typed\b"))
+        terminal.send("q")
+        assert terminal.wait() == 0
+        assert terminal.restored
+    tree = saved("slow")
+    assert spelt(tree).endswith(typed)
+    drawn = sum(node.origin == "drawn" for node in tree.line.nodes[:])
+    assert 0 < len(set(re.findall(rb"Drawing: (\d+)", terminal.received))) < drawn
+
+
+def test_in_tmux_the_app_outlives_the_link(server, tmux):
+    with server.terminal([*tmux, "new-session", *explore("--tree", "kept")]) as terminal:
+        terminal.wait_for(READY)
+        terminal.send(ENTER + "e")
+        terminal.wait_for("Edit the prompt")
+        terminal.send(ESCAPE)
+        terminal.wait_until(lambda: "Edit the prompt" not in terminal.text)
+        terminal.send(pasted(", one\rtwo") + "\nthree" + ENTER)  # Ctrl+J is a line feed
+        reach(terminal, 10)
+        terminal.send("y")
+        terminal.wait_for("Copied")
+        os.kill(terminal.pid, signal.SIGKILL)
+    text = "Once upon a time, one\ntwo\nthree"
+    assert subprocess.run([*tmux, "show-buffer"], capture_output=True, text=True).stdout == text
+    with server.terminal([*tmux, "attach"], (80, 24)) as terminal:
+        terminal.wait_until(lambda: "quit" in terminal.lines[22] and position(terminal) == (10, 10))
+        terminal.send(LEFT)
+        reach(terminal, 9)
+        terminal.send("q")
+        assert terminal.wait() == 0
+    assert spelt(saved("kept")) == text
