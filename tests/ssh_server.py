@@ -1,14 +1,19 @@
-"""OpenSSH's own server on a loopback port, with throw-away keys, and a slow link to put before it."""
+"""OpenSSH's own server on a loopback port, with throw-away keys, and a slow link to put before it.
+
+For a user other than root, sshd opens a terminal only where /dev/pts is mounted with the usual `gid` of the tty group.
+"""
 
 import os
 import pwd
+import select
 import shlex
 import shutil
 import socket
 import subprocess
 import threading
 import time
-from contextlib import contextmanager, suppress
+from collections import deque
+from contextlib import suppress
 from pathlib import Path
 
 from tests.terminal import PATIENCE, Terminal
@@ -95,25 +100,37 @@ class SshServer:
         return int((self.folder / "pid").read_text())
 
 
-@contextmanager
-def throttled(port, rate=SLOW):
-    """Yields a port that leads to `port` for one connection, at `rate` bytes a second each way."""
+class SlowLink:
+    """A port that leads to another for one connection, at `SLOW` each way. Like a real link, it buffers the rest."""
 
-    def carry(source, sink):
-        with suppress(OSError):
-            while data := source.recv(512):
-                time.sleep(len(data) / rate)
-                sink.sendall(data)
-        with suppress(OSError):
+    def __init__(self, port):
+        self.backlog = 0.0  # the most seconds that a byte has had to wait for those before it
+        self._listener = socket.create_server((HOST, 0))
+        self.port = self._listener.getsockname()[1]
+        threading.Thread(target=self._serve, args=(port,), daemon=True).start()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self._listener.close()
+
+    def _serve(self, port):
+        with suppress(OSError), self._listener.accept()[0] as near, socket.create_connection((HOST, port)) as far:
+            threading.Thread(target=self._carry, args=(near, far), daemon=True).start()
+            self._carry(far, near)
+
+    def _carry(self, source, sink):
+        sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        waiting, clear_at, ended = deque(), 0.0, False
+        with suppress(OSError, ValueError):  # the other direction has closed both sockets
+            while waiting or not ended:
+                pause = max(waiting[0][0] - time.monotonic(), 0) if waiting else None
+                if select.select([] if ended else [source], [], [], pause)[0]:
+                    data, now = source.recv(1024), time.monotonic()
+                    ended, clear_at = not data, max(clear_at, now) + len(data) / SLOW
+                    self.backlog = max(self.backlog, clear_at - now)
+                    waiting.append((clear_at, data))
+                else:
+                    sink.sendall(waiting.popleft()[1])
             sink.shutdown(socket.SHUT_RDWR)
-
-    def serve():
-        with suppress(OSError), listener.accept()[0] as near, socket.create_connection((HOST, port)) as far:
-            for end in (near, far):
-                end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            threading.Thread(target=carry, args=(near, far), daemon=True).start()
-            carry(far, near)
-
-    with socket.create_server((HOST, 0)) as listener:
-        threading.Thread(target=serve, daemon=True).start()
-        yield listener.getsockname()[1]

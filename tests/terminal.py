@@ -76,7 +76,7 @@ class Terminal:
         self._master, self._slave = os.openpty()
         self.resize(*size)
         self._modes = termios.tcgetattr(self._slave)
-        plain = {"TERM": "xterm-256color"} | dict.fromkeys(["COLORTERM", "COLUMNS", "LINES", "TERM_PROGRAM"])
+        plain = {"TERM": "xterm-256color"} | dict.fromkeys(["COLORTERM", "COLUMNS", "LINES", "SSH_CONNECTION"])
         env = {name: str(value) for name, value in (os.environ | plain | (env or {})).items() if value is not None}
         locale = [f"LC_CTYPE={env['LC_CTYPE']}"] if "LC_CTYPE" in env else ["-u", "LC_CTYPE"]  # Python may set it
         self.process = subprocess.Popen(

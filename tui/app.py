@@ -20,11 +20,13 @@ from tokenwalk.tui.explorer.keymap import Keymap
 from tokenwalk.tui.explorer.session import Session
 from tokenwalk.tui.explorer.state import Explorer
 from tokenwalk.tui.terminal.canvas import Canvas
+from tokenwalk.tui.terminal.capabilities import remote
 from tokenwalk.tui.terminal.theme import Theme
 
 _FASTEST = 0.04  # seconds between two frames of long work
 _GRACE = 0.4  # seconds for an editor to end by itself when the app must
 _LINK = 16_000  # bytes a second that such frames may use: half of a 256 kbit/s link, whose buffers hide any backlog
+_KEYS, _BURST = 28_000, 0.8  # over SSH: bytes a second for a key that is held down, and seconds of backlog allowed
 
 
 class TokenwalkApp(App[None], inherit_bindings=False):
@@ -41,6 +43,7 @@ class TokenwalkApp(App[None], inherit_bindings=False):
         self.canvas = Canvas(Theme(config.theme, colours))
         self._frame: asyncio.TimerHandle | None = None
         self._calm_until = 0.0
+        self._clear_at = 0.0  # when a slow link would have carried all that was painted
         self._child: subprocess.Popen[bytes] | None = None
         self._leaving = False
 
@@ -103,7 +106,8 @@ class TokenwalkApp(App[None], inherit_bindings=False):
     def repaint(self, *, urgent: bool = True) -> None:
         """Paint the latest state: at once for a key, and for long work when the link has room. Frames never queue."""
         loop = asyncio.get_running_loop()
-        due = loop.time() + (0 if urgent else max(self._calm_until - time.monotonic(), 0))
+        earliest = max(0 if urgent else self._calm_until, self._clear_at - _BURST)
+        due = loop.time() + max(earliest - time.monotonic(), 0)
         if self._frame is None or due < self._frame.when():
             if self._frame:
                 self._frame.cancel()
@@ -161,6 +165,8 @@ class TokenwalkApp(App[None], inherit_bindings=False):
             self.crash(error)
             return
         self._calm_until = time.monotonic() + max(_FASTEST, cost / _LINK)
+        if remote():
+            self._clear_at = max(self._clear_at, time.monotonic()) + cost / _KEYS
 
 
 def _end(child: subprocess.Popen[bytes]) -> None:

@@ -27,7 +27,7 @@ from tests.running_app import (
     position,
     saved,
 )
-from tests.ssh_server import SshServer, throttled
+from tests.ssh_server import SlowLink, SshServer
 from tests.terminal import ENTER, LEFT
 from tokenwalk.models.load import Choice, load_model
 
@@ -79,7 +79,7 @@ def traffic(server, options):
 
 
 def lag(server, options):
-    with throttled(server.port) as port, server.terminal(explore(*ENDLESS), port=port) as terminal:
+    with SlowLink(server.port) as link, server.terminal(explore(*ENDLESS), port=link.port) as terminal:
         terminal.wait_for(READY)
         terminal.settle(1)
         lags, sent, frames, first = [], 0, 0, position(terminal)[0]
@@ -98,8 +98,6 @@ def lag(server, options):
         yield show("256 kbit/s: tokens a frame", (position(terminal)[0] - first) / frames, "")
         yield show("256 kbit/s: key to stopped drawing on screen, median", median(lags), "s")
         yield show("256 kbit/s: the same, worst of 5", max(lags), "s")
-        terminal.send(LEFT)
-        terminal.settle(1)
         goal = position(terminal)[0] - 60
         for _ in range(60):
             start = time.perf_counter()

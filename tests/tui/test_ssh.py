@@ -23,7 +23,7 @@ from tests.running_app import (
     saved,
     spelt,
 )
-from tests.ssh_server import SshServer, find, throttled
+from tests.ssh_server import SlowLink, SshServer, find
 from tests.terminal import ENTER, ESCAPE, LEFT, pasted
 
 pytestmark = pytest.mark.ssh
@@ -79,7 +79,10 @@ def test_a_key_costs_few_bytes_and_rest_costs_nothing(server):
 
 
 def test_a_slow_link_drops_frames_and_never_keys(server):
-    with throttled(server.port) as port, server.terminal(explore("--tree", "slow", *ENDLESS), port=port) as terminal:
+    with (
+        SlowLink(server.port) as link,
+        server.terminal(explore("--tree", "slow", *ENDLESS), port=link.port) as terminal,
+    ):
         terminal.wait_for(READY)
         draw_on(terminal, 100)
         typed = " The quick brown fox jumps over the lazy dog 0123456789"
@@ -87,13 +90,16 @@ def test_a_slow_link_drops_frames_and_never_keys(server):
             terminal.send(key)
             terminal.watch(0.01)
         terminal.wait_for(re.compile(r"  typed\b"))
+        tip = position(terminal)[0]
+        for _ in range(90):  # a key held down: a frame for each would take the link about ten seconds
+            terminal.send(LEFT)
+            terminal.watch(0.03)
+        reach(terminal, tip - 90)
         terminal.send("q")
         assert terminal.wait() == 0
         assert terminal.restored
-    tree = saved("slow")
-    assert spelt(tree).endswith(typed)
-    drawn = sum(node.origin == "drawn" for node in tree.line.nodes[:])
-    assert 0 < len(set(re.findall(rb"Drawing: (\d+)", terminal.received))) < drawn
+    assert spelt(saved("slow")).endswith(typed)
+    assert link.backlog < 3  # a slower machine only sends less
 
 
 def test_in_tmux_the_app_outlives_the_link(server, tmux):

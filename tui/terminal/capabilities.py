@@ -5,6 +5,10 @@ import sys
 from functools import cache
 
 
+def remote() -> bool:
+    return bool(os.environ.get("SSH_CONNECTION"))
+
+
 @cache
 def ascii_only() -> bool:
     """Whether the locale is something other than UTF-8."""
