@@ -1,5 +1,6 @@
 """The candidates for one place as a list: in the model's or the sampler's order, whole or filtered."""
 
+import re
 from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple
@@ -67,7 +68,7 @@ class Candidates:
 def matching(pieces: Sequence[bytes], query: str) -> Tokens:
     """The tokens that contain the text, in any case unless it has a capital. A number also matches that id."""
     number = query.removeprefix("#")
-    found = {int(number)} if number.isascii() and number.isdigit() and int(number[:12]) < len(pieces) else set()
+    found = {int(number)} if re.fullmatch(r"[0-9]{1,12}", number) and int(number) < len(pieces) else set()
     if not (found and query.startswith("#")):
         text = query.replace("·", " ").replace("↵", "\n")
         if text.isascii():

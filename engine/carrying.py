@@ -44,11 +44,11 @@ def _same_tokens(tree: Tree, vocabulary: Vocabulary) -> bool:
 
 def fits(tree: Tree, model: Identity, vocabulary: Vocabulary) -> bool:
     """Whether the tree can grow under this model as it is: its ids are the model's, and so are any figures."""
-    if not tree.size:
+    if not tree.pieces:
         return True
     if not _same_tokens(tree, vocabulary) or any(token >= len(vocabulary) for token, _ in tree.sampler.biases):
         return False
-    return tree.model == model or all(node.logprob is None for node in tree.root.subtree())
+    return tree.model == model or not tree.noted
 
 
 def carry(tree: Tree, model: Identity, vocabulary: Vocabulary) -> Tree:
@@ -57,6 +57,7 @@ def carry(tree: Tree, model: Identity, vocabulary: Vocabulary) -> Tree:
     biases = tuple(bias for bias in tree.sampler.biases if same and bias[0] < len(vocabulary))
     copy = Tree(model, replace(tree.sampler, biases=biases))
     copy.bind(model, vocabulary)
+    copy.root.bookmark = tree.root.bookmark
     twins = {tree.root: copy.root}
     for stretch in stretches(tree, frozenset({tree.cursor})):
         twin, last = twins[stretch.parent], stretch.nodes[-1]

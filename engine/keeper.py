@@ -37,6 +37,7 @@ class Keeper:
         self._tokens = 0
         self._pending: Changes | None = None
         self._whole = False  # whether `_pending` is the whole tree
+        self._updated = ""  # the time of the file's last save, by which we know it for ours
         self._vanished = False
         self._closing = False
         self._changed = threading.Condition()
@@ -50,6 +51,7 @@ class Keeper:
         except OSError as error:
             fault = reason(error)
         try:
+            updated = store.read_header(path).get("updated", "")
             tree, samplers = store.read(path)
         except TokenwalkError:
             if lock:
@@ -58,7 +60,7 @@ class Keeper:
         keeper = cls(library, tree, name)
         keeper.fault = fault
         if lock:
-            keeper.on_disk, keeper._lock = True, lock
+            keeper.on_disk, keeper._lock, keeper._updated = True, lock, updated
             keeper._header, keeper._tokens = header_of(tree), len(tree.pieces)
             keeper._samplers = {sampler: index for index, sampler in enumerate(samplers)}
         elif not fault:
@@ -121,13 +123,10 @@ class Keeper:
             self.name, self.tree.edited = name, True
             return
         assert self.name and self._lock
-        self._lock.release()
-        try:
-            self.library.rename(self.name, name)
+        if name != self.name:
+            old, self._lock = self._lock, self.library.move(self.name, name)
             self.name = name
-        finally:
-            self._lock = self.library.lock(self.name)
-            self._vanished = self._lock is None  # another copy took it in this instant, so go on under a new name
+            old.release()
 
     def _keep_writing(self) -> None:
         while True:
@@ -152,9 +151,9 @@ class Keeper:
                 if self._lock:
                     self._lock.release()
                 self.name, self._lock = self.library.claim(self.name)
-                store.create(self.library.path(self.name), changes)
-            elif self.library.path(self.name).exists():
-                store.update(self.library.path(self.name), changes)
+                self._updated = store.create(self.library.path(self.name), changes)
+            elif updated := store.update(self.library.path(self.name), changes, self._updated):
+                self._updated = updated
             else:
                 self._vanished = True  # the next `sync` writes it anew
             self.on_disk, self.fault = True, None

@@ -5,7 +5,7 @@ import os
 import re
 import unicodedata
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -74,7 +74,9 @@ class Library:
         self.folder = folder or data / "trees"
 
     def path(self, name: str) -> Path:
-        return self.folder / (_stem(name) + _SUFFIX)
+        usual, as_is = self.folder / (_stem(name) + _SUFFIX), self.folder / (name + _SUFFIX)
+        copied_in = as_is != usual and _name_of(as_is) == name and os.path.exists(as_is) and not os.path.exists(usual)
+        return as_is if copied_in else usual
 
     def __contains__(self, name: str) -> bool:
         return os.path.exists(self.path(check_name(name)))
@@ -113,6 +115,9 @@ class Library:
         """The first of name, name-2, name-3… that is free, and its lock."""
         for number in itertools.count(1):
             attempt = name if number == 1 else f"{name}-{number}"
+            while len(_stem(attempt).encode()) > _LONGEST_NAME:
+                name = name[:-1]
+                attempt = f"{name}-{number}"
             if not self.path(attempt).exists() and (lock := self.lock(attempt)):
                 if not self.path(attempt).exists():
                     return attempt, lock
@@ -120,30 +125,47 @@ class Library:
         raise AssertionError
 
     def rename(self, old: str, new: str) -> None:
-        with self._alone(old), self._alone(check_name(new)):
-            if new in self:
+        if new != old:
+            with _changing(old), self._alone(old):
+                self.move(old, new).release()
+
+    def move(self, old: str, new: str) -> "BaseFileLock":
+        """Rename a tree whose lock the caller holds, and return the lock of its new name."""
+        with _changing(old), ExitStack() as on_failure:
+            lock = self.lock(check_name(new))
+            if lock:
+                on_failure.callback(lock.release)
+            if lock is None or new in self:
                 raise InputError(f"there is a tree named {new!r} already")
             if store.journal_of(self.path(old)).exists():
                 store.read_header(self.path(old))  # finishes an interrupted save, whose journal bears the old name
+            store.journal_of(self.path(new)).unlink(missing_ok=True)  # or it would be played into this tree
             self.existing(old).rename(self.path(new))
+            on_failure.pop_all()
+            return lock
 
     def delete(self, name: str) -> None:
-        with self._alone(name):
+        with _changing(name), self._alone(name):
             self.existing(name).unlink()
             store.journal_of(self.path(name)).unlink(missing_ok=True)
 
     @contextmanager
     def _alone(self, name: str) -> Iterator[None]:
+        lock = self.lock(name)
+        if lock is None:
+            raise TokenwalkError(f"{name} is open in another tokenwalk")
         try:
-            lock = self.lock(name)
-            if lock is None:
-                raise TokenwalkError(f"{name} is open in another tokenwalk")
-            try:
-                yield
-            finally:
-                lock.release()
-        except OSError as error:
-            raise TokenwalkError(f"cannot change {name}: {reason(error)}") from None
+            yield
+        finally:
+            lock.release()
+
+
+@contextmanager
+def _changing(name: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise TokenwalkError(f"cannot change {name}: {reason(error)}") from None
 
 
 def _listing(path: Path) -> Listing:
@@ -154,4 +176,4 @@ def _listing(path: Path) -> Listing:
     except (TokenwalkError, KeyError, TypeError, ValueError) as error:
         fault = str(error) if isinstance(error, TokenwalkError) else f"{path} is damaged; it was left untouched"
         modified = datetime.fromtimestamp(os.path.getmtime(path) if os.path.exists(path) else 0, UTC)
-        return Listing(name, "", 0, modified.isoformat(timespec="milliseconds"), fault)
+        return Listing(name, "", 0, modified.isoformat(timespec="microseconds"), fault)

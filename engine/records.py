@@ -71,6 +71,8 @@ def read_sampler(form: object, place: str) -> Sampler:
 
 
 def text_at(value: object, place: str) -> str:
+    if value is None:
+        raise InputError(f"{place} is missing")
     if not isinstance(value, str):
         raise InputError(f"{place} must be text, not {value!r:.40}")
     try:
@@ -150,7 +152,8 @@ def _read_node(record: Record, nodes: dict[int, Node], tree: Tree, samplers: lis
         parent.children.append(node)
         tree.next_id = record.id + 1
     if record.logprob is not None:
-        node.logprob, node.scored = _LOGPROB.check(record.logprob, "logprob"), True
+        node.logprob = _LOGPROB.check(record.logprob, "logprob")
+        node.scored = tree.noted = True
     if record.rank is not None:
         node.rank = int(_RANK.check(record.rank, "rank"))
     if record.entropy is not None:

@@ -46,18 +46,19 @@ class Changes:
         self.samplers.update(later.samplers)
 
 
-def create(path: Path, everything: Changes) -> None:
-    """The file appears whole or not at all. The caller holds the tree's lock."""
+def create(path: Path, everything: Changes) -> str:
+    """The file appears whole or not at all. The caller holds the tree's lock. Returns the save's time."""
     draft = path.with_suffix(".draft")
     try:
         draft.unlink(missing_ok=True)
         with closing(sqlite3.connect(draft)) as database:
             database.executescript("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF;" + _SCHEMA)
-            _write(database, everything)
+            updated = _write(database, everything)
         with draft.open("rb+") as file:
             os.fsync(file.fileno())
         journal_of(path).unlink(missing_ok=True)  # left by an earlier tree of this name, it would be played into ours
         draft.rename(path)
+        return updated
     finally:
         draft.unlink(missing_ok=True)
 
@@ -66,9 +67,19 @@ def journal_of(path: Path) -> Path:
     return path.with_name(path.name + "-journal")
 
 
-def update(path: Path, changes: Changes) -> None:
+def update(path: Path, changes: Changes, last: str) -> str | None:
+    """Save on top of the save made at `last`, and return the new time. None if that file is gone or replaced."""
+    if not path.exists():
+        return None
     with closing(_connect(path)) as database:
-        _write(database, changes)
+        try:
+            if _header(database).get("updated", "") != last:
+                return None
+        except (sqlite3.Error, ValueError, TypeError, InputError) as error:
+            if _is_damage(error):
+                return None
+            raise
+        return _write(database, changes)
 
 
 def read_header(path: Path) -> dict[str, Any]:
@@ -105,7 +116,7 @@ def _reading(path: Path) -> Iterator[sqlite3.Connection]:
                 yield database
                 return
     except (sqlite3.Error, ValueError, TypeError, InputError) as error:
-        fault = "cannot be read" if getattr(error, "sqlite_errorname", "") in _NOT_DAMAGE else "is damaged"
+        fault = "is damaged" if _is_damage(error) else "cannot be read"
         raise TokenwalkError(f"{path} {fault} ({reason(error)}); it was left untouched") from None
     raise TokenwalkError(
         f"{path} was saved by a newer tokenwalk (format {version}; this one reads {VERSION}). "
@@ -113,7 +124,10 @@ def _reading(path: Path) -> Iterator[sqlite3.Connection]:
     )
 
 
-_NOT_DAMAGE = ("SQLITE_CANTOPEN", "SQLITE_BUSY", "SQLITE_PERM", "SQLITE_READONLY_ROLLBACK")
+def _is_damage(error: Exception) -> bool:
+    """Whether the fault is in the file's content, not in the way to it."""
+    passing = ("SQLITE_CANTOPEN", "SQLITE_BUSY", "SQLITE_PERM", "SQLITE_READONLY", "SQLITE_IOERR", "SQLITE_FULL")
+    return not getattr(error, "sqlite_errorname", "").startswith(passing)
 
 
 def _header(database: sqlite3.Connection) -> dict[str, Any]:
@@ -122,8 +136,9 @@ def _header(database: sqlite3.Connection) -> dict[str, Any]:
     return header
 
 
-def _write(database: sqlite3.Connection, changes: Changes) -> None:
-    header = changes.header | {"updated": datetime.now(UTC).isoformat(timespec="milliseconds")}
+def _write(database: sqlite3.Connection, changes: Changes) -> str:
+    updated = datetime.now(UTC).isoformat(timespec="microseconds")
+    header = changes.header | {"updated": updated}
     samplers = [(index, json.dumps(sampler.saved())) for index, sampler in changes.samplers.items()]
     with database:
         database.execute("REPLACE INTO header VALUES (0, ?)", (json.dumps(header),))
@@ -133,3 +148,4 @@ def _write(database: sqlite3.Connection, changes: Changes) -> None:
         database.executemany(
             f"REPLACE INTO nodes VALUES ({', '.join('?' * len(Record._fields))})", filter(None, changes.nodes.values())
         )
+    return updated

@@ -54,6 +54,7 @@ class Tree:
         self.size = 0  # nodes, without the root
         self.next_id = 1
         self.edited = False
+        self.noted = False  # whether any node has been given figures, even one that only undo can bring back
         self.touched: dict[int, Node] = {}  # by id, since the last save
         self._done: deque[Step] = deque(maxlen=UNDO_STEPS)
         self._undone: list[Step] = []
@@ -91,7 +92,7 @@ class Tree:
         """Record how the node stood among its candidates. The first figures stay, so that none ever flickers."""
         if not node.scored:
             node.logprob, node.rank, node.entropy = figures
-            node.scored = True
+            node.scored = self.noted = True
             self.line.rescored(node)
             self.touched[node.id] = node
 
@@ -118,6 +119,8 @@ class Tree:
         assert node.parent
         if node in self.line and self.cursor.depth >= node.depth:
             self.cursor = node.parent
+        if node.parent.next is node:  # so that undo makes it the way forward again
+            self._record(Edit(node.parent, "remembered", node, node))
         self._record(Edit(node, _ATTACHED, True, False))
 
     def set(self, target: "Node | Tree", field: str, value: Any) -> None:
@@ -191,6 +194,8 @@ class Tree:
                 self.touched[target.id] = target
                 if edit.field == "folded":
                     self.runs.reshaped(target)
+                elif edit.field == "remembered" and target in self.line and edit.new not in self.line:
+                    self.line.follow(target.depth)
 
     def _attach(self, node: Node, attach: bool) -> None:
         parent = node.parent
