@@ -1,5 +1,6 @@
 """Exporting and importing: which format, and files that are never half written or silently replaced."""
 
+import errno
 import io
 import json
 import os
@@ -20,6 +21,7 @@ from tokenwalk.models.vocabulary import Vocabulary
 SUFFIXES = {"json": ".json", "loom": ".loom.json", "text": ".txt", "html": ".html"}
 LARGEST_IMPORT = 100 * MB
 MOST_NODES = 1_000_000
+_BAD_PATH = (errno.ENOENT, errno.EISDIR, errno.ENOTDIR, errno.ENAMETOOLONG)
 
 
 def branch_text(tree: Tree) -> str:
@@ -63,7 +65,8 @@ def write_file(path: Path, text: str, *, replace: bool = False) -> None:
     except FileExistsError:
         raise
     except (OSError, ValueError) as error:
-        kind = InputError if isinstance(error, FileNotFoundError | IsADirectoryError | ValueError) else TokenwalkError
+        bad_path = not isinstance(error, OSError) or error.errno in _BAD_PATH
+        kind = InputError if bad_path else TokenwalkError
         raise kind(f"cannot write {path}: {getattr(error, 'strerror', error)}") from None
     finally:
         if draft:

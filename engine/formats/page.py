@@ -20,24 +20,35 @@ _DEEPEST = 24  # levels of indentation
 
 def write(tree: Tree, name: str, scores: Sequence[Score] | None) -> str:
     """`scores` are those of the line's tokens. Without them, a token's alternatives are its explored siblings."""
-    nodes = tree.line.nodes
-    shares = texts([tree.pieces[node.token] for node in nodes])
-    tokens = (_token(tree, node, shares[i], scores[i] if scores else None) for i, node in enumerate(nodes))
     legend = (f'<span class="b{index}">{escape(text)}</span>' for index, text in enumerate(BY_PROBABILITY.legend))
     return Template(files(__package__).joinpath("page.html").read_text("utf-8")).substitute(
         title=_text(name),
         model=_text(f"{tree.model.name} {tree.model.precision}"),
         legend=" ".join(legend),
-        text="".join(tokens),
+        text="".join(_spans(tree, scores)),
         tree="\n".join(_rows(tree)),
     )
 
 
 def _text(text: str) -> str:
-    return escape(running(text))
+    return escape("\t".join(map(running, text.split("\t"))))
 
 
-def _token(tree: Tree, node: Node, share: str, score: Score | None) -> str:
+def _spans(tree: Tree, scores: Sequence[Score] | None) -> Iterator[str]:
+    """One for each token. The tokens of a split character share one, or there would be nothing to point at."""
+    nodes, first = tree.line.nodes, 0
+    for end, share in enumerate(texts([tree.pieces[node.token] for node in nodes]), 1):
+        if not share and end < len(nodes):
+            continue
+        tip = "\n\n".join(_tip(tree, nodes[index], scores[index] if scores else None) for index in range(first, end))
+        logprob = total(node.logprob for node in nodes[first:end]).logprob
+        bucket = "" if logprob is None else f" b{BY_PROBABILITY.of(-logprob)}"
+        shown = _text(share).replace("\n", '<span class="newline"></span>\n')
+        yield f'<span class="token{bucket}" tabindex="0" data-tip="{escape(tip)}">{shown}</span>'
+        first = end
+
+
+def _tip(tree: Tree, node: Node, score: Score | None) -> str:
     assert node.parent
     if score and tree.vocabulary:
         others = [(token, tree.vocabulary.pieces[token], logprob) for token, logprob in score.alternatives]
@@ -49,9 +60,7 @@ def _token(tree: Tree, node: Node, share: str, score: Score | None) -> str:
     for token, piece, logprob in others if node.depth > 1 else []:
         figures = f"{show(logprob, 'percent'):>9} {show(logprob, 'logprob'):>7}"
         lines.append(f"{'>' if token == node.token else ' '}{figures}  {label(piece)}")
-    bucket = "" if node.logprob is None else f" b{BY_PROBABILITY.of(-node.logprob)}"
-    tip = escape("\n".join(lines))
-    return f'<span class="token{bucket}" tabindex="0" data-tip="{tip}">{_text(share)}</span>'
+    return "\n".join(lines)
 
 
 def _rows(tree: Tree) -> Iterator[str]:
@@ -60,6 +69,7 @@ def _rows(tree: Tree) -> Iterator[str]:
         last = nodes[-1]
         levels[last] = level = levels[parent] + 1
         logprob = show(total(node.logprob for node in nodes if node.depth > 1).logprob, "logprob")
+        logprob = logprob if last.depth > 1 else ""  # a first token has none
         mark = "" if last.bookmark is None else f" <mark>{_text(last.bookmark or 'bookmark')}</mark>"
         shown = _text(text).replace("\n", "↵") or "…"
         current, indent = " current" * (last in tree.line), 1.2 * min(level, _DEEPEST)
