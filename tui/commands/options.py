@@ -22,10 +22,14 @@ from tokenwalk.tui.commands.output import progress, report
 def read_source(name: str, limit: int = textfile.LONGEST_TEXT) -> str:
     """The text of a file, or of stdin for "-"."""
     if name != "-":
-        return textfile.decode(textfile.read_file(Path(name), limit), name, report)
-    if sys.stdin is None:
+        data = textfile.read_file(Path(name), limit)
+    elif sys.stdin is None:
         raise InputError("stdin is closed")
-    return textfile.decode(textfile.read_stream(sys.stdin.buffer, "stdin", limit), "stdin", report)
+    else:
+        name, data = "stdin", textfile.read_stream(sys.stdin.buffer, "stdin", limit)
+    if not data:  # what a failed step leaves, and an empty prompt would still give figures
+        report(f"{name} is empty")
+    return textfile.decode(data, name, report)
 
 
 def text_prompt(options: Namespace, text: str, *, is_path: bool = False) -> Prompt:

@@ -1,6 +1,7 @@
 """The command line's grammar. docs/commands.md describes it."""
 
 import argparse
+import re
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
@@ -16,6 +17,7 @@ _COUNT = Range(0, whole=True)
 class _Parser(argparse.ArgumentParser):
     def __init__(self, **options: Any) -> None:
         super().__init__(allow_abbrev=False, **options)
+        self._negative_number_matcher = re.compile(r"-\.?\d")  # before Python 3.14, -1e-05 would pass for a flag
 
     def error(self, message: str) -> NoReturn:
         raise InputError(f"{message} (see `{self.prog} --help`)")
@@ -74,7 +76,7 @@ def build() -> _Parser:
 
     def command(name: str, run: str, help: str, *groups: Callable[[_Parser], None]) -> _Parser:
         parser = commands.add_parser(name, help=help, description=help)
-        parser.set_defaults(run=run)
+        parser.set_defaults(run=run, grammar=parser)
         for add in groups:
             add(parser)
         if name != "explore":
@@ -151,4 +153,7 @@ def build() -> _Parser:
 def parse(arguments: Sequence[str]) -> argparse.Namespace:
     if not arguments or (arguments[0].startswith("--") and arguments[0] not in ("--help", "--version")):
         arguments = ["explore", *arguments]
-    return build().parse_args(arguments)
+    options, rest = build().parse_known_args(arguments)
+    if rest:  # a mistake, or a flag between two positional arguments, as in `rank PROMPT --json PHRASE`
+        options = options.grammar.parse_intermixed_args(arguments[1:])
+    return options

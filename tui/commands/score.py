@@ -87,13 +87,13 @@ def _score_lines(options: Namespace, sampler: Sampler) -> int:
     numbered = [(number, line) for number, line in enumerate(lines, 1) if line.strip()]
     predictor = predictor_of(options)
     check_sampler(sampler, predictor.model)
-    bad = 0
+    bad, first_fault = 0, ""
     for first in range(0, len(numbered), _LINES_AT_ONCE):
         jobs = [_job(predictor, options, *line) for line in numbered[first : first + _LINES_AT_ONCE]]
         scores = scoring.score(predictor, [job[1] for job in jobs if not isinstance(job, str)], sampler)
         for done, job in enumerate(jobs, first + 1):
             if isinstance(job, str):
-                bad += 1
+                bad, first_fault = bad + 1, first_fault or job
                 print_json({"error": job})
             else:
                 prompt, passage = job
@@ -101,7 +101,7 @@ def _score_lines(options: Namespace, sampler: Sampler) -> int:
                 print_json(_result(predictor.vocabulary, prompt, passage, own), predictor.model)
             progress("Scoring", done, len(numbered))
     if bad:
-        raise InputError(f"{bad:,} of {len(numbered):,} lines could not be scored; each has an error in its place")
+        raise InputError(f"{bad:,} of {len(numbered):,} lines could not be scored; {first_fault}")
     return 0
 
 
