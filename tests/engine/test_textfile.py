@@ -1,0 +1,35 @@
+import io
+
+import pytest
+
+from tokenwalk.engine import textfile
+from tokenwalk.models.errors import InputError
+
+
+@pytest.mark.parametrize(
+    ("encoding", "mark"),
+    [("utf-8", ""), ("utf-8", "\ufeff"), ("utf-16-le", "\ufeff"), ("utf-16-be", "\ufeff"), ("cp1252", "")],
+)
+def test_text_is_read_as_people_save_it(encoding, mark):
+    warnings = []
+    assert textfile.decode((mark + "It’s café").encode(encoding), "a.txt", warnings.append) == "It’s café"
+    assert len(warnings) == (encoding == "cp1252")
+
+
+@pytest.mark.parametrize(
+    "data", [b"\x89PNG\r\n\x1a\n\0\0", "hi".encode("utf-16-le"), "hi".encode("utf-32"), b"\xff\xfea"]
+)
+def test_what_is_not_text_is_refused(data):
+    with pytest.raises(InputError, match=r"a\.txt is not text"):
+        textfile.decode(data, "a.txt", pytest.fail)
+
+
+def test_line_ends_become_lf_and_only_one_final_one_is_dropped():
+    assert textfile.as_prompt("a\r\nb\rc\u00a0 \r\n\r\n") == "a\nb\nc\u00a0 \n"
+
+
+def test_a_stream_is_not_read_past_the_limit():
+    stream = io.BytesIO(b"x" * 3 * textfile.MB)
+    with pytest.raises(InputError, match="stdin is over the limit of 1 MB"):
+        textfile.read_stream(stream, "stdin", textfile.MB)
+    assert stream.tell() == textfile.MB + 1

@@ -1,0 +1,64 @@
+"""Files that format version 1 wrote. Every later release must open them, so never write them again."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from tests.engine.trees import leaves, state, write
+from tokenwalk.engine import store
+from tokenwalk.engine.carrying import fits
+from tokenwalk.engine.formats import files
+from tokenwalk.engine.keeper import Keeper
+from tokenwalk.engine.library import Library
+from tokenwalk.engine.predictor import Predictor
+from tokenwalk.engine.trace import Text
+from tokenwalk.engine.walks import Walk, draw_walks
+
+FIXTURES = Path(__file__).parents[1] / "fixtures"
+
+
+@pytest.fixture
+def keeper(tmp_path):
+    shutil.copy(FIXTURES / "version-1.sqlite", tmp_path)
+    keeper = Keeper.open(Library(tmp_path), "version-1")
+    yield keeper
+    keeper.close()
+
+
+@pytest.fixture(params=["store", "export"])
+def tree(request, keeper):
+    if request.param == "store":
+        return keeper.tree
+    return files.import_tree(FIXTURES / "version-1.json", "gpt2", pytest.fail, pytest.fail)
+
+
+def test_it_opens_whole(tree):
+    assert leaves(tree) == [
+        "Once upon a star’s 🙂<|endoftext|>",
+        "Once upon a certain day",
+        "Once upon a time a man might make the mistake",
+    ]
+    assert tree.spell(tree.cursor.path()) == b"Once upon a time a man might make"
+    written, again = json.loads((FIXTURES / "version-1.json").read_text()), json.loads(files.render(tree, "", "json"))
+    assert again | {"version": 1} == written
+
+
+def test_it_draws_on_as_it_would_have(tree, gpt2):
+    def drawn(node, sampler, stream, length):
+        walk = Walk(stream)
+        list(draw_walks(Predictor(gpt2), Text(node.ids(), node.prompt_length), sampler, [walk], length))
+        return walk.tokens
+
+    assert fits(tree, gpt2.identity, gpt2.vocabulary)
+    for node in tree.line.nodes[4:]:
+        assert drawn(node.parent, node.sampler, 0, 1) == [node.token]
+    assert drawn(tree.cursor, tree.sampler, tree.cursor.draws, 8) == [340, 284, 465, 3656, 290, 407, 307, 1498]
+
+
+def test_the_store_is_saved_on_in_place(keeper, gpt2):
+    keeper.tree.bind(gpt2.identity, gpt2.vocabulary)
+    write(keeper.tree, " a wish")
+    keeper.flush()
+    assert state(store.read(keeper.library.path("version-1"))[0]) == state(keeper.tree)

@@ -1,0 +1,99 @@
+import math
+
+import numpy as np
+import pytest
+from pytest import approx
+
+from tests.table_model import TableModel, vocabulary_of
+from tokenwalk.engine.predictor import CACHED, Predictor, window_start
+from tokenwalk.engine.sampler import Sampler
+from tokenwalk.engine.scoring import FIRST_TOKEN, Passage, score
+from tokenwalk.engine.trace import Text
+from tokenwalk.engine.walks import GREEDY, Walk, draw_walks
+from tokenwalk.models.stop import Stop, Stopped
+
+PROMPT = (256, 257, 258)
+
+
+def walked(model, count, length, sampler, prompt=PROMPT, **options):
+    walks = [Walk(stream) for stream in range(count)]
+    list(draw_walks(Predictor(model), Text(prompt, len(prompt)), sampler, walks, length, **options))
+    return walks
+
+
+def test_a_seed_gives_the_same_walks_whatever_their_number():
+    sampler = Sampler(seed=1).with_value("frequency-penalty", 0.5)
+    many = [walk.tokens for walk in walked(TableModel(ending=True), 20, 6, sampler)]
+    assert len(set(map(tuple, many))) > 15
+    for count in (1, 8, 9):
+        assert [walk.tokens for walk in walked(TableModel(ending=True), count, 6, sampler)] == many[:count]
+
+
+def test_walks_share_their_passes():
+    model = TableModel()
+    walked(model, 8, 5, Sampler())
+    assert len(model.asked) == 5
+
+
+def test_end_of_text_ends_a_walk_and_is_not_in_its_text():
+    model = TableModel(vocabulary_of([b"a", b"<end>"]), table={(0,): [1, 0], (0, 0): [0, 1]})
+    (walk,) = walked(model, 1, 9, GREEDY, (0,))
+    assert (walk.tokens, walk.data, walk.finish) == ([0, 1], b"a", "stop")
+    assert walk.total.logprob == approx(2 * math.log(math.e / (1 + math.e)))
+
+
+def test_the_earliest_stop_string_cuts_the_text_even_across_tokens():
+    model = TableModel(vocabulary_of([b"abc", b"<end>"]))
+    (walk,) = walked(model, 1, 9, GREEDY, (0,), stops=["cabc", "bca"])
+    assert (walk.tokens, walk.data, walk.finish) == ([0, 0], b"a", "stop")
+
+
+def test_a_stop_ends_the_work_before_another_pass():
+    model, stop = TableModel(), Stop()
+    passes = draw_walks(Predictor(model).until(stop), Text(PROMPT, 3), Sampler(), [Walk(0)], 9)
+    next(passes)
+    stop.set()
+    with pytest.raises(Stopped):
+        next(passes)
+    assert len(model.asked) == 1
+
+
+def test_the_oldest_tokens_drop_out_half_a_context_at_a_time():
+    starts = {index: window_start(index, 1024) for index in (0, 1024, 1025, 1536, 1537)}
+    assert starts == {0: 0, 1024: 0, 1025: 512, 1536: 512, 1537: 1024}
+
+
+@pytest.mark.parametrize("context", [2, 7, 8, 64])
+@pytest.mark.parametrize("rows", [1, 5, 256])
+def test_stepping_and_scoring_agree_past_the_context(context, rows):
+    model = TableModel(context=context)
+    (walk,) = walked(model, 1, 70, Sampler(seed=3))
+    ids = PROMPT + tuple(walk.tokens)
+    scores = list(score(Predictor(model), [Passage(ids, 0, 0), Passage(ids, 60, 0)], Sampler(), rows=rows))
+    assert scores[0] is FIRST_TOKEN
+    assert [each.figures for each in scores[3:]] == walk.figures + walk.figures[57:]
+    assert max(sum(query.rows for query in queries) for queries in model.asked) <= rows
+
+
+@pytest.mark.parametrize("length", [1024, 1025])
+def test_gpt2_steps_and_scores_alike_at_the_edge_of_its_context(gpt2, length):
+    ids = tuple(range(300, 300 + 37 * (length + 1), 37))
+    ids = tuple(token % 50_000 for token in ids)
+    stepped = Predictor(gpt2).after(ids[:-1]).logprob(ids[-1])
+    (scored,) = score(Predictor(gpt2), [Passage(ids, length, 0)], Sampler())
+    assert scored.figures.logprob == approx(stepped, abs=1e-3)
+
+
+def test_the_cache_answers_again_and_stays_bounded():
+    model = TableModel()
+    predictor = Predictor(model)
+    assert predictor.after(PROMPT) is predictor.after(list(PROMPT))
+    assert len(model.asked) == 1
+    for token in range(CACHED):
+        predictor.after((token,))
+    assert predictor.cached(PROMPT) is None
+
+
+def test_an_empty_text_starts_from_end_of_text():
+    model = TableModel()
+    assert np.array_equal(Predictor(model).after(()).logits, model.logits((model.vocabulary.end,)))
