@@ -1,0 +1,62 @@
+import json
+import weakref
+
+from pytest import approx
+
+from tokenwalk.engine.predictor import READ_ROWS
+
+
+def test_score_agrees_with_transformers(real):
+    result = real.json("score", "Once upon a time, there was a purple dragon.", "--top-k", 200, "--top-p", 0.5)
+    assert (result["logprob"], result["perplexity"]) == approx((-32.13752, 24.87224), abs=5e-3)
+    assert [(each["offset"], each["logprob"], each["rank"], each["removed_by"]) for each in result["tokens"][:3]] == [
+        (0, None, None, None),
+        (4, approx(-8.053286, abs=1e-3), 286, "top-k"),
+        (9, approx(-0.9378449, abs=1e-3), 1, None),
+    ]
+
+
+def test_after_a_prompt_the_text_is_tokenised_apart_and_wholly_scored(real):
+    tokens = real.json("score", "\nb", "--after", "a\n")["tokens"]
+    assert [(each["id"], each["offset"]) for each in tokens] == [(198, 0), (65, 1)]
+    assert real.json("score", " time", "--after", "Once upon a")["logprob"] == approx(-1.733679, abs=1e-3)
+    assert real.json("score", "The", "--after", "")["logprob"] == approx(-3.2781, abs=1e-3)
+
+
+def test_a_text_with_nothing_to_score_has_no_perplexity(shell):
+    for text in ("", "a"):
+        result = shell.json("score", text)
+        assert (result["logprob"], result["perplexity"], len(result["tokens"])) == (0, None, len(text))
+        assert "over 0 tokens" in shell("score", text).out
+
+
+def test_a_long_text_holds_only_a_batch_of_distributions(shell):
+    model, alive, most = shell.models["gpt2"], weakref.WeakValueDictionary(), []
+    logits = model.logits
+
+    def counted(ids):
+        alive[len(most)] = row = logits(ids)
+        most.append(len(alive))
+        return row
+
+    model.logits = counted
+    assert len(shell.json("score", "x" * 6 * READ_ROWS)["tokens"]) == 6 * READ_ROWS
+    assert max(most) <= READ_ROWS + 1
+
+
+def test_each_line_of_a_file_scores_as_it_would_alone_in_few_passes(shell):
+    records = [{"text": "x" * (n % 4)} | ({"after": f"{n}"} if n % 3 else {}) for n in range(70)]
+    status, out, _ = shell("score", "--jsonl", "-", stdin="\r\n".join(map(json.dumps, records)).encode("utf-16"))
+    assert (status, len(shell.models["gpt2"].asked)) == (0, 2)
+    alone = [shell.json("score", r["text"], *(["--after", r["after"]] if "after" in r else [])) for r in records]
+    assert list(map(json.loads, out.splitlines())) == alone
+
+
+def test_a_bad_line_gives_an_error_in_its_place_and_status_2(shell):
+    bad = ["{", "[]", '{"text": 1}', '{"text": "a", "after": 1}', '{"text": "\\ud800"}', "[" * 200_000]
+    lines = ['{"text": "a\u2028b"}', *bad, "", '{"text": "ab"}', ""]
+    status, out, err = shell("score", "--jsonl", "-", stdin="\n".join(lines).encode())
+    first, *errors, last = map(json.loads, out.splitlines())
+    assert [each["error"][:6] for each in errors] == [f"line {number}" for number in range(2, 8)]
+    assert (len(first["tokens"]), len(last["tokens"]), status) == (5, 2, 2)
+    assert "6 of 8 lines could not be scored; line 2 is not JSON" in err
