@@ -21,6 +21,7 @@ from tokenwalk.models.architecture import Architecture
 from tokenwalk.models.cache import Facts
 from tokenwalk.models.graph import Graph
 from tokenwalk.models.model import Progress
+from tokenwalk.models.outliers import FirstTokens
 from tokenwalk.models.pool import LONGEST_PASS
 from tokenwalk.models.source import Source
 from tokenwalk.models.weights import Tensor, Weights
@@ -31,6 +32,7 @@ _HEAD_SLICE = 4096
 
 def export(source: Source, shape: Architecture, folder: Path, progress: Progress) -> Facts:
     graph, weights = Graph(folder), Weights(source)
+    weights.check(shape)
     family = (_Gpt2 if shape.family == "gpt2" else _Llama)(graph, weights, shape)
     hidden = family.begin(graph.input("embedded", TensorProto.FLOAT, 1, "n", shape.width))
     for layer in range(shape.layers):
@@ -50,11 +52,11 @@ def export(source: Source, shape: Architecture, folder: Path, progress: Progress
         matrix = graph.constant(rows, head_offset + head[:first].nbytes)
         graph.ops("Gemm", (hidden, matrix), [graph.output(f"logits.{index}", "rows", len(rows))], transB=1)
     graph.save()
-    gain = weights.take(f"{family.last_norm}.weight", shape.width)
     return {
         "revision": source.revision,
         "embedding_offset": embedding_offset,
-        "loudest_channels": np.argsort(-np.abs(gain), kind="stable")[:32].tolist(),
+        "loudest_channels": np.argsort(-np.abs(family.gain(family.last_norm)), kind="stable")[:32].tolist(),
+        "delicate_products": family.delicate(),
     }
 
 
@@ -65,6 +67,13 @@ class _Family:
         graph.input("visible", TensorProto.FLOAT, 1, 1, "n", "total")
         graph.input("last", TensorProto.INT32, 1)
         graph.input("total", TensorProto.INT32)
+
+    def gain(self, norm: str) -> Tensor:
+        return self.weights.take(f"{norm}.weight", self.shape.width)
+
+    def delicate(self) -> list[str]:
+        """The products that must stay in float under int8."""
+        return []
 
     def attend(self, qkv: str, layer: int) -> str:
         graph, shape = self.graph, self.shape
@@ -95,8 +104,8 @@ class _Gpt2(_Family):
         return self.graph.op("Add", product, self.weights.take(f"{name}.bias", outputs))
 
     def norm(self, x: str, name: str) -> str:
-        gain, bias = (self.weights.take(f"{name}.{part}", self.shape.width) for part in ("weight", "bias"))
-        return self.graph.op("LayerNormalization", x, gain, bias, epsilon=self.shape.epsilon)
+        bias = self.weights.take(f"{name}.bias", self.shape.width)
+        return self.graph.op("LayerNormalization", x, self.gain(name), bias, epsilon=self.shape.epsilon)
 
 
 class _Llama(_Family):
@@ -107,6 +116,8 @@ class _Llama(_Family):
         speeds = float(shape.rope_theta) ** -(np.arange(0, shape.head_size, 2) / shape.head_size)
         angles = np.outer(np.arange(max(shape.context, LONGEST_PASS)), speeds)  # the operator wants a row per token
         self.rotation = [self.graph.constant(wave(angles).astype(np.float32)) for wave in (np.cos, np.sin)]
+        self.sample = FirstTokens(self.weights.take(self.embedding, shape.vocabulary, shape.width), shape)
+        self.mlp_products: list[list[str]] = []
         return embedded
 
     def block(self, x: str, layer: int) -> str:
@@ -114,22 +125,28 @@ class _Llama(_Family):
         op, width = graph.op, shape.width
         q, kv = shape.heads * shape.head_size, shape.kv_heads * shape.head_size
         parts = [self.matrix(f"{name}.self_attn.{p}_proj", width, n) for p, n in (("q", q), ("k", kv), ("v", kv))]
+        output = self.matrix(f"{name}.self_attn.o_proj", q, width)
         qkv = op("MatMul", self.norm(x, f"{name}.input_layernorm"), np.hstack(parts))
         qk, v = graph.ops("Split", (qkv, np.array([q + kv, kv])), [None, None], axis=2)
         qk = op("RotaryEmbedding", qk, self.positions, *self.rotation)
-        attended = self.attend(op("Concat", qk, v, axis=2), layer)
-        x = op("Add", x, op("MatMul", attended, self.matrix(f"{name}.self_attn.o_proj", q, width)))
+        x = op("Add", x, op("MatMul", self.attend(op("Concat", qk, v, axis=2), layer), output))
+        self.sample.attend(self.gain(f"{name}.input_layernorm"), parts[2], output)
 
+        gate, up = (self.matrix(f"{name}.mlp.{part}_proj", width, shape.inner) for part in ("gate", "up"))
+        down = self.matrix(f"{name}.mlp.down_proj", shape.inner, width)
         normed = self.norm(x, f"{name}.post_attention_layernorm")
-        gate, up = (
-            op("MatMul", normed, self.matrix(f"{name}.mlp.{p}_proj", width, shape.inner)) for p in ("gate", "up")
-        )
-        gated = op("Mul", op("QuickGelu", gate, alpha=1.0), up)  # with alpha 1 this is SiLU
-        return op("Add", x, op("MatMul", gated, self.matrix(f"{name}.mlp.down_proj", shape.inner, width)))
+        products = [op("MatMul", normed, gate), op("MatMul", normed, up)]
+        gated = op("Mul", op("QuickGelu", products[0], alpha=1.0), products[1])  # with alpha 1 this is SiLU
+        products.append(op("MatMul", gated, down))
+        self.mlp_products.append(products)
+        self.sample.mlp(self.gain(f"{name}.post_attention_layernorm"), gate, up, down)
+        return op("Add", x, products[2])
+
+    def delicate(self) -> list[str]:
+        return [product for layer in self.sample.enormous_layers() for product in self.mlp_products[layer]]
 
     def matrix(self, name: str, inputs: int, outputs: int) -> Tensor:
         return self.weights.take(f"{name}.weight", outputs, inputs).T
 
     def norm(self, x: str, name: str) -> str:
-        gain = self.weights.take(f"{name}.weight", self.shape.width)
-        return self.graph.op("SimplifiedLayerNormalization", x, gain, epsilon=self.shape.epsilon)  # RMS norm
+        return self.graph.op("SimplifiedLayerNormalization", x, self.gain(name), epsilon=self.shape.epsilon)  # RMS norm

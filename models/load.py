@@ -84,17 +84,14 @@ class _Files:
     def export(self, precision: str) -> Facts:
         def build_fp32(folder: Path) -> Facts:
             from tokenwalk.models.export import export
-            from tokenwalk.models.weights import Weights
 
-            source = self._source(self.revision)
-            Weights(source).check(self.shape)
-            return export(source, self.shape, folder, self._progress)
+            return export(self._source(self.revision), self.shape, folder, self._progress)
 
         def build_int8(folder: Path) -> Facts:
             from tokenwalk.models.quantize import quantize
 
             label = f"Quantising {self.name} to int8"
-            quantize(self.entry.folder / "fp32", folder, facts["loudest_channels"], label, self._progress)
+            quantize(self.entry.folder / "fp32", folder, facts, label, self._progress)
             return {"revision": self.revision}
 
         facts = self.entry.ensure("fp32", self.revision, build_fp32, self._progress)

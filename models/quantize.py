@@ -3,7 +3,6 @@
 Weights and activations are scaled in blocks of 32, so a token's result does not depend on its batch.
 """
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,17 +11,20 @@ import onnx
 from numpy.typing import NDArray
 from onnx import helper, numpy_helper
 
+from tokenwalk.models.cache import Facts
 from tokenwalk.models.graph import GRAPH_FILE, WEIGHTS_FILE, Graph
 from tokenwalk.models.model import Progress
 
 _BLOCK = 32
 
 
-def quantize(fp32: Path, folder: Path, loudest: Sequence[int], label: str, progress: Progress) -> None:
-    """`loudest` are the channels with the largest gain in the last norm.
+def quantize(fp32: Path, folder: Path, facts: Facts, label: str, progress: Progress) -> None:
+    """`facts` are the export's, and name what stays in float.
 
-    They would drown the others of their block, so the head multiplies them apart, in float.
+    The channels with the largest gain in the last norm would drown the others of their block, so the head multiplies
+    them apart.
     """
+    loudest = facts["loudest_channels"]
     source = onnx.load(fp32 / GRAPH_FILE, load_external_data=False).graph
     constants = {tensor.name: tensor for tensor in source.initializer}
     graph = Graph(folder, prefix="q")
@@ -40,7 +42,7 @@ def quantize(fp32: Path, folder: Path, loudest: Sequence[int], label: str, progr
 
     for index, node in enumerate(source.node):
         progress(label, index, len(source.node))
-        if node.op_type == "MatMul":
+        if node.op_type == "MatMul" and node.output[0] not in facts["delicate_products"]:
             _multiply(graph, node.input[0], read(node.input[1]).T, node.output[0])
         elif node.op_type == "Gemm":  # a slice of the head
             matrix = read(node.input[1])
