@@ -85,6 +85,7 @@ class TokenwalkApp(App[None], inherit_bindings=False):
 
     def on_resize(self) -> None:
         self.repaint()
+        self.keyboard.rest()  # other tokens are in view now
 
     async def on_event(self, event: events.Event) -> None:
         if (ours := _translate(event)) is None:

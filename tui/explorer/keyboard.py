@@ -42,7 +42,7 @@ class Keyboard:
         else:
             self._queue.append(event)
             if self._task is None:
-                self._task = asyncio.create_task(self._work())
+                self._task, self._since = asyncio.create_task(self._work()), time.monotonic()
                 return
             ui.keys_waiting = len(self._queue)
             asyncio.get_running_loop().call_later(PATIENCE, self._quit_if_stuck)
