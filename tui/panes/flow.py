@@ -1,6 +1,7 @@
 """Wrapping the current line into rows, a piece at a time: only what changed, and only as far as is in view."""
 
 from bisect import bisect_right
+from collections import deque
 from typing import NamedTuple
 
 from rich.cells import cell_len, chop_cells
@@ -12,6 +13,8 @@ from tokenwalk.engine.tree import Tree
 from tokenwalk.tui.terminal.capabilities import ascii_only
 from tokenwalk.tui.terminal.rows import token_label
 
+_WORTH_KEEPING = 200  # tokens laid out
+
 
 class Piece(NamedTuple):
     """A token's text, or the part of it that is in one row."""
@@ -21,6 +24,13 @@ class Piece(NamedTuple):
     tag: bool = False  # a note after the token, not the token itself
 
 
+class _Layout(NamedTuple):
+    nodes: list[Node]
+    rows: list[list[Piece]]
+    was_tip: bool
+    tags: dict[Node, str]
+
+
 class Flow:
     def __init__(self, tree: Tree, width: int, *, as_tokens: bool) -> None:
         self.tree, self.width, self.as_tokens = tree, width, as_tokens
@@ -28,10 +38,12 @@ class Flow:
         self._nodes: list[Node] = []  # those laid out
         self._was_tip = False  # whether the last of them ended the line
         self._tags: dict[Node, str] = {}
+        self._left: deque[_Layout] = deque(maxlen=8)  # of long branches, so that going back to one lays nothing out
 
     def update(self, tags: dict[Node, str]) -> None:
         """Drop the rows that no longer hold."""
         line = self.tree.line
+        self._resume()
         valid = line.shared_with(self._nodes)
         if tags != self._tags:
             valid = min(valid, *(node.depth - 1 for node, _ in tags.items() ^ self._tags.items()))
@@ -45,6 +57,21 @@ class Flow:
         del self._nodes[self.rows[row][0].depth - 1 if row else 0 :]
         self.rows[row:] = [[]]
         self._was_tip = False
+
+    def _resume(self) -> None:
+        """Put a long layout aside if the line has left it, and take up the one that has most of the line."""
+        shared_with = self.tree.line.shared_with
+        valid = shared_with(self._nodes)
+        if len(self._nodes) - valid > _WORTH_KEEPING:
+            aside = _Layout(self._nodes[:], self.rows[:], self._was_tip, self._tags)
+        else:
+            aside = None
+        best = max(self._left, key=lambda layout: shared_with(layout.nodes), default=None)
+        if best and shared_with(best.nodes) > valid + _WORTH_KEEPING:
+            self._left = deque((layout for layout in self._left if layout is not best), self._left.maxlen)
+            self._nodes, self.rows, self._was_tip, self._tags = best
+        if aside:
+            self._left.append(aside)
 
     def row_of(self, depth: int, beyond: int) -> int:
         """The row in which the token at `depth` ends, having laid out `beyond` more rows if there are any."""
