@@ -1,39 +1,12 @@
 """Carrying a tree's text to another model, whose figures and perhaps whose tokens differ."""
 
-from collections.abc import Iterator
 from dataclasses import replace
-from typing import NamedTuple
 
-from tokenwalk.engine.characters import unfinished
 from tokenwalk.engine.node import Node
+from tokenwalk.engine.stretches import Stretch, stretches
 from tokenwalk.engine.tree import Tree
 from tokenwalk.models.model import Identity
 from tokenwalk.models.vocabulary import Vocabulary
-
-
-class Stretch(NamedTuple):
-    """An unbranched stretch of the tree as whole characters. A character split by a fork goes to each branch."""
-
-    parent: Node  # the last node of the stretch before
-    nodes: list[Node]
-    text: str
-
-
-def stretches(tree: Tree, breaks: frozenset[Node] = frozenset()) -> Iterator[Stretch]:
-    """In reading order. One also ends with the prompt, at a bookmark, and at each of `breaks`."""
-    pending = [(tree.root, child, b"") for child in reversed(tree.root.children)]
-    while pending:
-        parent, node, carried = pending.pop()
-        nodes = [node]
-        while len(node.children) == 1 and node.bookmark is None and node not in breaks:
-            if node.origin == "prompt" != node.children[0].origin:
-                break
-            node = node.children[0]
-            nodes.append(node)
-        data = carried + tree.spell(nodes)
-        rest = unfinished(data) if node.children else b""
-        yield Stretch(parent, nodes, data[: len(data) - len(rest)].decode(errors="replace"))
-        pending += [(node, child, rest) for child in reversed(node.children)]
 
 
 def _same_tokens(tree: Tree, vocabulary: Vocabulary) -> bool:
@@ -46,16 +19,13 @@ def fits(tree: Tree, model: Identity, vocabulary: Vocabulary) -> bool:
     """Whether the tree can grow under this model as it is: its ids are the model's, and so are any figures."""
     if not tree.pieces:
         return True
-    if not _same_tokens(tree, vocabulary) or any(token >= len(vocabulary) for token, _ in tree.sampler.biases):
-        return False
-    return tree.model == model or not tree.noted
+    return _same_tokens(tree, vocabulary) and (tree.model == model or not tree.noted)
 
 
 def carry(tree: Tree, model: Identity, vocabulary: Vocabulary) -> Tree:
     """A copy of the tree for another model, with its text, bookmarks and cursor but none of its figures."""
     same = _same_tokens(tree, vocabulary)
-    biases = tuple(bias for bias in tree.sampler.biases if same and bias[0] < len(vocabulary))
-    copy = Tree(model, replace(tree.sampler, biases=biases))
+    copy = Tree(model, tree.sampler if same else replace(tree.sampler, biases=()))
     copy.bind(model, vocabulary)
     copy.root.bookmark = tree.root.bookmark
     twins = {tree.root: copy.root}

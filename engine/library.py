@@ -91,14 +91,6 @@ class Library:
         paths = self.folder.glob(f"*{_SUFFIX}") if os.path.isdir(self.folder) else ()
         return sorted(map(_listing, paths), key=lambda listing: listing.updated, reverse=True)
 
-    def last_touched(self) -> str | None:
-        """The newest tree, going by the files' dates alone."""
-        try:
-            path = max(self.folder.glob(f"*{_SUFFIX}"), key=os.path.getmtime, default=None)
-        except OSError:
-            return None
-        return _name_of(path) if path else None
-
     def lock(self, name: str) -> "BaseFileLock | None":
         """The right to write this tree until the lock is released or the process ends; None if another has it."""
         from filelock import FileLock, Timeout

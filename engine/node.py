@@ -41,7 +41,7 @@ class Node:
         self.origin = origin
         self.sampler = sampler  # the settings that drew it
         self.depth: int = parent.depth + 1 if parent else 0
-        self.prompt_length: int = parent.prompt_length if parent and origin != "prompt" else self.depth
+        self.measure_prompt()
         self.children: list[Node] = []  # by id
         self.remembered: Node | None = None  # the child last visited, if not the first
         self.logprob: float | None = None
@@ -51,6 +51,10 @@ class Node:
         self.draws = 0  # how many streams have been used here
         self.folded = False
         self.bookmark: str | None = None  # its label, which may be empty
+
+    def measure_prompt(self) -> None:
+        """The prompt ends with the last token of that origin on the way here."""
+        self.prompt_length: int = self.parent.prompt_length if self.parent and self.origin != "prompt" else self.depth
 
     @property
     def next(self) -> Node | None:

@@ -12,6 +12,7 @@ class Run:
     def __init__(self, nodes: list[Node]) -> None:
         self.nodes = nodes
         self.stale = False
+        self.bookmarked = any(node.bookmark is not None for node in nodes)
         self._summed = 0  # how many nodes `_sum` covers
         self._sum = 0.0
 
@@ -64,6 +65,7 @@ class Runs:
         if run and not run.stale and run.nodes[-1] is node and _continues(node) and not node.children[0].children:
             self.forget(node.children[0])
             run.nodes.append(node.children[0])  # a step at the tip, which must not cost the length of the run
+            run.bookmarked |= node.children[0].bookmark is not None
             self._runs[node.children[0]] = run
             return
         for affected in (node, *node.children[:1]):

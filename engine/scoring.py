@@ -68,7 +68,9 @@ def score(
                 continue
             distribution, token, removed_by = next(distributions), ids[index], None
             if sampler.active or distribution.unseen is not None:
-                removed_by = Trace(distribution, sampler, Text(history[:index], prompt_length)).removed_by(token)
+                # To ask whether a prompt's own token could have been drawn is to take the prompt as written too.
+                text = Text(history[:index], prompt_length if index >= prompt_length else 0)
+                removed_by = Trace(distribution, sampler, text).removed_by(token)
             yield Score(distribution.figures(token), removed_by, alternatives(distribution, top))
 
 

@@ -177,4 +177,4 @@ def verdict(outcome: Outcome) -> str:
         return f"proved best after {nodes}"
     if outcome.bound is None:
         return f"beam search, so not proved best ({nodes})"
-    return f"not proved after {nodes}: the unexplored could reach logprob {outcome.bound:.2f}"
+    return f"not proved after {nodes}: others could reach logprob {outcome.bound:.2f}"

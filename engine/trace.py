@@ -12,6 +12,7 @@ from tokenwalk.engine.presets import PRESETS
 from tokenwalk.engine.sampler import Sampler
 from tokenwalk.engine.stages import BIAS, STAGES, Counts, log_softmax
 from tokenwalk.models.errors import InputError
+from tokenwalk.models.model import Model
 
 
 class Column:
@@ -54,6 +55,11 @@ def check_usable(sampler: Sampler, partial: bool) -> None:
         raise InputError("repetition-penalty needs raw logits, which a server does not give; switch it off")
 
 
+def check_sampler(sampler: Sampler, model: Model) -> None:
+    model.vocabulary.check((token for token, _ in sampler.biases), f"--{BIAS}")
+    check_usable(sampler, model.top_n is not None)
+
+
 class Trace:
     def __init__(self, distribution: Distribution, sampler: Sampler, text: Text) -> None:
         self.distribution, self.sampler = distribution, sampler
@@ -81,7 +87,9 @@ class Trace:
     def mass_kept(self, column: Column) -> float:
         """The share of the model's own probability that the column's survivors hold."""
         probabilities = np.exp(self.distribution.logprobs())
-        whole = float(probabilities.sum()) if self.distribution.unseen is None else 1.0  # so that all of it is exactly 1
+        whole = (
+            float(probabilities.sum()) if self.distribution.unseen is None else 1.0
+        )  # so that all of it is exactly 1
         return min(float(probabilities[column.logits > -np.inf].sum()) / whole, 1.0)
 
     @property

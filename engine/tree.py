@@ -115,6 +115,13 @@ class Tree:
             node = self.add(node, token, origin)
         return node
 
+    def new_prompt(self, ids: Ids) -> None:
+        """Go to the end of this prompt, in an undo step of its own. It may take in tokens that had been walked."""
+        self.begin("new prompt")
+        end = self.extend(self.root, ids, "prompt")
+        self.set(end, "origin", "prompt")
+        self.move(end)
+
     def prune(self, node: Node) -> None:
         assert node.parent
         if node in self.line and self.cursor.depth >= node.depth:
@@ -124,7 +131,7 @@ class Tree:
         self._record(Edit(node, _ATTACHED, True, False))
 
     def set(self, target: "Node | Tree", field: str, value: Any) -> None:
-        """Change a node's `draws`, `folded` or `bookmark`, or the tree's `sampler` or `last_run`."""
+        """Change a node's `origin`, `draws`, `folded` or `bookmark`, or the tree's `sampler` or `last_run`."""
         if (old := getattr(target, field)) != value:
             self._record(Edit(target, field, old, value))
 
@@ -194,6 +201,11 @@ class Tree:
                 self.touched[target.id] = target
                 if edit.field == "folded":
                     self.runs.reshaped(target)
+                elif edit.field == "bookmark":
+                    self.runs.forget(target)
+                elif edit.field == "origin":
+                    for node in target.subtree():
+                        node.measure_prompt()
                 elif edit.field == "remembered" and target in self.line and edit.new not in self.line:
                     self.line.follow(target.depth)
 

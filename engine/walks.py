@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from tokenwalk.engine.distribution import Figures
 from tokenwalk.engine.draw import draw
 from tokenwalk.engine.predictor import Predictor
 from tokenwalk.engine.sampler import Sampler
@@ -25,10 +24,6 @@ class Walk:
     @property
     def total(self) -> Total:
         return total(score.figures.logprob for score in self.scores)
-
-    @property
-    def figures(self) -> list[Figures]:
-        return [score.figures for score in self.scores]
 
 
 def draw_walks(

@@ -7,6 +7,7 @@ from pathlib import Path
 from tokenwalk.models.architecture import Architecture, read_architecture
 from tokenwalk.models.cache import Entry, Facts
 from tokenwalk.models.cores import usable_cores
+from tokenwalk.models.errors import InputError
 from tokenwalk.models.model import Identity, Model, Progress, silent
 from tokenwalk.models.source import DEFAULT, PINNED, Folder, Hub, Source, canonical, is_url, read_json
 from tokenwalk.models.tokenizer import prepare_vocabulary, read_vocabulary
@@ -32,6 +33,12 @@ class Choice:
     @property
     def key(self) -> str | None:
         return (os.environ.get("TOKENWALK_API_KEY") or None) if self.named else None
+
+
+def check_precision(name: str, precision: str | None) -> None:
+    """For a precision that the user asked for along with this model."""
+    if is_url(name) and precision == "int8":
+        raise InputError("--precision applies to local models; a server has its own")
 
 
 def load_vocabulary(choice: Choice, progress: Progress = silent) -> Vocabulary:

@@ -96,7 +96,7 @@ class TokenwalkApp(App[None], inherit_bindings=False):
 
     def _loaded(self) -> None:
         session = self.ui.session
-        if isinstance(session.failure, InputError) and not session.tree.size:
+        if isinstance(session.failure, InputError) and session.starting and not session.tree.size:
             self.crash(session.failure)  # a mistake on the command line, and nothing to lose
         session.keeper.sync()
         self.repaint()

@@ -14,7 +14,7 @@ from typing import NoReturn
 from tokenwalk.engine.keeper import Keeper
 from tokenwalk.engine.library import Library
 from tokenwalk.models.errors import InputError, TokenwalkError, reason
-from tokenwalk.models.load import Choice
+from tokenwalk.models.load import Choice, check_precision
 from tokenwalk.models.source import canonical, is_url
 from tokenwalk.tui.commands.options import optional_prompt, sampler_of
 from tokenwalk.tui.commands.output import report
@@ -42,13 +42,15 @@ def explore(options: Namespace) -> NoReturn:
     library = Library()
     keeper, choice = _open(options, config, library)
     _need_terminal(reopen=options.text == "-" or options.file == "-")
-    last = None if keeper.tree.size or prompt or options.tree else library.last_touched()
+    saved = [] if keeper.tree.size or prompt or options.tree else library.listings()
     session = Session(keeper, choice, prompt or (None if keeper.tree.size else OPENING), Runner())
 
     os.environ.setdefault("TEXTUAL_FPS", "1000")  # or a key would wait for the next sixtieth of a second
     from tokenwalk.tui.app import TokenwalkApp
 
-    greeting = f"Your last tree was {last:.40}: {keymap.name('trees')} then Enter opens it." if last else ""
+    greeting = f"Your last tree was {saved[0].name:.40}: {keymap.name('trees')} then Enter opens it." if saved else ""
+    if options.tree and not keeper.tree.size:
+        greeting = f"{options.tree:.40} is a new tree; {keymap.name('trees')} lists the saved ones."
     app = TokenwalkApp(session, config, keymap, greeting)
     gc.freeze()  # a large tree and all the modules stay, so collections need not look at them
     try:
@@ -56,7 +58,10 @@ def explore(options: Namespace) -> NoReturn:
     finally:
         for number in (signal.SIGINT, signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)):
             signal.signal(number, signal.SIG_IGN)
-        session.release()
+        try:
+            session.release()
+        except TokenwalkError as error:
+            session.notices.append(str(error))
     _finish(session, app.error, app.return_code or 0)
 
 
@@ -72,8 +77,7 @@ def _open(options: Namespace, config: Config, library: Library) -> tuple[Keeper,
     choice = Choice.of(keeper.tree.model, config.choice.threads) if keeper else config.choice
     if options.model is not None:
         choice = replace(choice, name=canonical(options.model), named=True)
-    if is_url(choice.name) and options.precision == "int8":
-        raise InputError("--precision applies to local models; a server has its own")
+    check_precision(choice.name, options.precision)
     choice = replace(choice, precision=options.precision or choice.precision, threads=options.threads or choice.threads)
     if keeper is None:
         return new_keeper(library, choice, sampler_of(options, config.sampler), name), choice
@@ -106,18 +110,19 @@ def _finish(session: Session, error: Exception | None, status: int) -> NoReturn:
     with suppress(OSError):
         if error:
             report(str(error) if isinstance(error, TokenwalkError) else f"unexpected {error!r:.200}: {reason(error)}")
-        for notice in session.notices:
+        for notice in dict.fromkeys(session.rescued + session.notices):
             report(notice)
         if keeper.on_disk and keeper.name:
             words = [f"--tree={keeper.name}"] if keeper.name.startswith("-") else ["--tree", keeper.name]
-            words += ["--model", session.choice.name] if is_url(session.choice.name) else []
+            # Naming a server lets it have the key, so never name one that only a file has named.
+            words += ["--model", session.choice.name] if is_url(session.choice.name) and session.choice.named else []
             print(f"Resume with: {' '.join(map(_quoted, [_program(), 'explore', *words]))}", flush=True)
     os._exit(status)
 
 
 def _quoted(word: str) -> str:
     """For a shell, in characters that this terminal can show."""
-    if word.isascii() or not ascii_only():
+    if word.isprintable() and (word.isascii() or not ascii_only()):
         return shlex.quote(word)
     data = word.encode(sys.getfilesystemencoding(), "backslashreplace")
     return "$'" + "".join(chr(byte) if bytes([byte]).isalnum() else f"\\x{byte:02x}" for byte in data) + "'"

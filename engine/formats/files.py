@@ -73,7 +73,9 @@ def write_file(path: Path, text: str, *, replace: bool = False) -> None:
             draft.unlink(missing_ok=True)
 
 
-def import_tree(path: Path, model: str, vocabulary: Callable[[], Vocabulary], warn: Warn) -> Tree:
+def import_tree(
+    path: Path, model: str, vocabulary: Callable[[], Vocabulary], warn: Warn, precision: str = "fp32"
+) -> Tree:
     """A tree from our JSON or Loom's. Only Loom's, which holds text, needs the model's vocabulary."""
     text = decode(read_file(path, LARGEST_IMPORT), str(path), warn)
     try:
@@ -82,7 +84,7 @@ def import_tree(path: Path, model: str, vocabulary: Callable[[], Vocabulary], wa
             tree = native.read(document, MOST_NODES)
         else:
             nodes = loom.nodes_of(document, MOST_NODES)
-            tree = Tree(Identity(model, "", "fp32"), Sampler(seed=random_seed()))
+            tree = Tree(Identity(model, "", precision), Sampler(seed=random_seed()))
             tree.bind(tree.model, vocabulary())
             loom.grow(tree, nodes, MOST_NODES)
         if not tree.size:

@@ -3,9 +3,9 @@
 import json
 from typing import Any
 
-from tokenwalk.engine.carrying import stretches
 from tokenwalk.engine.node import Node
 from tokenwalk.engine.records import text_at, typed
+from tokenwalk.engine.stretches import stretches
 from tokenwalk.engine.tree import Tree
 from tokenwalk.models.errors import InputError
 

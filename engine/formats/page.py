@@ -6,12 +6,12 @@ from importlib.resources import files
 from string import Template
 
 from tokenwalk.engine.buckets import BY_PROBABILITY
-from tokenwalk.engine.carrying import stretches
 from tokenwalk.engine.characters import texts
 from tokenwalk.engine.labels import label, running
 from tokenwalk.engine.node import Node
 from tokenwalk.engine.notation import show
 from tokenwalk.engine.scoring import Score, total
+from tokenwalk.engine.stretches import stretches
 from tokenwalk.engine.tree import Tree
 
 ALTERNATIVES = 5

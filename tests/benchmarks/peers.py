@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 from huggingface_hub import snapshot_download
+from huggingface_hub.utils import disable_progress_bars
 from platformdirs import user_cache_dir
 
 from tokenwalk.models.source import PINNED
@@ -29,6 +30,7 @@ def python_of(peer):
 
 def gpt2_folder():
     repository, revision = PINNED["gpt2"]
+    disable_progress_bars()
     return snapshot_download(repository, revision=revision, allow_patterns=["config.json", "model.safetensors"])
 
 

@@ -147,7 +147,7 @@ def test_an_odd_name_stays_in_the_folder_and_lists_as_it_was_given(library, name
     keeper = opened(library, name)
     write(keeper.tree, "!")
     keeper.close()
-    assert names(library) == [name] == [library.last_touched()]
+    assert names(library) == [name]
     assert saved(library, name) == state(keeper.tree)
 
 

@@ -71,7 +71,7 @@ def test_stepping_and_scoring_agree_past_the_context(context, rows):
     ids = PROMPT + tuple(walk.tokens)
     scores = list(score(Predictor(model), [Passage(ids, 0, 0), Passage(ids, 60, 0)], Sampler(), rows=rows))
     assert scores[0] is FIRST_TOKEN
-    assert [each.figures for each in scores[3:]] == walk.figures + walk.figures[57:]
+    assert [each.figures for each in scores[3:]] == [each.figures for each in walk.scores + walk.scores[57:]]
     assert max(sum(query.rows for query in queries) for queries in model.asked) <= rows
 
 

@@ -145,3 +145,30 @@ async def test_under_a_server_unknown_figures_are_marked_and_its_death_loses_not
             server.start()
             await user.keys("R", "space")
             assert user.tree.size == size + 2
+
+
+async def test_an_unsaved_tree_is_left_only_once_a_copy_of_it_is_somewhere(monkeypatch, tmp_path):
+    def full(*_):
+        raise sqlite3.OperationalError("database or disk is full")
+
+    monkeypatch.setattr(store, "create", full)
+    async with explore() as user:
+        with monkeypatch.context() as nowhere:
+            nowhere.setattr("tokenwalk.tui.explorer.session.rescue", lambda _: None)
+            await user.keys("enter", "o", "n")
+        assert "could not be saved anywhere" in user.screen and user.tree.size == 4
+        monkeypatch.setenv("HOME", str(tmp_path))
+        await user.keys("o", "n")
+        [copy] = tmp_path.glob("tokenwalk-*.json")
+        assert user.tree.size == 3 and json.loads(copy.read_text())["size"] == 4
+        assert str(copy) in user.ui.session.rescued[0]
+
+
+async def test_a_prompt_that_takes_in_walked_tokens_is_saved_and_undone():
+    async with explore() as user:
+        await user.keys("i", *" time", "enter", "space", "e", *" time", "enter", "right")
+        assert "1 walked" in user.screen
+        await user.keys("u")
+        assert user.tree.line.tip.prompt_length == 3
+        await user.keys("U")
+    assert store.read(Library().path(NAME))[0].line.tip.prompt_length == 4

@@ -1,11 +1,14 @@
 """Reading a text, and finding the best walks."""
 
 import math
+import random
 
 import pytest
 
 from tests.table_model import TableModel
 from tests.tui.driving import explore, until
+from tokenwalk.engine.scoring import Passage, score
+from tokenwalk.tui.panes.flow import Flow
 from tokenwalk.tui.panes.span import written_out
 
 DRAGON = "Once upon a time, there was a dragon."
@@ -115,3 +118,58 @@ async def test_beam_search_and_expanding():
         await user.keys("q", "u", "w", "tab", "tab", "enter")
         covered = math.log(sum(math.exp(result.logprob) for _, result in user.ui.overlay._table()))
         assert user.tree.size == 3 + 3 + 9 + 27 and f"covers {user.ui.show(covered)} at depth 3" in user.screen
+
+
+async def test_a_prompt_is_judged_as_score_judges_it():
+    async with explore(text="Once upon a upon a", preset="vllm", frequency_penalty=2, top_k=3) as user:
+        await user.keys(*"CCCC")
+        scores = score(user.ui.session.predictor, [Passage(user.tree.ids(), 1, 0)], user.tree.sampler)
+        assert [user.ui.notes.verdicts[node] for node in user.tree.line.nodes[1:]] == [s.removed_by for s in scores]
+
+
+async def test_a_draw_does_not_ignore_healing():
+    async with explore() as user:
+        await user.keys("H", "space", "c")
+        assert "A draw is from all tokens" in user.screen and user.tree.size == 3
+
+
+async def test_a_pruned_pin_is_named():
+    async with explore() as user:
+        await user.keys("enter", "p", "d", "=")
+        assert "pinned place is no longer" in user.screen and user.ui.overlay is None
+
+
+async def test_results_belong_to_their_method_and_go_with_their_walks():
+    async with explore() as user:
+        await user.keys("w", "enter", "tab")
+        assert "greedy" not in user.screen
+        await user.keys("shift+tab")
+        assert "greedy" in user.screen
+        await user.keys("q", "u", "w")
+        assert "greedy" not in user.screen
+
+
+async def test_a_bookmark_shows_however_early_in_its_run():
+    async with explore() as user:
+        await user.keys("m", "enter", "i", *" a" * 100, "enter")
+        assert "★" in user.row("◀")
+        await user.keys("u", "u")
+        assert "★" not in user.row("◀")
+
+
+async def test_a_long_branch_is_laid_out_the_same_on_coming_back():
+    async with explore() as user:
+        tree, chance = user.tree, random.Random(1)
+        flow, nodes = Flow(tree, 40, as_tokens=False), [tree.cursor]
+        for step in range(60):
+            node = chance.choice(nodes)
+            if step % 5 == 0:
+                words = chance.choices([" upon", " a", " time", "\n", ","], k=chance.choice([3, 500]))
+                node = tree.extend(node, user.ui.vocabulary.encode("".join(words)), "typed")
+                nodes += [node, chance.choice(node.path())]
+            tree.move(node)
+            fresh = Flow(tree, 40, as_tokens=False)
+            for each in (flow, fresh):
+                each.update({})
+                each.row_of(len(tree.line), 0)
+            assert flow.rows == fresh.rows

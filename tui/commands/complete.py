@@ -11,12 +11,12 @@ from tokenwalk.engine.characters import decoder, offsets, token_text
 from tokenwalk.engine.notation import show
 from tokenwalk.engine.sampler import Sampler, random_seed
 from tokenwalk.engine.scoring import Passage, Score
-from tokenwalk.engine.trace import Text
+from tokenwalk.engine.trace import Text, check_sampler
 from tokenwalk.engine.walks import Walk, draw_walks, merit
 from tokenwalk.models.errors import InputError
 from tokenwalk.models.model import Ids
 from tokenwalk.models.vocabulary import Vocabulary
-from tokenwalk.tui.commands.options import check_sampler, predictor_of, prompt_of, sampler_of
+from tokenwalk.tui.commands.options import predictor_of, prompt_of, sampler_of
 from tokenwalk.tui.commands.output import print_json, print_line, print_table, progress, report, shown, write_text
 
 

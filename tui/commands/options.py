@@ -11,11 +11,9 @@ from tokenwalk.engine.predictor import Predictor
 from tokenwalk.engine.prompt import Prompt
 from tokenwalk.engine.sampler import TOKEN_ID, Sampler
 from tokenwalk.engine.stages import BIAS, STAGES
-from tokenwalk.engine.trace import check_usable
 from tokenwalk.models.errors import InputError
-from tokenwalk.models.load import Choice, load_model
-from tokenwalk.models.model import Model
-from tokenwalk.models.source import DEFAULT, is_url
+from tokenwalk.models.load import Choice, check_precision, load_model
+from tokenwalk.models.source import DEFAULT
 from tokenwalk.tui.commands.output import progress, report
 
 
@@ -63,8 +61,7 @@ def prompt_of(options: Namespace) -> Prompt:
 
 def choice_of(options: Namespace, name: str | None = None) -> Choice:
     name = next(given for given in (name, options.model, DEFAULT) if given is not None)
-    if is_url(name) and options.precision == "int8":
-        raise InputError("--precision applies to local models; a server has its own")
+    check_precision(name, options.precision)
     return Choice(name, options.precision or "fp32", options.threads)
 
 
@@ -91,8 +88,3 @@ def sampler_of(options: Namespace, base: Sampler | None = None) -> Sampler:
         id = int(TOKEN_ID.parse(token, f"the id in --{BIAS}"))
         sampler = sampler.with_bias(id, STAGES[BIAS].allowed.parse(bias, f"the value in --{BIAS}"))
     return sampler if options.seed is None else replace(sampler, seed=options.seed)
-
-
-def check_sampler(sampler: Sampler, model: Model) -> None:
-    model.vocabulary.check((token for token, _ in sampler.biases), f"--{BIAS}")
-    check_usable(sampler, model.top_n is not None)

@@ -13,9 +13,10 @@ from tokenwalk.engine.prompt import Prompt
 from tokenwalk.engine.sampler import Sampler
 from tokenwalk.engine.scoring import Passage, Score, Total
 from tokenwalk.engine.textfile import LONGEST_TEXT, MB, unix_lines
+from tokenwalk.engine.trace import check_sampler
 from tokenwalk.models.errors import InputError
 from tokenwalk.models.vocabulary import Vocabulary
-from tokenwalk.tui.commands.options import check_sampler, predictor_of, prompt_of, read_source, sampler_of
+from tokenwalk.tui.commands.options import predictor_of, prompt_of, read_source, sampler_of
 from tokenwalk.tui.commands.output import count, print_json, print_line, print_table, progress, shown, token_json
 
 _LARGEST_FILE = 100 * MB

@@ -80,7 +80,7 @@ def _scores(tree: Tree, options: Namespace) -> list[Score] | None:
 def import_(options: Namespace) -> None:
     choice = choice_of(options)
     tree = files.import_tree(
-        Path(options.path), canonical(choice.name), lambda: load_vocabulary(choice, progress), report
+        Path(options.path), canonical(choice.name), lambda: load_vocabulary(choice, progress), report, choice.precision
     )
     name = save_new(Library(), tree, options.tree)
     if options.json:

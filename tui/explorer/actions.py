@@ -9,10 +9,11 @@ from tokenwalk.tui.overlays.base import FAR
 from tokenwalk.tui.overlays.bookmarks import Bookmarks
 from tokenwalk.tui.overlays.export import Export
 from tokenwalk.tui.overlays.help import Help
+from tokenwalk.tui.overlays.importing import ask_to_import
 from tokenwalk.tui.overlays.palette import Palette
 from tokenwalk.tui.overlays.phrases import Phrases
 from tokenwalk.tui.overlays.pipeline import Pipeline
-from tokenwalk.tui.overlays.trees import Trees, ask_to_import
+from tokenwalk.tui.overlays.trees import Trees
 from tokenwalk.tui.overlays.walks import Walks
 
 _model = partial(Action, needs_model=True)

@@ -6,6 +6,7 @@ from tokenwalk.engine import navigation
 from tokenwalk.engine.draw import draw as draw_token
 from tokenwalk.engine.node import Node
 from tokenwalk.engine.trace import Trace
+from tokenwalk.models.errors import InputError
 from tokenwalk.tui.explorer.state import Explorer
 from tokenwalk.tui.overlays.entry import LineEntry
 from tokenwalk.tui.terminal.rows import token_label
@@ -43,7 +44,14 @@ async def _draw_one(ui: Explorer, length: int) -> Node:
     return node
 
 
+def _check_not_healing(ui: Explorer) -> None:
+    if ui.here.filter and ui.here.filter.healing:
+        take, dismiss = ui.keymap.name("take"), ui.keymap.name("dismiss")
+        raise InputError(f"A draw is from all tokens. {take} takes one of these; {dismiss} shows all.")
+
+
 async def draw(ui: Explorer) -> None:
+    _check_not_healing(ui)
     tree = ui.tree
     going_on = tree.last_run is not None and tree.last_run[0] == tree.cursor.id
     tree.begin("draw", join=going_on)
@@ -71,6 +79,7 @@ async def _draw_run(ui: Explorer, most: int | None) -> None:
 
 
 async def keep_drawing(ui: Explorer) -> None:
+    _check_not_healing(ui)
     await _draw_run(ui, None)
 
 
@@ -92,7 +101,8 @@ def prune(ui: Explorer) -> None:
         return
     size, name = tree.size, token_label(tree.pieces[node.token])
     tree.prune(node)
-    ui.say(f"Pruned {size - tree.size:,} from {name} on; {ui.keymap.name('undo')} undoes it.")
+    count = size - tree.size
+    ui.say(f"Pruned {count:,} token{'s' * (count != 1)} from {name} on; {ui.keymap.name('undo')} undoes it.")
 
 
 def fold(ui: Explorer) -> None:
@@ -114,18 +124,24 @@ def bookmark(ui: Explorer) -> None:
 
     def submit(text: str) -> None:
         removing = node.bookmark is not None and not text
-        ui.tree.set(node, "bookmark", None if removing else text)
+        ui.tree.set(ui.tree.cursor, "bookmark", None if removing else text)  # a model may have brought a copy meanwhile
         ui.say("Bookmark removed." if removing else f"Bookmarked; {ui.keymap.name('bookmarks')} lists them.")
 
     advice = "A label is optional." if node.bookmark is None else "An empty label removes the bookmark."
     ui.open(LineEntry("Bookmark", submit, node.bookmark or "", advice=advice))
 
 
+def _replayed(ui: Explorer, label: str | None) -> str | None:
+    if ui.session.predictor:
+        ui.session.conform(ui.session.predictor.model)
+    return label
+
+
 def undo(ui: Explorer) -> None:
-    label = ui.tree.undo()
+    label = _replayed(ui, ui.tree.undo())
     ui.say("There is nothing to undo." if label is None else f"Undid: {label}. {ui.keymap.name('redo')} redoes it.")
 
 
 def redo(ui: Explorer) -> None:
-    label = ui.tree.redo()
+    label = _replayed(ui, ui.tree.redo())
     ui.say("There is nothing to redo." if label is None else f"Redid: {label}.")

@@ -73,7 +73,7 @@ def find(ui: Explorer) -> None:
         ui.query = query
         match(1)(ui)
 
-    ui.open(LineEntry("Find text in the tree", submit))
+    ui.open(LineEntry("Find text in the tree", submit, advice="Case counts only if the text has a capital."))
 
 
 def match(direction: int) -> Handler:

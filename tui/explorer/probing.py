@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable
 
 from tokenwalk.engine.candidates import matching
 from tokenwalk.engine.limits import plain
+from tokenwalk.models.errors import InputError
 from tokenwalk.tui.explorer.state import Explorer, Filter
 from tokenwalk.tui.overlays.compare import Compare
 from tokenwalk.tui.overlays.entry import LineEntry
@@ -49,6 +50,9 @@ def pin(ui: Explorer) -> None:
 
 
 def compare(ui: Explorer) -> None:
+    if ui.notes.pinned and not ui.notes.pinned.attached:
+        ui.notes.pinned = None
+        raise InputError(f"The pinned place is no longer in the tree; {ui.keymap.name('pin')} pins another.")
     overlay = Compare()
     ui.open(overlay)
     if ui.notes.pinned in (None, ui.tree.cursor):

@@ -1,24 +1,22 @@
 """The open tree and the model that it grows under."""
 
 import asyncio
-import tempfile
 from collections.abc import Callable
 from concurrent.futures import Future
 from pathlib import Path
 
 from tokenwalk.engine.carrying import carry, fits
-from tokenwalk.engine.formats import native
 from tokenwalk.engine.keeper import Keeper
 from tokenwalk.engine.library import Library, name_for
 from tokenwalk.engine.predictor import Predictor
 from tokenwalk.engine.prompt import Prompt
+from tokenwalk.engine.rescue import rescue
 from tokenwalk.engine.sampler import Sampler
-from tokenwalk.engine.stages import BIAS
-from tokenwalk.engine.trace import check_usable
+from tokenwalk.engine.trace import check_sampler, check_usable
 from tokenwalk.engine.tree import Tree
 from tokenwalk.models.errors import InputError, TokenwalkError, reason
 from tokenwalk.models.load import Choice
-from tokenwalk.models.model import Identity
+from tokenwalk.models.model import Identity, Ids, Model
 from tokenwalk.models.stop import Stop
 from tokenwalk.tui.explorer.runner import Runner
 
@@ -35,6 +33,8 @@ class Session:
         self.prompt = prompt  # waiting for a vocabulary
         self.failure: TokenwalkError | None = None  # why there is no model
         self.notices: list[str] = []  # for the user to read
+        self.rescued: list[str] = []  # where trees went that could not be saved, to be said again at the end
+        self.starting = True  # until a model is attached or another tree opened: all is as the command line gave it
         self.notify: Callable[[], None] = lambda: None  # may be called from any thread
         self.on_loaded: Callable[[], None] = lambda: None
         self._early: tuple[Future[Predictor], Stop] | None = runner.start_loading(choice)
@@ -70,7 +70,7 @@ class Session:
         return self.predictor
 
     async def switch_model(self, choice: Choice) -> None:
-        """If the new model cannot be had, nothing changes."""
+        """If the new model cannot be had, a model that was already loaded stays."""
         if self.loading and self._loading:
             self._loading.cancel()
             self.failure = TokenwalkError(f"loading {self.choice.name} was stopped")
@@ -79,9 +79,13 @@ class Session:
 
     async def open(self, keeper: Keeper, prompt: Prompt | None = None) -> None:
         """Go to another tree, and to its own model if that is another."""
-        self.release()
+        try:
+            self.release()
+        except TokenwalkError:
+            keeper.close()
+            raise
         self._adopt(keeper)
-        self.prompt = prompt
+        self.prompt, self.starting = prompt, False
         wanted, predictor = keeper.tree.model, self.predictor
         if predictor and (wanted.name, wanted.precision) == (
             predictor.model.identity.name,
@@ -96,28 +100,25 @@ class Session:
         if self.predictor:
             check_usable(sampler, self.predictor.model.top_n is not None)
 
+    def conform(self, model: Model) -> None:
+        """Drop the settings that the model cannot use, which a flag, a file or an undo may have brought."""
+        tree, size = self.tree, len(model.vocabulary)
+        for token in [token for token, _ in tree.sampler.biases if token >= size]:
+            tree.sampler = tree.sampler.with_bias(token, 0)
+            self.notices.append(f"The logit bias of id {token} is dropped: the ids are 0 to {size - 1}.")
+        if model.top_n is not None and "repetition-penalty" in tree.sampler.active:
+            tree.sampler = tree.sampler.with_value("repetition-penalty", 1)
+            self.notices.append("The repetition penalty is off: a server gives no raw logits.")
+
     def release(self) -> None:
-        """Finish saving. A tree that cannot be saved is exported to the first place that takes it."""
+        """Finish saving, or else export the tree. If neither works, this raises and the tree stays open."""
+        self.keeper.flush()
+        if self.keeper.fault and self.tree.edited:
+            if (path := rescue(self.tree)) is None:
+                raise TokenwalkError(f"This tree could not be saved anywhere: {self.keeper.fault}")
+            self.rescued.append(f"The tree could not be saved. To get it back: tokenwalk import {path}")
+            self.notices.append(self.rescued[-1])
         self.keeper.close()
-        if not (self.keeper.fault and self.tree.edited):
-            return
-        text = native.write(self.tree)
-        for folder in (Path.home(), Path.cwd(), None):
-            try:
-                with tempfile.NamedTemporaryFile(
-                    "w", suffix=".json", prefix="tokenwalk-", dir=folder, delete=False
-                ) as file:
-                    try:
-                        file.write(text)
-                        file.flush()
-                    except OSError:
-                        Path(file.name).unlink()
-                        raise
-            except OSError:
-                continue
-            self.notices.append(f"The tree could not be saved. To get it back: tokenwalk import {file.name}")
-            return
-        self.notices.append(f"The tree could not be saved anywhere: {self.keeper.fault}")
 
     def _adopt(self, keeper: Keeper) -> None:
         self.keeper = keeper
@@ -135,26 +136,26 @@ class Session:
         self.on_loaded()
 
     async def _attach(self, predictor: Predictor) -> None:
-        prompt, model = self.prompt, predictor.model
-        ids = await self.runner.run(lambda _: prompt.context(model.vocabulary), predictor) if prompt else ()
-        if not self.tree.size:
-            model.vocabulary.check((token for token, _ in self.tree.sampler.biases), f"--{BIAS}")
-            check_usable(self.tree.sampler, model.top_n is not None)
+        prompt, model, ids = self.prompt, predictor.model, Ids()
+        try:
+            if prompt:
+                ids = await self.runner.run(lambda _: prompt.context(model.vocabulary), predictor)
+        except InputError as error:
+            if not self.tree.size:
+                raise
+            self.notices.append(f"The new prompt is left out: {error}.")
+        if self.starting and not self.tree.size:
+            check_sampler(self.tree.sampler, model)
         elif not fits(self.tree, model.identity, model.vocabulary):
             self._carry_to(predictor)
         tree, fresh = self.tree, not self.tree.size
         tree.bind(model.identity, model.vocabulary)
-        try:
-            check_usable(tree.sampler, model.top_n is not None)
-        except InputError:
-            tree.sampler = tree.sampler.with_value("repetition-penalty", 1)
-            self.notices.append("The repetition penalty is off: a server gives no raw logits.")
+        self.conform(model)
         if ids:
-            tree.begin("new prompt")
-            tree.move(tree.extend(tree.root, ids, "prompt"))
+            tree.new_prompt(ids)
         if fresh:
             tree.settle()
-        self.runner.predictor, self.prompt = predictor, None
+        self.runner.predictor, self.prompt, self.starting = predictor, None, False
 
     def _carry_to(self, predictor: Predictor) -> None:
         """Figures of two models never share a tree: the text goes on in a copy, and the original stays as it was."""

@@ -1,4 +1,4 @@
-"""Everything that is on the screen. Actions change it, on one thread; panes and overlays only read the tree."""
+"""Everything that is on the screen. Keys change it, on one thread."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from tokenwalk.engine.sampler import Sampler
 from tokenwalk.engine.trace import Text, Trace
 from tokenwalk.engine.tree import Tree
 from tokenwalk.models.load import Choice
-from tokenwalk.models.model import Ids
+from tokenwalk.models.model import Identity, Ids
 from tokenwalk.models.vocabulary import Vocabulary
 from tokenwalk.tui.explorer.keymap import Keymap
 from tokenwalk.tui.explorer.session import Session
@@ -43,13 +43,15 @@ class Host(Protocol):
 class Filter(NamedTuple):
     title: str
     tokens: Tokens
+    healing: bool = False  # the next token is to be one of these
 
 
 @dataclass
 class Here:
-    """What holds only for one place of the cursor, and is dropped when it moves."""
+    """What holds only for one place of the cursor under one model, and is dropped when either changes."""
 
     node: Node
+    model: Identity
     highlight: int = 0
     top: int = 0  # the first candidate in view
     filter: Filter | None = None
@@ -59,9 +61,10 @@ class Here:
 
 @dataclass
 class Notes:
-    """What holds only for one tree."""
+    """What holds only for one tree under one model."""
 
     tree: Tree
+    model: Identity
     anchor: Node | None = None  # the other end of the selected span
     pinned: Node | None = None
     verdicts: dict[Node, str | None] = field(default_factory=dict)  # the stage that would have removed each token
@@ -91,8 +94,8 @@ class Explorer:
         self.activity = ""  # what the job is doing
         self.keys_waiting = 0
         self.take_stop_key: Callable[[], bool] = lambda: False  # uses up a key that was pressed ahead
-        self._here = Here(self.tree.cursor)
-        self._notes = Notes(self.tree)
+        self._here = Here(self.tree.cursor, self.tree.model)
+        self._notes = Notes(self.tree, self.tree.model)
 
     @property
     def tree(self) -> Tree:
@@ -105,14 +108,14 @@ class Explorer:
 
     @property
     def here(self) -> Here:
-        if self._here.node is not self.tree.cursor:
-            self._here = Here(self.tree.cursor)
+        if self._here.node is not self.tree.cursor or self._here.model != self.tree.model:
+            self._here = Here(self.tree.cursor, self.tree.model)
         return self._here
 
     @property
     def notes(self) -> Notes:
-        if self._notes.tree is not self.tree:
-            self._notes = Notes(self.tree)
+        if self._notes.tree is not self.tree or self._notes.model != self.tree.model:
+            self._notes = Notes(self.tree, self.tree.model)
         if self._notes.judge != self.tree.sampler:
             self._notes.judge, self._notes.verdicts = self.tree.sampler, {}
         return self._notes

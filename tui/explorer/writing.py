@@ -57,16 +57,13 @@ def edit_prompt(ui: Explorer, *, chat: bool = False) -> None:
         unchanged = (new, special) == (text, old_special) and old_ids and not chat
         return old_ids if unchanged else Prompt(new, special=special, chat=chat).context(vocabulary)
 
-    def commit(ids: Ids) -> None:
-        tree.begin("new prompt")
-        tree.move(tree.extend(tree.root, ids, "prompt"))
-
     async def commit_with_walk(ids: Ids) -> None:
-        commit(ids)
+        tree.new_prompt(ids)
         await carry_walk(ui, walk)
 
     title = "User turn" if chat else "Edit the prompt"
-    ui.open(Composer(ui, title, encode, commit, text, special=old_special, carry=commit_with_walk if walk else None))
+    carry = commit_with_walk if walk else None
+    ui.open(Composer(ui, title, encode, tree.new_prompt, text, special=old_special, carry=carry))
 
 
 def chat(ui: Explorer) -> None:
@@ -82,7 +79,8 @@ def heal(ui: Explorer) -> None:
         return
     piece = ui.tree.pieces[node.token]
     ui.tree.move(node.parent)
-    ui.here.filter = Filter(f"starting with {token_label(piece)}", beginning_with(ui.vocabulary.pieces, piece))
+    tokens = beginning_with(ui.vocabulary.pieces, piece)
+    ui.here.filter = Filter(f"starting with {token_label(piece)}", tokens, healing=True)
     ui.focus = ui.candidates_pane
     ui.say(f"Stepped back. {ui.keymap.name('take')} takes one of these; {ui.keymap.name('dismiss')} shows all.")
 

@@ -6,15 +6,24 @@ from abc import abstractmethod
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Literal
 
+from tokenwalk.engine.node import Node
 from tokenwalk.tui.explorer.events import Key
 from tokenwalk.tui.panes.base import View
-from tokenwalk.tui.terminal.rows import Row, fit, scrolled, styled
+from tokenwalk.tui.terminal.rows import Row, fit, prose, scrolled, styled, tail
 
 if TYPE_CHECKING:
     from tokenwalk.tui.explorer.state import Explorer
 
 FAR = 10**9  # rows
 CANCEL = ("escape", "ctrl+c")
+
+
+def text_before(ui: Explorer, node: Node, width: int) -> str:
+    nodes: list[Node] = []
+    while node.parent and len(nodes) < width:
+        nodes.append(node)
+        node = node.parent
+    return tail(prose(ui.tree.spell(reversed(nodes))), width) or "(the start)"
 
 
 class Overlay(View):

@@ -5,25 +5,27 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from tokenwalk.engine.node import Node
+from tokenwalk.engine.tree import Tree
 from tokenwalk.tui.explorer.events import Key
-from tokenwalk.tui.overlays.base import Listing
-from tokenwalk.tui.terminal.rows import Box, Row, fit, prose, tail
+from tokenwalk.tui.overlays.base import Listing, text_before
+from tokenwalk.tui.terminal.rows import Box, Row, fit
 
 if TYPE_CHECKING:
     from tokenwalk.tui.explorer.state import Explorer
 
 
-def text_before(ui: Explorer, node: Node, width: int) -> str:
-    nodes: list[Node] = []
-    while node.parent and len(nodes) < width:
-        nodes.append(node)
-        node = node.parent
-    return tail(prose(ui.tree.spell(reversed(nodes))), width) or "(the start)"
-
-
 class Bookmarks(Listing):
     def __init__(self, ui: Explorer) -> None:
-        self._nodes = [node for node in ui.tree.root.subtree() if node.bookmark is not None]
+        self._ui = ui
+        self._found: tuple[Tree, list[Node]] | None = None
+
+    @property
+    def _nodes(self) -> list[Node]:
+        """Those of the open tree, which turns into a copy if another model finishes loading."""
+        tree = self._ui.tree
+        if self._found is None or self._found[0] is not tree:
+            self._found = (tree, [node for node in tree.root.subtree() if node.bookmark is not None])
+        return self._found[1]
 
     def count(self, ui: Explorer) -> int:
         return len(self._nodes)

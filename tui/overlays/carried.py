@@ -56,7 +56,7 @@ class Carried(Listing):
             return [
                 (token_cell(ui.tree.pieces[new.token], new.token, 16), "bold"),
                 (ui.show(old.logprob).rjust(14) + ui.show(new.logprob).rjust(14), ""),
-                (("?" if change is None else f"{change:+.2f}").rjust(9), style),
+                (("?" if change is None else f"{change:+z.2f}").rjust(9), style),
                 (" " + bar(abs(change or 0) / largest, width - 57), style),
             ]
 

@@ -11,8 +11,7 @@ from tokenwalk.engine.node import Node
 from tokenwalk.engine.predictor import Predictor
 from tokenwalk.models.load import Choice
 from tokenwalk.tui.explorer.events import Key
-from tokenwalk.tui.overlays.base import Listing
-from tokenwalk.tui.overlays.bookmarks import text_before
+from tokenwalk.tui.overlays.base import Listing, text_before
 from tokenwalk.tui.overlays.entry import ask_for_model
 from tokenwalk.tui.terminal.rows import Box, Row, bar, token_cell
 
@@ -33,7 +32,7 @@ class Compare(Listing):
 
     def _first_place(self, ui: Explorer) -> Node:
         pinned = ui.notes.pinned
-        return pinned if pinned and pinned.attached and not self._second else ui.tree.cursor
+        return pinned if pinned and not self._second else ui.tree.cursor
 
     def ask_for_model(self, ui: Explorer) -> None:
         async def load(choice: Choice) -> None:
@@ -81,7 +80,7 @@ class Compare(Listing):
             for logprob, style in ((in_a, "b0"), (in_b, "b3")):
                 share = 0 if logprob is None else math.exp(logprob - peak)
                 cells += [(ui.show(logprob).rjust(13) + " ", ""), (bar(share, size), style)]
-            return [*cells, (("?" if None in (in_a, in_b) else f"{100 * change:+.2f}").rjust(8), "")]
+            return [*cells, (("?" if None in (in_a, in_b) else f"{100 * change:+z.2f}").rjust(8), "")]
 
         head += [[], [(f"  {'token':<15}{'A':>13} {'':{size}}{'B':>13} {'':{size}}{'points':>8}", "faint")]]
         divergence = "unknown under a server" if self._divergence is None else f"{self._divergence:.3f} bits"

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING
 
-from tokenwalk.models.load import PRECISIONS, Choice
+from tokenwalk.models.errors import InputError
+from tokenwalk.models.load import PRECISIONS, Choice, check_precision
 from tokenwalk.models.source import canonical
 from tokenwalk.tui.explorer.events import Key
 from tokenwalk.tui.explorer.keymap import finished
@@ -85,11 +86,17 @@ class Confirm(Overlay):
             await finished(self._then())
 
 
-def ask_for_model(ui: Explorer, title: str, then: Callable[[Choice], Awaitable[None]], text: str = "") -> None:
+def ask_for_model(ui: Explorer, title: str, then: Callable[[Choice], Awaitable[None]], usual: str = "") -> None:
     def submit(text: str) -> Awaitable[None]:
-        name, _, last = text.strip().rpartition(" ")
-        name, precision = (name, last) if name and last in PRECISIONS else (text.strip(), PRECISIONS[0])
-        return then(Choice(canonical(name), precision, ui.session.choice.threads))
+        text = text.strip() or usual
+        name, _, last = text.rpartition(" ")
+        name, precision = (name, last) if name and last in PRECISIONS else (text, PRECISIONS[0])
+        try:
+            name = canonical(name)
+            check_precision(name, precision)
+        except InputError as error:
+            raise InputError(str(error).removeprefix("--model: ").removeprefix("--")) from None
+        return then(Choice(name, precision, ui.session.choice.threads))
 
     advice = "gpt2, distilgpt2, a Hub id, a folder or a URL; add ' int8' for that precision."
-    ui.open(LineEntry(title, submit, text, advice=advice))
+    ui.open(LineEntry(f"{title} (Enter for {tail(usual, 30)})" if usual else title, submit, advice=advice))

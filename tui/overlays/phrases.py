@@ -8,8 +8,7 @@ from tokenwalk.engine.node import Node
 from tokenwalk.engine.notation import show, show_share
 from tokenwalk.engine.scoring import Phrase, lacks_space, rank_phrases
 from tokenwalk.tui.explorer.events import Key
-from tokenwalk.tui.overlays.base import Listing
-from tokenwalk.tui.overlays.bookmarks import text_before
+from tokenwalk.tui.overlays.base import Listing, text_before
 from tokenwalk.tui.overlays.field import Field
 from tokenwalk.tui.terminal.rows import Box, Row, bar, token_label
 

@@ -13,8 +13,7 @@ from tokenwalk.engine.draw import draw
 from tokenwalk.engine.notation import show_share
 from tokenwalk.engine.trace import Column, Trace
 from tokenwalk.tui.explorer.events import Key
-from tokenwalk.tui.overlays.base import Overlay
-from tokenwalk.tui.overlays.bookmarks import text_before
+from tokenwalk.tui.overlays.base import Overlay, text_before
 from tokenwalk.tui.overlays.plot import plot, plot_width
 from tokenwalk.tui.terminal.rows import Box, Row, bar, fit, token_cell
 

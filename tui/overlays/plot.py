@@ -25,7 +25,7 @@ def plot(curve: Curve, width: int, height: int) -> list[Row]:
     axis, mark = "rank ", 1
     for index, point in enumerate(curve.points):
         column = _AXIS + index + (curve.cut is not None and index >= curve.cut)
-        if point.rank >= mark and len(axis) <= column:
+        if point.rank >= mark and len(axis) <= column <= width - len(f"{point.rank:,}"):
             axis = axis.ljust(column) + f"{point.rank:,} "
             mark = next(rank for rank in _ROUND_RANKS if rank > point.rank)
     return [*rows, [(axis.rstrip(), "faint")]]

@@ -1,23 +1,19 @@
-"""The picker of saved trees, and importing one."""
+"""The picker of saved trees."""
 
 from __future__ import annotations
 
 import asyncio
-import os
 from dataclasses import replace
-from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tokenwalk.engine.formats.files import import_tree
 from tokenwalk.engine.keeper import Keeper
 from tokenwalk.engine.library import local_time
 from tokenwalk.engine.sampler import random_seed
-from tokenwalk.models.errors import InputError
-from tokenwalk.models.load import load_vocabulary
 from tokenwalk.tui.explorer.events import Key
 from tokenwalk.tui.explorer.session import OPENING, new_keeper
 from tokenwalk.tui.overlays.base import Listing
 from tokenwalk.tui.overlays.entry import Confirm, LineEntry
+from tokenwalk.tui.overlays.importing import ask_to_import
 from tokenwalk.tui.terminal.rows import Box, Row, spread, tail
 
 if TYPE_CHECKING:
@@ -95,25 +91,3 @@ async def _start_afresh(ui: Explorer) -> None:
     session = ui.session
     sampler = replace(ui.new_sampler, biases=(), seed=random_seed())
     await session.open(new_keeper(session.library, session.choice, sampler), OPENING)
-
-
-def ask_to_import(ui: Explorer) -> None:
-    async def submit(text: str) -> None:
-        if not text.strip():
-            raise InputError("Type the file's path.")
-        session, path = ui.session, Path(os.path.expanduser(text.strip()))
-        choice, predictor = session.choice, session.predictor
-        tree = await asyncio.to_thread(
-            import_tree,
-            path,
-            choice.name,
-            lambda: predictor.vocabulary if predictor else load_vocabulary(choice),
-            session.notices.append,
-        )
-        if not tree.model.revision:  # Loom's, which has no model of its own
-            tree.model = replace(tree.model, precision=choice.precision)
-        tree.edited = True
-        await session.open(Keeper(session.library, tree))
-        ui.say(f"Imported {tree.size:,} nodes.")
-
-    ui.open(LineEntry("Import", submit, advice="The path of a tokenwalk or Loom JSON file."))

@@ -12,8 +12,7 @@ from tokenwalk.models.errors import InputError
 from tokenwalk.tui.explorer import expeditions
 from tokenwalk.tui.explorer.events import Key
 from tokenwalk.tui.explorer.expeditions import Report, Result
-from tokenwalk.tui.overlays.base import Listing
-from tokenwalk.tui.overlays.bookmarks import text_before
+from tokenwalk.tui.overlays.base import Listing, text_before
 from tokenwalk.tui.overlays.field import Field
 from tokenwalk.tui.terminal.rows import Box, Row, prose
 
@@ -46,10 +45,18 @@ class Walks(Listing):
         self._method = "best of N"
         self._fields = {name: Field(first) for name, (first, _, _) in _SETTINGS.items()}
         self._fresh = True  # whether a typed digit replaces the number
-        self._report: Report | None = None
-        self._earlier: Report | None = None  # the same streams, before the sampler changed
+        self._reports: dict[str, tuple[Report, Report | None]] = {}  # by method: the latest, and the one before
         self._by_mean = False
         self.index = self._method_row
+
+    @property
+    def _report(self) -> Report | None:
+        return self._reports.get(self._method, (None, None))[0]
+
+    @property
+    def _earlier(self) -> Report | None:
+        """The same streams, before the sampler changed."""
+        return self._reports.get(self._method, (None, None))[1]
 
     @property
     def _method_row(self) -> int:
@@ -60,6 +67,9 @@ class Walks(Listing):
         return _METHODS[self._method][self.index] if self._method_row < self.index < 0 else None
 
     def opened(self, ui: Explorer) -> None:
+        for method, (report, _) in list(self._reports.items()):
+            if not any(result.node.attached for result in report.results):  # undone or pruned since
+                del self._reports[method]
         self.index = self._method_row
 
     def _table(self) -> list[tuple[str, Result]]:
@@ -182,7 +192,7 @@ class Walks(Listing):
         ui.tree.begin(self._method)
         ui.tree.move(ui.start(grow=True))
         report = Report(ui.tree.cursor)
-        self._report, self._earlier = report, None
+        self._reports[self._method] = (report, None)
         if self._method == "best of N":
             report.sampler, report.length = ui.tree.sampler, numbers[1]
             report.streams = range(report.start.draws, report.start.draws + numbers[0])
@@ -201,6 +211,6 @@ class Walks(Listing):
             raise InputError("Draw some walks first; then change the sampler and run their streams again.")
         ui.tree.begin("best of N")
         report = Report(old.start, [], old.greedy, "", ui.tree.sampler, old.streams, old.length, old.stops)
-        self._report, self._earlier = report, old
+        self._reports[self._method] = (report, old)
         await expeditions.best_of(ui, report)
         self.index = 0 if self._table() else self.index

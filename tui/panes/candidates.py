@@ -33,14 +33,16 @@ _TITLE = "Next token"
 class _Columns:
     """The widths that fit: what is least needed goes first."""
 
-    def __init__(self, ui: Explorer, width: int, last_rank: int) -> None:
-        self.rank = max(len(str(last_rank)), 2)
-        self.figure = {"1 in N": 13, "bits": 11}.get(ui.notation, 9)
+    def __init__(self, ui: Explorer, width: int, entries: list[Candidate]) -> None:
+        self.rank = max([2, *(len(str(each.rank or 0)) for each in entries)])
+        figures = [ui.show(logprob) for each in entries for logprob in (each.logprob, each.sampler_logprob)]
+        self.figure = max([{"1 in N": 13, "bits": 11}.get(ui.notation, 9), *(len(text) + 1 for text in figures)])
+        cramped = width < 70 and ui.here.filter and ui.here.filter.healing  # the choice is in the tokens' ends
         self.id = 6 if width >= 70 else 0
-        self.logprob = 8 if ui.notation != "logprob" and width >= 26 + 2 * self.figure else 0
+        self.logprob = 8 if ui.notation != "logprob" and width >= 26 + 2 * self.figure and not cramped else 0
         self.sum = 7 if ui.by_sampler else 0
         spare = width - 3 - self.rank - self.id - self.logprob - self.sum - 2 * self.figure
-        self.token = min(max(spare * 11 // 20, min(spare, 12)), 32)
+        self.token = min(max(spare * 11 // 20, min(spare, 20 if cramped else 12)), 32)
         self.bar = max(spare - self.token - 1, 0)
 
 
@@ -63,7 +65,7 @@ class CandidatesPane(Pane):
         room = self.page = max(height - 1 - len(notes), 1)
         listed = self._listed(ui, candidates, room)
         entries = [each for _, each in listed if each]
-        columns = _Columns(ui, width, max((each.rank or 0 for each in entries), default=0))
+        columns = _Columns(ui, width, entries)
         rows = [_heading(columns)]
         for index, each in listed:
             rows.append(self._row(ui, candidates, index, each, columns, width) if each else [("╌" * width, "faint")])

@@ -56,7 +56,7 @@ class TreePane(Pane):
         end, cursor = run.nodes[-1], tree.cursor
         nodes = run.nodes if run.nodes[0].parent else run.nodes[1:]
         current = tree.runs.of(cursor) is run
-        marks = "★" * any(node.bookmark is not None for node in nodes[-64:])
+        marks = "★" * run.bookmarked
         marks += f"▸{len(end.children)}" if end.children and not tree.runs.is_open(end) else ""
         figures = [show(run.logprob, "logprob" if ui.notation == "percent" else ui.notation)]
         if width >= 50 and ui.notation == "percent":

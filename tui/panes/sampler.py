@@ -61,7 +61,8 @@ class SamplerPane(Pane):
                 text = sampler.describe(name) + " (off)" * (name not in sampler.active)
                 row += [(" → " * bool(row), "faint"), (text, "underline" if name == self.chosen else "")]
         if not sampler.active:
-            row.append((f"  {ui.keymap.name('less')} {ui.keymap.name('more')} adjust", "faint"))
+            what = "" if self.chosen in STAGES else f" the {self.chosen}"
+            row.append((f"  {ui.keymap.name('less')} {ui.keymap.name('more')} adjust{what}", "faint"))
         preset = "" if sampler.preset == "default" and self.chosen != "preset" else f" {sampler.preset} ·"
         return spread(row, [(f"{preset} seed {sampler.seed}", "faint")], width)
 
@@ -72,7 +73,7 @@ class SamplerPane(Pane):
     def _cell(self, ui: Explorer, name: str, with_help: bool) -> Row:
         sampler, chosen = ui.tree.sampler, name == self.chosen
         if name in STAGES:
-            value = str(len(sampler.biases)) if name == BIAS else plain(sampler.value(name))
+            value = "on" if name == BIAS else plain(sampler.value(name))
             value = value if name in sampler.active or name == "temperature" else "off"
         else:
             value = str(getattr(sampler, name))

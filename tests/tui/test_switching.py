@@ -1,0 +1,90 @@
+"""A tree meets a model that it was not made with, or settings that the model cannot use."""
+
+import threading
+from pathlib import Path
+
+from tests.fake_server import FakeServer
+from tests.table_model import TableModel
+from tests.tui.driving import explore
+from tokenwalk.engine import store
+from tokenwalk.engine.formats import native
+from tokenwalk.engine.keeper import Keeper
+from tokenwalk.engine.library import Library
+from tokenwalk.engine.prompt import Prompt
+from tokenwalk.models.server import connect
+from tokenwalk.tui.launch import _quoted
+
+NAME = "once-upon-a"
+
+
+async def saved_tree():
+    async with explore() as user:
+        await user.keys("enter", "m", *"here", "enter", "space")
+
+
+async def test_a_tree_without_figures_gets_none_of_the_model_before():
+    other = TableModel(name="some/other")
+    async with explore(text="Once", others=[other]) as user:
+        await user.keys("L", *"some/other", "enter", "enter")
+        first, second = user.tree.ids()
+        assert user.tree.cursor.logprob == user.ui.session.predictor.after([first]).logprob(second)
+
+
+async def test_a_bias_for_no_token_is_dropped_and_the_tree_keeps_its_name():
+    await saved_tree()
+    keeper = Keeper.open(Library(), NAME)
+    keeper.tree.set(keeper.tree, "sampler", keeper.tree.sampler.with_bias(64000, -5).with_bias(1, 2))
+    keeper.close()
+    async with explore(tree=NAME) as user:
+        assert "id 64000 is dropped" in user.screen and user.ui.session.keeper.name == NAME
+    assert store.read(Library().path(NAME))[0].sampler.biases == ((1, 2),)
+
+
+async def test_a_bad_prompt_leaves_a_saved_tree_usable():
+    await saved_tree()
+    async with explore() as user:
+        await user.ui.session.open(Keeper.open(Library(), NAME), Prompt("hi", chat=True))
+        await user.keys("left")
+        assert "prompt is left out" in user.screen and user.tree.cursor.bookmark == "here"
+
+
+async def test_overlays_follow_the_tree_into_the_copy_that_a_loading_model_brings():
+    await saved_tree()
+    for before, after, label in ((["M"], ["enter"], "here"), (["m", *"new"], ["enter"], "new")):
+        go = threading.Event()
+        async with explore(lambda *_, go=go: go.wait() and TableModel(name="some/other"), tree=NAME) as user:
+            user.post(*before)
+            await user.see("Bookmark")
+            go.set()
+            await user.settle()
+            await user.keys(*after)
+            assert user.tree.model.name == "some/other" and user.tree.cursor.bookmark == label
+
+
+async def test_undo_and_new_trees_bring_no_penalty_that_a_server_cannot_use():
+    with FakeServer() as server:
+        async with explore(text="Once", others=[connect(server.url, None, lambda *_: None)]) as user:
+            user.ui.new_sampler = penalised = user.tree.sampler.with_value("repetition-penalty", 1.2)
+            await user.keys("L", *server.url, "enter", "o", "n")
+            assert "repetition penalty is off" in user.screen
+            user.tree.set(user.tree, "sampler", penalised)
+            await user.keys("u", "U", "space")
+            assert user.tree.sampler.active == [] and user.tree.cursor.origin == "drawn"
+
+
+async def test_an_imported_file_s_own_model_is_used_only_after_a_yes(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    other = TableModel(name="some/other")
+    async with explore(other) as user:
+        Path("in.json").write_text(native.write(user.tree))
+    async with explore(others=[other]) as user:
+        await user.keys("I", *"in.json", "enter")
+        assert "use its model some/other?" in user.screen
+        await user.keys("n")
+        assert user.tree.model.name == "table"
+        await user.keys("I", *"in.json", "enter", "y")
+        assert user.tree.model.name == "some/other"
+
+
+def test_the_command_that_resumes_holds_no_escape():
+    assert _quoted("a\x1b]0\x07") == r"$'a\x1b\x5d0\x07'"
