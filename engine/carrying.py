@@ -27,7 +27,7 @@ def carry(tree: Tree, model: Identity, vocabulary: Vocabulary) -> Tree:
     same = _same_tokens(tree, vocabulary)
     copy = Tree(model, tree.sampler if same else replace(tree.sampler, biases=()))
     copy.bind(model, vocabulary)
-    copy.root.bookmark = tree.root.bookmark
+    copy.set(copy.root, "bookmark", tree.root.bookmark)
     twins = {tree.root: copy.root}
     for stretch in stretches(tree, frozenset({tree.cursor})):
         twin, last = twins[stretch.parent], stretch.nodes[-1]
@@ -37,7 +37,8 @@ def carry(tree: Tree, model: Identity, vocabulary: Vocabulary) -> Tree:
         else:
             twin = copy.extend(twin, _retokenise(tree, stretch, twin, vocabulary), _origin(last))
         twins[last] = twin
-        twin.bookmark = twin.bookmark if last.bookmark is None else last.bookmark
+        if last.bookmark is not None:
+            copy.set(twin, "bookmark", last.bookmark)
     copy.move(twins[tree.line.tip])
     copy.move(twins[tree.cursor])
     copy.settle()

@@ -1,20 +1,26 @@
 """The current branch, from the first token through the cursor to its tip."""
 
 from bisect import bisect_left
+from collections import deque
 from collections.abc import Sequence
 
 from tokenwalk.engine.node import Node
+from tokenwalk.engine.runs import Runs
 from tokenwalk.engine.scoring import Total
+
+LONG = 200  # tokens of a branch, beyond which what was worked out for it is kept when the cursor leaves
+_Sums = list[tuple[float, int, int]]  # by depth: the known logprobs' sum, how many are unknown, how many unscored
 
 
 class Line:
     """Kept up to date piece by piece, so that a key costs no more on a long line than on a short one."""
 
-    def __init__(self, root: Node) -> None:
-        self.root = root
+    def __init__(self, root: Node, runs: Runs) -> None:
+        self.root, self._runs = root, runs
         self.nodes: list[Node] = []  # the node of depth d is at index d - 1
         self.ids: list[int] = []
-        self._sums = [(0.0, 0, 0)]  # by depth: the known logprobs' sum, how many are unknown, how many unscored
+        self._sums: _Sums = [(0.0, 0, 0)]
+        self._left: deque[tuple[list[Node], _Sums]] = deque(maxlen=8)
 
     def __len__(self) -> int:
         return len(self.nodes)
@@ -35,16 +41,22 @@ class Line:
 
     def follow(self, depth: int) -> None:
         """Keep the line down to `depth`, and go on from there by the remembered children."""
+        if len(self._sums) > depth + LONG:
+            self._left.append((self.nodes[:], self._sums[:]))
         del self.nodes[depth:], self.ids[depth:], self._sums[depth + 1 :]
-        node = self.tip.next
-        while node:
-            self.nodes.append(node)
-            self.ids.append(node.token)
-            node = node.next
+        while node := self.tip.next:
+            run = self._runs.of(node).nodes
+            self.nodes += run[node.depth - run[0].depth :]
+        self.ids += [node.token for node in self.nodes[depth:]]
+        for nodes, sums in self._left:
+            self._sums += sums[len(self._sums) : self.shared_with(nodes) + 1]
 
     def rescored(self, node: Node) -> None:
         if node in self:
             del self._sums[node.depth :]
+        for nodes, sums in self._left:
+            if node.depth <= len(nodes) and nodes[node.depth - 1] is node:
+                del sums[node.depth :]
 
     def total(self, after: int, through: int) -> Total:
         """The summed logprob of the tokens deeper than `after`, down to `through`. A first token does not count."""

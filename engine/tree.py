@@ -49,8 +49,8 @@ class Tree:
         self.sampler = sampler
         self.last_run: tuple[int, int] | None = None  # the last run of draws: its last node's id, and its length
         self.root = self.cursor = Node(0, None, -1, "prompt")
-        self.line = Line(self.root)
         self.runs = Runs(lambda node: not node.folded or (node.depth < self.cursor.depth and node in self.line))
+        self.line: Line = Line(self.root, self.runs)
         self.size = 0  # nodes, without the root
         self.next_id = 1
         self.edited = False
@@ -80,6 +80,7 @@ class Tree:
         self.cursor = node
         if node not in self.line:
             while node not in self.line:
+                node = self.runs.of(node).nodes[0]  # within a run there is only one way forward
                 assert node.parent
                 if node.parent.next is not node:
                     node.parent.remembered = node

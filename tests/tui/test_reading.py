@@ -7,6 +7,7 @@ import pytest
 
 from tests.table_model import TableModel
 from tests.tui.driving import explore, until
+from tokenwalk.engine.distribution import Figures
 from tokenwalk.engine.scoring import Passage, score
 from tokenwalk.tui.panes.flow import Flow
 from tokenwalk.tui.panes.span import written_out
@@ -157,7 +158,7 @@ async def test_a_bookmark_shows_however_early_in_its_run():
         assert "★" not in user.row("◀")
 
 
-async def test_a_long_branch_is_laid_out_the_same_on_coming_back():
+async def test_a_long_branch_is_laid_out_and_summed_the_same_on_coming_back():
     async with explore() as user:
         tree, chance = user.tree, random.Random(1)
         flow, nodes = Flow(tree, 40, as_tokens=False), [tree.cursor]
@@ -168,6 +169,11 @@ async def test_a_long_branch_is_laid_out_the_same_on_coming_back():
                 node = tree.extend(node, user.ui.vocabulary.encode("".join(words)), "typed")
                 nodes += [node, chance.choice(node.path())]
             tree.move(node)
+            for each in chance.choice(nodes).path()[-chance.randrange(400) :]:
+                tree.note(each, Figures(-chance.random(), 1, 1.0))
+            known = [each.logprob for each in tree.line.nodes[1:]]
+            assert tree.line.total(0, len(tree.line)).logprob == (None if None in known else pytest.approx(sum(known)))
+            assert tree.line.first_unscored(0) is next((each for each in tree.line.nodes if not each.scored), None)
             fresh = Flow(tree, 40, as_tokens=False)
             for each in (flow, fresh):
                 each.update({})

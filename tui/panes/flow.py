@@ -8,12 +8,11 @@ from rich.cells import cell_len, chop_cells
 
 from tokenwalk.engine.characters import unfinished
 from tokenwalk.engine.labels import running
+from tokenwalk.engine.line import LONG
 from tokenwalk.engine.node import Node
 from tokenwalk.engine.tree import Tree
 from tokenwalk.tui.terminal.capabilities import ascii_only
 from tokenwalk.tui.terminal.rows import token_label
-
-_WORTH_KEEPING = 200  # tokens laid out
 
 
 class Piece(NamedTuple):
@@ -62,12 +61,12 @@ class Flow:
         """Put a long layout aside if the line has left it, and take up the one that has most of the line."""
         shared_with = self.tree.line.shared_with
         valid = shared_with(self._nodes)
-        if len(self._nodes) - valid > _WORTH_KEEPING:
+        if len(self._nodes) - valid > LONG:
             aside = _Layout(self._nodes[:], self.rows[:], self._was_tip, self._tags)
         else:
             aside = None
         best = max(self._left, key=lambda layout: shared_with(layout.nodes), default=None)
-        if best and shared_with(best.nodes) > valid + _WORTH_KEEPING:
+        if best and shared_with(best.nodes) > valid + LONG:
             self._left = deque((layout for layout in self._left if layout is not best), self._left.maxlen)
             self._nodes, self.rows, self._was_tip, self._tags = best
         if aside:
