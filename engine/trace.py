@@ -87,9 +87,8 @@ class Trace:
     def mass_kept(self, column: Column) -> float:
         """The share of the model's own probability that the column's survivors hold."""
         probabilities = np.exp(self.distribution.logprobs())
-        whole = (
-            float(probabilities.sum()) if self.distribution.unseen is None else 1.0
-        )  # so that all of it is exactly 1
+        # Dividing by the sum makes all of it exactly 1.
+        whole = float(probabilities.sum()) if self.distribution.unseen is None else 1.0
         return min(float(probabilities[column.logits > -np.inf].sum()) / whole, 1.0)
 
     @property

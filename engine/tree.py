@@ -141,12 +141,10 @@ class Tree:
 
     # History
 
-    def begin(self, label: str, *, join: bool = False) -> bool:
-        """Start an undo step; with `join`, go on with the open one if it has this label. True if it went on."""
-        if join and self._step.label == label and self._step.edits:
-            return True
-        self._step = self._new_step(label)
-        return False
+    def begin(self, label: str, *, join: bool = False) -> None:
+        """Start an undo step; with `join`, go on with the open one if it has this label."""
+        if not (join and self._step.label == label and self._step.edits):
+            self._step = self._new_step(label)
 
     def settle(self) -> None:
         """Take the tree as it stands for its starting point, with nothing to undo and nothing worth saving."""

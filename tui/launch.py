@@ -42,12 +42,12 @@ def explore(options: Namespace) -> NoReturn:
     library = Library()
     keeper, choice = _open(options, config, library)
     _need_terminal(reopen=options.text == "-" or options.file == "-")
-    saved = [] if keeper.tree.size or prompt or options.tree else library.listings()
     session = Session(keeper, choice, prompt or (None if keeper.tree.size else OPENING), Runner())
 
     os.environ.setdefault("TEXTUAL_FPS", "1000")  # or a key would wait for the next sixtieth of a second
     from tokenwalk.tui.app import TokenwalkApp
 
+    saved = [] if keeper.tree.size or prompt or options.tree else library.listings()
     greeting = f"Your last tree was {saved[0].name:.40}: {keymap.name('trees')} then Enter opens it." if saved else ""
     if options.tree and not keeper.tree.size:
         greeting = f"{options.tree:.40} is a new tree; {keymap.name('trees')} lists the saved ones."

@@ -10,12 +10,20 @@ from tokenwalk.engine.characters import texts
 from tokenwalk.engine.labels import label, running
 from tokenwalk.engine.node import Node
 from tokenwalk.engine.notation import show
-from tokenwalk.engine.scoring import Score, total
+from tokenwalk.engine.predictor import READ_ROWS, Predictor
+from tokenwalk.engine.sampler import Sampler
+from tokenwalk.engine.scoring import Passage, Score, score, total
 from tokenwalk.engine.stretches import stretches
 from tokenwalk.engine.tree import Tree
+from tokenwalk.models.model import Ids
 
-ALTERNATIVES = 5
+_ALTERNATIVES = 5
 _DEEPEST = 24  # levels of indentation
+
+
+def line_scores(predictor: Predictor, ids: Ids, rows: int = READ_ROWS) -> Iterator[Score]:
+    """The `scores` that `write` takes, for a line with these ids."""
+    return score(predictor, [Passage(ids, 0, 0)], Sampler(), top=_ALTERNATIVES, rows=rows)
 
 
 def write(tree: Tree, name: str, scores: Sequence[Score] | None) -> str:

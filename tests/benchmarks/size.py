@@ -1,7 +1,6 @@
 """Large trees: opening, keys, saving, exporting and memory. And memory over a very long walk."""
 
 import random
-import re
 import tempfile
 from pathlib import Path
 from statistics import median
@@ -11,6 +10,7 @@ from tests.benchmarks.engines import prose
 from tests.benchmarks.figures import heading, row, verdict
 from tests.benchmarks.peers import peak_megabytes
 from tests.benchmarks.screen import app, press
+from tests.running_app import ENDLESS, position
 from tests.terminal import DOWN, LEFT, RIGHT, UP
 from tokenwalk.engine.distribution import Figures
 from tokenwalk.engine.formats import files
@@ -92,16 +92,11 @@ def run(rounds):
 
 
 def long_walk(rounds):
-    with app("--seed", "1", "--logit-bias", "50256=-100") as (terminal, _):
+    with app(*ENDLESS) as (terminal, _):
         terminal.send("c")
         memory = {}
         for mark in (2_500, 5_000, 7_500, 10_000):
-
-            def reached(mark=mark):
-                drawn = re.search(r"token ([\d,]+)/", terminal.lines[0])
-                return drawn and int(drawn[1].replace(",", "")) >= mark
-
-            while not reached():
+            while position(terminal)[0] < mark:
                 terminal.watch(1)
             memory[mark] = peak_megabytes(terminal.pid, "VmRSS")
     print("\nMemory while drawing: " + ", ".join(f"{size:,.0f} MB at {mark:,} steps" for mark, size in memory.items()))

@@ -10,6 +10,7 @@ from tokenwalk.engine.limits import Range
 from tokenwalk.engine.presets import PRESETS
 from tokenwalk.engine.stages import BIAS, STAGES
 from tokenwalk.models.errors import InputError
+from tokenwalk.models.load import PRECISIONS
 
 _COUNT = Range(0, whole=True)
 
@@ -42,7 +43,7 @@ class _Version(argparse.Action):
 
 def _model(parser: _Parser) -> None:
     parser.add_argument("--model", metavar="NAME", help="gpt2 (default), distilgpt2, a Hub id, a folder or a URL")
-    parser.add_argument("--precision", choices=("fp32", "int8"), help="int8 is faster, and slightly off")
+    parser.add_argument("--precision", choices=PRECISIONS, help="int8 is faster, and slightly off")
     parser.number("--threads", limits.THREADS, "default: the cores that the process may use")
 
 
@@ -146,7 +147,7 @@ def build() -> _Parser:
     models = command("models", "commands.models:models", "list, fetch or remove cached models")
     models.add_argument("action", nargs="?", choices=("fetch", "remove"))
     models.add_argument("name", nargs="?", metavar="NAME")
-    models.add_argument("--precision", choices=("fp32", "int8"), default="fp32", help="which export to fetch")
+    models.add_argument("--precision", choices=PRECISIONS, default="fp32", help="which export to fetch")
     return program
 
 

@@ -9,8 +9,7 @@ from tokenwalk.engine.formats import files, page
 from tokenwalk.engine.keeper import save_new
 from tokenwalk.engine.library import Library, local_time
 from tokenwalk.engine.predictor import Predictor
-from tokenwalk.engine.sampler import Sampler
-from tokenwalk.engine.scoring import Passage, Score, score
+from tokenwalk.engine.scoring import Score
 from tokenwalk.engine.tree import Tree
 from tokenwalk.models.errors import InputError, TokenwalkError
 from tokenwalk.models.load import Choice, load_model, load_vocabulary
@@ -65,8 +64,7 @@ def _scores(tree: Tree, options: Namespace) -> list[Score] | None:
             raise TokenwalkError(f"the tree's figures are not those of {model.identity.name} as it is now")
         tree.bind(model.identity, model.vocabulary)
         scores = []
-        passage = Passage(tuple(tree.line.ids), 0, 0)
-        found = score(Predictor(model), [passage], Sampler(), top=page.ALTERNATIVES)
+        found = page.line_scores(Predictor(model), tuple(tree.line.ids))
         for node, each in zip(tree.line.nodes, found, strict=True):
             tree.note(node, each.figures)
             scores.append(each)

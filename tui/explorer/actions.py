@@ -88,7 +88,7 @@ ACTIONS = {
         Action("fold", "z", "fold or unfold the branches here", growing.fold),
         Action("prune", "d", "prune the last token and all after it; in Tree, the row", growing.prune),
         Action("bookmark", "m", "bookmark and label this place", growing.bookmark, opens=True),
-        Action("bookmarks", "M", "list the bookmarks", lambda ui: ui.open(Bookmarks(ui)), opens=True),
+        Action("bookmarks", "M", "list the bookmarks", lambda ui: ui.open(Bookmarks()), opens=True),
         Action("copy", "y", "copy the text, or the selected span", sharing.copy),
         _anytime("trees", "o", "open, start, rename or delete trees", lambda ui: ui.open(Trees(ui)), opens=True),
         Action("export", "O", "export as JSON, Loom, text or HTML", lambda ui: ui.open(Export()), opens=True),

@@ -48,6 +48,7 @@ class Report:
     streams: range = range(0)
     length: int = 0
     stops: tuple[str, ...] = ()
+    earlier: Report | None = None  # the same streams, before the sampler changed
 
 
 def _text(node: Node) -> Text:
@@ -84,14 +85,19 @@ async def _walk(ui: Explorer, report: Report, results: list[Result], sampler: Sa
     return await ui.stoppable("Drawing", ui.runner.stream(passes, take))
 
 
+async def _add_greedy(ui: Explorer, report: Report) -> bool:
+    found: list[Result] = []
+    whole = await _walk(ui, report, found, GREEDY, range(1))
+    report.greedy = found[0] if found else None
+    return whole
+
+
 async def best_of(ui: Explorer, report: Report) -> None:
     assert report.sampler
     report.summary = ", ".join(map(report.sampler.describe, report.sampler.active)) or "no sampler stage"
     whole = await _walk(ui, report, report.results, report.sampler, report.streams)
     if whole and report.greedy is None:
-        greedy: list[Result] = []
-        whole = await _walk(ui, report, greedy, GREEDY, range(1))
-        report.greedy = greedy[0] if greedy else None
+        whole = await _add_greedy(ui, report)
     report.summary += "" if whole else "; stopped early"
 
 
@@ -118,9 +124,8 @@ async def find_best(ui: Explorer, report: Report, length: int, n: int, *, beams:
             result.node = tree.extend(report.start, result.tokens, "searched")
     report.summary = "stopped; " * (not whole) + search.verdict(outcome)
     if whole:
-        report.length, greedy = length, list[Result]()
-        await _walk(ui, report, greedy, GREEDY, range(1))
-        report.greedy = greedy[0] if greedy else None
+        report.length = length
+        await _add_greedy(ui, report)
 
 
 async def expand(ui: Explorer, report: Report, depth: int, width: int) -> None:

@@ -131,17 +131,13 @@ def bookmark(ui: Explorer) -> None:
     ui.open(LineEntry("Bookmark", submit, node.bookmark or "", advice=advice))
 
 
-def _replayed(ui: Explorer, label: str | None) -> str | None:
-    if ui.session.predictor:
-        ui.session.conform(ui.session.predictor.model)
-    return label
-
-
 def undo(ui: Explorer) -> None:
-    label = _replayed(ui, ui.tree.undo())
+    label = ui.tree.undo()
+    ui.session.conform()
     ui.say("There is nothing to undo." if label is None else f"Undid: {label}. {ui.keymap.name('redo')} redoes it.")
 
 
 def redo(ui: Explorer) -> None:
-    label = _replayed(ui, ui.tree.redo())
+    label = ui.tree.redo()
+    ui.session.conform()
     ui.say("There is nothing to redo." if label is None else f"Redid: {label}.")

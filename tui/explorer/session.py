@@ -16,7 +16,7 @@ from tokenwalk.engine.trace import check_sampler, check_usable
 from tokenwalk.engine.tree import Tree
 from tokenwalk.models.errors import InputError, TokenwalkError, reason
 from tokenwalk.models.load import Choice
-from tokenwalk.models.model import Identity, Ids, Model
+from tokenwalk.models.model import Identity, Ids
 from tokenwalk.models.stop import Stop
 from tokenwalk.tui.explorer.runner import Runner
 
@@ -100,9 +100,12 @@ class Session:
         if self.predictor:
             check_usable(sampler, self.predictor.model.top_n is not None)
 
-    def conform(self, model: Model) -> None:
+    def conform(self) -> None:
         """Drop the settings that the model cannot use, which a flag, a file or an undo may have brought."""
-        tree, size = self.tree, len(model.vocabulary)
+        if self.predictor is None:
+            return
+        tree, model = self.tree, self.predictor.model
+        size = len(model.vocabulary)
         for token in [token for token, _ in tree.sampler.biases if token >= size]:
             tree.sampler = tree.sampler.with_bias(token, 0)
             self.notices.append(f"The logit bias of id {token} is dropped: the ids are 0 to {size - 1}.")
@@ -150,12 +153,12 @@ class Session:
             self._carry_to(predictor)
         tree, fresh = self.tree, not self.tree.size
         tree.bind(model.identity, model.vocabulary)
-        self.conform(model)
+        self.runner.predictor, self.prompt, self.starting = predictor, None, False
+        self.conform()
         if ids:
             tree.new_prompt(ids)
         if fresh:
             tree.settle()
-        self.runner.predictor, self.prompt, self.starting = predictor, None, False
 
     def _carry_to(self, predictor: Predictor) -> None:
         """Figures of two models never share a tree: the text goes on in a copy, and the original stays as it was."""

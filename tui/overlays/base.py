@@ -26,6 +26,10 @@ def text_before(ui: Explorer, node: Node, width: int) -> str:
     return tail(prose(ui.tree.spell(reversed(nodes))), width) or "(the start)"
 
 
+def cursor_corner(ui: Explorer) -> Row:
+    return [(f"after {text_before(ui, ui.tree.cursor, 40)}", "faint")]
+
+
 class Overlay(View):
     """While one is open, it gets every key."""
 
@@ -49,6 +53,11 @@ class Overlay(View):
 
     async def refresh(self, ui: Explorer) -> None:
         """Work out what is missing. It runs once the keys so far are applied, and the next key cancels it."""
+
+    def go_to(self, ui: Explorer, node: Node) -> None:
+        ui.tree.begin("")  # or redoing the step before would end here
+        ui.tree.move(node)
+        ui.close(self)
 
     def navigate(self, ui: Explorer, key: Key) -> None:
         """The keys that mean the same in every overlay."""

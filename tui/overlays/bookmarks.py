@@ -15,41 +15,36 @@ if TYPE_CHECKING:
 
 
 class Bookmarks(Listing):
-    def __init__(self, ui: Explorer) -> None:
-        self._ui = ui
-        self._found: tuple[Tree, list[Node]] | None = None
+    _found: tuple[Tree, list[Node]] | None = None
 
-    @property
-    def _nodes(self) -> list[Node]:
+    def _nodes(self, ui: Explorer) -> list[Node]:
         """Those of the open tree, which turns into a copy if another model finishes loading."""
-        tree = self._ui.tree
+        tree = ui.tree
         if self._found is None or self._found[0] is not tree:
             self._found = (tree, [node for node in tree.root.subtree() if node.bookmark is not None])
         return self._found[1]
 
     def count(self, ui: Explorer) -> int:
-        return len(self._nodes)
+        return len(self._nodes(ui))
 
     def draw(self, ui: Explorer, width: int, height: int) -> Box:
         def row(index: int) -> Row:
-            node = self._nodes[index]
+            node = self._nodes(ui)[index]
             return [*fit([(f"★ {node.bookmark}", "bold")], 26), (" " + text_before(ui, node, width - 30), "")]
 
-        empty: list[Row] = [] if self._nodes else [[(f"None yet: {ui.keymap.name('bookmark')} sets one.", "faint")]]
+        empty: list[Row] = [] if self._nodes(ui) else [[(f"None yet: {ui.keymap.name('bookmark')} sets one.", "faint")]]
         return Box("Bookmarks", self.listed(ui, empty, row, width, height))
 
     def keys(self, ui: Explorer) -> list[tuple[str, str]]:
         return [("enter", "go there"), ("d", "remove"), ("q", "close")]
 
     async def key(self, ui: Explorer, key: Key) -> None:
-        if key.name == "d" and self._nodes:
+        if key.name == "d" and self._nodes(ui):
             ui.tree.begin("bookmark")
-            ui.tree.set(self._nodes.pop(self.index), "bookmark", None)
+            ui.tree.set(self._nodes(ui).pop(self.index), "bookmark", None)
             self.move(ui, 0)
         else:
             await super().key(ui, key)
 
     async def choose(self, ui: Explorer) -> None:
-        ui.tree.begin("")
-        ui.tree.move(self._nodes[self.index])
-        ui.close(self)
+        self.go_to(ui, self._nodes(ui)[self.index])

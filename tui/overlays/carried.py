@@ -79,6 +79,4 @@ class Carried(Listing):
             await super().key(ui, key)
 
     async def choose(self, ui: Explorer) -> None:
-        ui.tree.begin("")
-        ui.tree.move(self._pairs[self.index][1])
-        ui.close(self)
+        self.go_to(ui, self._pairs[self.index][1])

@@ -10,8 +10,7 @@ from typing import TYPE_CHECKING
 
 from tokenwalk.engine.formats import files, page
 from tokenwalk.engine.library import name_for
-from tokenwalk.engine.sampler import Sampler
-from tokenwalk.engine.scoring import Passage, Score, score
+from tokenwalk.engine.scoring import Score
 from tokenwalk.models.errors import InputError, TokenwalkError
 from tokenwalk.tui.overlays.base import Listing
 from tokenwalk.tui.overlays.entry import Confirm, LineEntry
@@ -64,7 +63,7 @@ class Export(Listing):
 async def _scores(ui: Explorer) -> list[Score] | None:
     """Each token's alternatives. Without the model, or if a key stops it, the page shows those in the tree."""
     tree, scores = ui.tree, list[Score]()
-    passage = Passage(tuple(tree.line.ids), 0, 0)
+    ids = tuple(tree.line.ids)
 
     def take(each: Score) -> None:
         tree.note(tree.line.nodes[len(scores)], each.figures)
@@ -72,7 +71,7 @@ async def _scores(ui: Explorer) -> list[Score] | None:
         ui.progressed(f"Finding alternatives: {len(scores) / len(tree.line):.0%}")
 
     if ui.session.predictor:
-        work = ui.runner.stream(lambda model: score(model, [passage], Sampler(), top=page.ALTERNATIVES, rows=64), take)
+        work = ui.runner.stream(lambda model: page.line_scores(model, ids, rows=64), take)
         with suppress(TokenwalkError):
             await ui.stoppable("Finding alternatives", work)
     return scores if len(scores) == len(tree.line) else None

@@ -8,7 +8,7 @@ from tokenwalk.engine.node import Node
 from tokenwalk.engine.notation import show, show_share
 from tokenwalk.engine.scoring import Phrase, lacks_space, rank_phrases
 from tokenwalk.tui.explorer.events import Key
-from tokenwalk.tui.overlays.base import Listing, text_before
+from tokenwalk.tui.overlays.base import Listing, cursor_corner
 from tokenwalk.tui.overlays.field import Field
 from tokenwalk.tui.terminal.rows import Box, Row, bar, token_label
 
@@ -49,7 +49,7 @@ class Phrases(Listing):
             f"  {'logprob':>8}{'model':>14}{'share':>13}{'':10}phrase" if ranked else "Working…" * bool(self._texts)
         )
         head = [[("phrase: ", "faint"), *self._field.line(width - 8)], [], [(heading, "faint")]]
-        corner = [(f"after {text_before(ui, ui.tree.cursor, 40)}", "faint")]
+        corner = cursor_corner(ui)
         return Box("Rank phrases", self.listed(ui, head, row, width, height), corner)
 
     def keys(self, ui: Explorer) -> list[tuple[str, str]]:

@@ -13,7 +13,7 @@ from tokenwalk.engine.draw import draw
 from tokenwalk.engine.notation import show_share
 from tokenwalk.engine.trace import Column, Trace
 from tokenwalk.tui.explorer.events import Key
-from tokenwalk.tui.overlays.base import Overlay, text_before
+from tokenwalk.tui.overlays.base import Overlay, cursor_corner
 from tokenwalk.tui.overlays.plot import plot, plot_width
 from tokenwalk.tui.terminal.rows import Box, Row, bar, fit, token_cell
 
@@ -31,7 +31,7 @@ class Pipeline(Overlay):
         self._curve: tuple[Trace, int, Curve] | None = None
 
     def draw(self, ui: Explorer, width: int, height: int) -> Box:
-        corner = [(f"after {text_before(ui, ui.tree.cursor, 40)}", "faint")]
+        corner = cursor_corner(ui)
         control = ui.sampler_pane.control_line(ui)
         candidates = ui.candidates()
         if candidates is None:

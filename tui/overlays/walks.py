@@ -12,7 +12,7 @@ from tokenwalk.models.errors import InputError
 from tokenwalk.tui.explorer import expeditions
 from tokenwalk.tui.explorer.events import Key
 from tokenwalk.tui.explorer.expeditions import Report, Result
-from tokenwalk.tui.overlays.base import Listing, text_before
+from tokenwalk.tui.overlays.base import Listing, cursor_corner, text_before
 from tokenwalk.tui.overlays.field import Field
 from tokenwalk.tui.terminal.rows import Box, Row, prose
 
@@ -45,18 +45,13 @@ class Walks(Listing):
         self._method = "best of N"
         self._fields = {name: Field(first) for name, (first, _, _) in _SETTINGS.items()}
         self._fresh = True  # whether a typed digit replaces the number
-        self._reports: dict[str, tuple[Report, Report | None]] = {}  # by method: the latest, and the one before
+        self._reports: dict[str, Report] = {}  # by method
         self._by_mean = False
         self.index = self._method_row
 
     @property
     def _report(self) -> Report | None:
-        return self._reports.get(self._method, (None, None))[0]
-
-    @property
-    def _earlier(self) -> Report | None:
-        """The same streams, before the sampler changed."""
-        return self._reports.get(self._method, (None, None))[1]
+        return self._reports.get(self._method)
 
     @property
     def _method_row(self) -> int:
@@ -67,7 +62,7 @@ class Walks(Listing):
         return _METHODS[self._method][self.index] if self._method_row < self.index < 0 else None
 
     def opened(self, ui: Explorer) -> None:
-        for method, (report, _) in list(self._reports.items()):
+        for method, report in list(self._reports.items()):
             if not any(result.node.attached for result in report.results):  # undone or pruned since
                 del self._reports[method]
         self.index = self._method_row
@@ -76,7 +71,7 @@ class Walks(Listing):
         report = self._report
         if report is None:
             return []
-        earlier = {result.name: result for result in self._earlier.results} if self._earlier else {}
+        earlier = {result.name: result for result in report.earlier.results} if report.earlier else {}
         results = [*report.results, *([report.greedy] if report.greedy else [])]
         table, place = [], 0
         for result in sorted(results, key=lambda result: -merit(result.total, mean=self._by_mean)):
@@ -110,7 +105,7 @@ class Walks(Listing):
         table, report = self._table(), self._report
         size = 0 if ui.notation == "logprob" else 14 if ui.notation == "1 in N" else 11
         if report:
-            was = f" (was: {self._earlier.summary})" if self._earlier else ""
+            was = f" (was: {report.earlier.summary})" if report.earlier else ""
             head.append([("╌" * width, "faint")])
             if report.start is not ui.tree.cursor:
                 head.append([(f"Earlier, after {text_before(ui, report.start, width - 16)}", "faint")])
@@ -125,7 +120,7 @@ class Walks(Listing):
             chance = ui.show(result.logprob).rjust(size) * bool(size)
             return [(name.ljust(6), style or "accent"), (f"{figures}{chance} {text}", style)]
 
-        corner = [(f"after {text_before(ui, ui.tree.cursor, 40)}", "faint")]
+        corner = cursor_corner(ui)
         foot = [(f"best {'mean' if self._by_mean else 'sum'} first", "faint")] if table else []
         return Box("Walks", self.listed(ui, head, row, width, height), corner, foot)
 
@@ -178,9 +173,7 @@ class Walks(Listing):
         node = self._table()[self.index][1].node
         if not node.attached:
             raise InputError("That walk is no longer in the tree.")
-        ui.tree.begin("")
-        ui.tree.move(node)
-        ui.close(self)
+        self.go_to(ui, node)
 
     def _number(self, name: str) -> int:
         allowed = _SETTINGS[name][1]
@@ -192,7 +185,7 @@ class Walks(Listing):
         ui.tree.begin(self._method)
         ui.tree.move(ui.start(grow=True))
         report = Report(ui.tree.cursor)
-        self._reports[self._method] = (report, None)
+        self._reports[self._method] = report
         if self._method == "best of N":
             report.sampler, report.length = ui.tree.sampler, numbers[1]
             report.streams = range(report.start.draws, report.start.draws + numbers[0])
@@ -211,6 +204,7 @@ class Walks(Listing):
             raise InputError("Draw some walks first; then change the sampler and run their streams again.")
         ui.tree.begin("best of N")
         report = Report(old.start, [], old.greedy, "", ui.tree.sampler, old.streams, old.length, old.stops)
-        self._reports[self._method] = (report, old)
+        report.earlier, old.earlier = old, None
+        self._reports[self._method] = report
         await expeditions.best_of(ui, report)
         self.index = 0 if self._table() else self.index

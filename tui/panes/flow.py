@@ -61,16 +61,12 @@ class Flow:
         """Put a long layout aside if the line has left it, and take up the one that has most of the line."""
         shared_with = self.tree.line.shared_with
         valid = shared_with(self._nodes)
-        if len(self._nodes) - valid > LONG:
-            aside = _Layout(self._nodes[:], self.rows[:], self._was_tip, self._tags)
-        else:
-            aside = None
         best = max(self._left, key=lambda layout: shared_with(layout.nodes), default=None)
+        if len(self._nodes) - valid > LONG:
+            self._left.append(_Layout(self._nodes[:], self.rows[:], self._was_tip, self._tags))
         if best and shared_with(best.nodes) > valid + LONG:
             self._left = deque((layout for layout in self._left if layout is not best), self._left.maxlen)
             self._nodes, self.rows, self._was_tip, self._tags = best
-        if aside:
-            self._left.append(aside)
 
     def row_of(self, depth: int, beyond: int) -> int:
         """The row in which the token at `depth` ends, having laid out `beyond` more rows if there are any."""
