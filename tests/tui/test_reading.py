@@ -126,6 +126,13 @@ async def test_a_prompt_is_judged_as_score_judges_it():
         await user.keys(*"CCCC")
         scores = score(user.ui.session.predictor, [Passage(user.tree.ids(), 1, 0)], user.tree.sampler)
         assert [user.ui.notes.verdicts[node] for node in user.tree.line.nodes[1:]] == [s.removed_by for s in scores]
+    a, logits = ord("a"), [0] * 267
+    logits[a] = 1  # the favourite, until the penalty counts the one before it
+    async with explore(
+        TableModel(table={(a,): logits}), text="aa", preset="vllm", frequency_penalty=2, top_k=1
+    ) as user:
+        await user.keys(*"CCCC")
+        assert user.ui.notes.verdicts[user.tree.cursor] == "top-k"
 
 
 async def test_a_draw_does_not_ignore_healing():
