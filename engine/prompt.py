@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from tokenwalk.engine.characters import offsets
+from tokenwalk.engine.text.tokens import offsets
 from tokenwalk.models.model import Ids
-from tokenwalk.models.vocabulary import Vocabulary
+from tokenwalk.models.text.vocabulary import Vocabulary
 
 
 @dataclass(frozen=True)

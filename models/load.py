@@ -4,14 +4,14 @@ import os
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from tokenwalk.models.architecture import Architecture, read_architecture
-from tokenwalk.models.cache import Entry, Facts
-from tokenwalk.models.cores import usable_cores
 from tokenwalk.models.errors import InputError
+from tokenwalk.models.families.architecture import Architecture, read_architecture
+from tokenwalk.models.files.cache import Entry, Facts
+from tokenwalk.models.files.source import DEFAULT, PINNED, Folder, Hub, Source, canonical, is_url, read_json
 from tokenwalk.models.model import Identity, Model, Progress, silent
-from tokenwalk.models.source import DEFAULT, PINNED, Folder, Hub, Source, canonical, is_url, read_json
-from tokenwalk.models.tokenizer import prepare_vocabulary, read_vocabulary
-from tokenwalk.models.vocabulary import Vocabulary
+from tokenwalk.models.onnx.cores import usable_cores
+from tokenwalk.models.text.tokenizer import prepare_vocabulary, read_vocabulary
+from tokenwalk.models.text.vocabulary import Vocabulary
 
 PRECISIONS = ("fp32", "int8")
 
@@ -49,13 +49,13 @@ def load_vocabulary(choice: Choice, progress: Progress = silent) -> Vocabulary:
 
 def load_model(choice: Choice, progress: Progress = silent) -> Model:
     if is_url(choice.name):
-        from tokenwalk.models.server import connect
+        from tokenwalk.models.servers.llama_cpp import connect
 
         return connect(canonical(choice.name), choice.key, progress)
     files = _Files(choice.name, progress)
     facts = files.export(choice.precision)
     progress(f"Loading {files.name}", 0, 0)
-    from tokenwalk.models.local import LocalModel
+    from tokenwalk.models.onnx.runtime import LocalModel
 
     return LocalModel(
         Identity(files.name, files.revision, choice.precision),
@@ -90,12 +90,12 @@ class _Files:
 
     def export(self, precision: str) -> Facts:
         def build_fp32(folder: Path) -> Facts:
-            from tokenwalk.models.export import export
+            from tokenwalk.models.onnx.export import export
 
             return export(self._source(self.revision), self.shape, folder, self._progress)
 
         def build_int8(folder: Path) -> Facts:
-            from tokenwalk.models.quantize import quantize
+            from tokenwalk.models.onnx.int8 import quantize
 
             label = f"Quantising {self.name} to int8"
             quantize(self.entry.folder / "fp32", folder, facts, label, self._progress)

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
     from tokenwalk.models.stop import Stop
-    from tokenwalk.models.vocabulary import Vocabulary
+    from tokenwalk.models.text.vocabulary import Vocabulary
 
 Ids = tuple[int, ...]
 Progress = Callable[[str, int, int], None]  # what is going on, how much is done, out of how much (0: unknown)

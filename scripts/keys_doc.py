@@ -1,6 +1,6 @@
 """Print docs/keys.md from the table of actions: `python scripts/keys_doc.py > docs/keys.md`."""
 
-from tokenwalk.tui.explorer.actions import ACTIONS
+from tokenwalk.tui.actions.table import ACTIONS
 
 OPENING = """\
 # Keys

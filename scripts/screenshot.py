@@ -8,13 +8,13 @@ from pathlib import Path
 
 from rich.terminal_theme import TerminalTheme
 
-from tokenwalk.engine.library import Library
 from tokenwalk.engine.prompt import Prompt
-from tokenwalk.engine.sampler import Sampler
+from tokenwalk.engine.sampling.sampler import Sampler
+from tokenwalk.engine.storage.library import Library
 from tokenwalk.models.load import Choice
+from tokenwalk.tui.actions.table import ACTIONS
 from tokenwalk.tui.app import TokenwalkApp
 from tokenwalk.tui.config import Config
-from tokenwalk.tui.explorer.actions import ACTIONS
 from tokenwalk.tui.explorer.keymap import Keymap
 from tokenwalk.tui.explorer.runner import Runner
 from tokenwalk.tui.explorer.session import Session, new_keeper

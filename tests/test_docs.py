@@ -7,10 +7,10 @@ from pathlib import Path
 import pytest
 
 from scripts.keys_doc import page
-from tokenwalk.engine.presets import PRESETS
-from tokenwalk.engine.stages import STAGES
+from tokenwalk.engine.sampling.presets import PRESETS
+from tokenwalk.engine.sampling.stages import STAGES
+from tokenwalk.tui.actions.table import ACTIONS
 from tokenwalk.tui.config import read_config
-from tokenwalk.tui.explorer.actions import ACTIONS
 from tokenwalk.tui.explorer.keymap import Keymap
 from tokenwalk.tui.main import main
 

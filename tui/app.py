@@ -15,10 +15,10 @@ from textual.driver import Driver
 from tokenwalk.models.errors import InputError
 from tokenwalk.tui.config import Config
 from tokenwalk.tui.explorer.events import Click, Event, Key, Paste
-from tokenwalk.tui.explorer.keyboard import Keyboard
 from tokenwalk.tui.explorer.keymap import Keymap
 from tokenwalk.tui.explorer.session import Session
 from tokenwalk.tui.explorer.state import Explorer
+from tokenwalk.tui.screen.input import Keyboard
 from tokenwalk.tui.terminal.canvas import Canvas
 from tokenwalk.tui.terminal.capabilities import remote
 from tokenwalk.tui.terminal.theme import Theme

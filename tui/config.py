@@ -7,12 +7,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from tokenwalk.engine import textfile
 from tokenwalk.engine.limits import THREADS
-from tokenwalk.engine.sampler import Sampler, random_seed
+from tokenwalk.engine.sampling.sampler import Sampler, random_seed
+from tokenwalk.engine.text.files import Warn, decode, read_file, unix_lines
 from tokenwalk.models.errors import InputError
+from tokenwalk.models.files.source import DEFAULT
 from tokenwalk.models.load import PRECISIONS, Choice
-from tokenwalk.models.source import DEFAULT
 
 THEMES = ("auto", "dark", "light")
 _KEYS = ("model", "precision", "threads", "theme", "sampler", "keys")
@@ -36,10 +36,10 @@ def config_path() -> Path:
     return Path(os.environ.get("TOKENWALK_CONFIG") or Path(user_config_dir("tokenwalk"), "config.toml")).expanduser()
 
 
-def read_config(path: Path, warn: textfile.Warn) -> Config:
+def read_config(path: Path, warn: Warn) -> Config:
     if not os.path.exists(path) and not os.environ.get("TOKENWALK_CONFIG"):
         return Config()
-    text = textfile.unix_lines(textfile.decode(textfile.read_file(path), str(path), warn))
+    text = unix_lines(decode(read_file(path), str(path), warn))
     try:
         return _config(tomllib.loads(text))
     except tomllib.TOMLDecodeError as error:

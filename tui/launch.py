@@ -11,11 +11,11 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import NoReturn
 
-from tokenwalk.engine.keeper import Keeper
-from tokenwalk.engine.library import Library
+from tokenwalk.engine.storage.autosave import Keeper
+from tokenwalk.engine.storage.library import Library
 from tokenwalk.models.errors import InputError, TokenwalkError, reason
+from tokenwalk.models.files.source import canonical, is_url
 from tokenwalk.models.load import Choice, check_precision
-from tokenwalk.models.source import canonical, is_url
 from tokenwalk.tui.commands.options import optional_prompt, sampler_of
 from tokenwalk.tui.commands.output import report
 from tokenwalk.tui.config import Config, config_path, read_config
@@ -30,7 +30,7 @@ def explore(options: Namespace) -> NoReturn:
     prompt = optional_prompt(options)
     sampler_of(options)  # a mistake in a flag is named even where there is no terminal
 
-    from tokenwalk.tui.explorer.actions import ACTIONS
+    from tokenwalk.tui.actions.table import ACTIONS
     from tokenwalk.tui.explorer.keymap import Keymap
 
     try:

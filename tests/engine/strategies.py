@@ -2,9 +2,9 @@
 
 from hypothesis import strategies as st
 
-from tokenwalk.engine.presets import PRESETS
-from tokenwalk.engine.sampler import Sampler
-from tokenwalk.engine.stages import BIAS, STAGES
+from tokenwalk.engine.sampling.presets import PRESETS
+from tokenwalk.engine.sampling.sampler import Sampler
+from tokenwalk.engine.sampling.stages import BIAS, STAGES
 
 SIZE = 7
 LOGITS = st.lists(st.floats(-400, 400, width=32) | st.sampled_from([0.0, 1.0]), min_size=SIZE, max_size=SIZE)

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from tests.engine.traces import chances, logits_of, trace_of
-from tokenwalk.engine.draw import draw
+from tokenwalk.engine.sampling.draw import draw
 
 FOOD = logits_of(0.43, 0.35, 0.16, 0.04, 0.015, 0.005)
 CHI_SQUARE_999 = {2: 13.82, 3: 16.27, 5: 20.52}  # the 99.9th percentile, by degrees of freedom

@@ -8,13 +8,13 @@ import pytest
 
 from tests.engine.disks import full_disk
 from tests.engine.trees import MODEL, empty_tree, leaves, rich_tree, state, tree_of
-from tokenwalk.engine import navigation
-from tokenwalk.engine.carrying import carry
+from tokenwalk.engine.analysis.scoring import Passage, score
 from tokenwalk.engine.distribution import Figures
-from tokenwalk.engine.formats import files
 from tokenwalk.engine.predictor import Predictor
-from tokenwalk.engine.sampler import Sampler
-from tokenwalk.engine.scoring import Passage, score
+from tokenwalk.engine.sampling.sampler import Sampler
+from tokenwalk.engine.storage.formats import files
+from tokenwalk.engine.tree import navigation
+from tokenwalk.engine.tree.transfer import carry
 from tokenwalk.models.errors import InputError, TokenwalkError
 
 ODD_VALUES = [None, True, -1, 1.5, 10**30, float("nan"), "x", "\ud800", [], [[]], {}, {"x": 1}]

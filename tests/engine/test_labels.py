@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from rich.cells import cell_len
 
-from tokenwalk.engine.characters import offsets, texts, token_text, unfinished
-from tokenwalk.engine.labels import label, running
+from tokenwalk.engine.text.labels import label, running
+from tokenwalk.engine.text.tokens import offsets, texts, token_text, unfinished
 
 
 def is_harmless(text):

@@ -1,8 +1,8 @@
 import pytest
 
 from tests.engine.trees import tree_of, write
-from tokenwalk.engine import navigation
 from tokenwalk.engine.distribution import Figures
+from tokenwalk.engine.tree import navigation
 
 
 def text_to(tree, node):

@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tokenwalk.engine.buckets import BY_PROBABILITY, BY_RANK
-from tokenwalk.engine.notation import NOTATIONS, magnitude, show, show_all
-from tokenwalk.engine.scoring import total
+from tokenwalk.engine.analysis.scoring import total
+from tokenwalk.engine.text.buckets import BY_PROBABILITY, BY_RANK
+from tokenwalk.engine.text.numbers import NOTATIONS, magnitude, show, show_all
 
 
 def test_one_in_ten_in_every_notation():

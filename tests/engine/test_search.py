@@ -6,12 +6,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pytest import approx
 
-from tests.table_model import TableModel, vocabulary_of
-from tokenwalk.engine.navigation import coverage
+from tests.support.table_model import TableModel, vocabulary_of
+from tokenwalk.engine.analysis.search import beam_search, exact_search, expand, verdict
 from tokenwalk.engine.predictor import Predictor
-from tokenwalk.engine.sampler import Sampler
-from tokenwalk.engine.search import beam_search, exact_search, expand, verdict
-from tokenwalk.engine.tree import Tree
+from tokenwalk.engine.sampling.sampler import Sampler
+from tokenwalk.engine.tree.navigation import coverage
+from tokenwalk.engine.tree.tree import Tree
 
 PROMPT, END = (0,), 3
 

@@ -6,9 +6,9 @@ from pytest import approx
 
 from tests.engine.strategies import LOGITS, SIZE, samplers, values_of
 from tests.engine.traces import chances, logits_of, trace_of
-from tokenwalk.engine import stages
-from tokenwalk.engine.sampler import Sampler
-from tokenwalk.engine.stages import BIAS, STAGES, softmax
+from tokenwalk.engine.sampling import stages
+from tokenwalk.engine.sampling.sampler import Sampler
+from tokenwalk.engine.sampling.stages import BIAS, STAGES, softmax
 
 FOOD = logits_of(0.43, 0.35, 0.16, 0.04, 0.015, 0.005)
 COUNTS = np.array([2, 1, 0])

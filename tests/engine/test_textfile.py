@@ -2,7 +2,7 @@ import io
 
 import pytest
 
-from tokenwalk.engine import textfile
+from tokenwalk.engine.text.files import MB, as_prompt, decode, read_stream
 from tokenwalk.models.errors import InputError
 
 
@@ -12,7 +12,7 @@ from tokenwalk.models.errors import InputError
 )
 def test_text_is_read_as_people_save_it(encoding, mark):
     warnings = []
-    assert textfile.decode((mark + "It’s café").encode(encoding), "a.txt", warnings.append) == "It’s café"
+    assert decode((mark + "It’s café").encode(encoding), "a.txt", warnings.append) == "It’s café"
     assert len(warnings) == (encoding == "cp1252")
 
 
@@ -21,15 +21,15 @@ def test_text_is_read_as_people_save_it(encoding, mark):
 )
 def test_what_is_not_text_is_refused(data):
     with pytest.raises(InputError, match=r"a\.txt is not text"):
-        textfile.decode(data, "a.txt", pytest.fail)
+        decode(data, "a.txt", pytest.fail)
 
 
 def test_line_ends_become_lf_and_only_one_final_one_is_dropped():
-    assert textfile.as_prompt("a\r\nb\rc\u00a0 \r\n\r\n") == "a\nb\nc\u00a0 \n"
+    assert as_prompt("a\r\nb\rc\u00a0 \r\n\r\n") == "a\nb\nc\u00a0 \n"
 
 
 def test_a_stream_is_not_read_past_the_limit():
-    stream = io.BytesIO(b"x" * 3 * textfile.MB)
+    stream = io.BytesIO(b"x" * 3 * MB)
     with pytest.raises(InputError, match="stdin is over the limit of 1 MB"):
-        textfile.read_stream(stream, "stdin", textfile.MB)
-    assert stream.tell() == textfile.MB + 1
+        read_stream(stream, "stdin", MB)
+    assert stream.tell() == MB + 1

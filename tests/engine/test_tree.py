@@ -7,12 +7,12 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, 
 from pytest import approx
 
 from tests.engine.trees import empty_tree, leaves, shape, state, tree_of, write
-from tokenwalk.engine import store
 from tokenwalk.engine.distribution import Figures
-from tokenwalk.engine.keeper import Keeper
-from tokenwalk.engine.library import Library
-from tokenwalk.engine.sampler import Sampler
-from tokenwalk.engine.tree import UNDO_STEPS
+from tokenwalk.engine.sampling.sampler import Sampler
+from tokenwalk.engine.storage import sqlite
+from tokenwalk.engine.storage.autosave import Keeper
+from tokenwalk.engine.storage.library import Library
+from tokenwalk.engine.tree.tree import UNDO_STEPS
 
 PICK = st.integers(0, 60)
 
@@ -133,7 +133,7 @@ class Editing(RuleBasedStateMachine):
         self.keeper.flush()
         assert self.keeper.fault is None
         if self.keeper.on_disk:
-            assert state(store.read(self.keeper.library.path("tree"))[0]) == state(self.tree)
+            assert state(sqlite.read(self.keeper.library.path("tree"))[0]) == state(self.tree)
             if reopen:
                 self.keeper.close()
                 self.keeper = Keeper.open(self.keeper.library, "tree")

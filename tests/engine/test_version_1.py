@@ -7,14 +7,14 @@ from pathlib import Path
 import pytest
 
 from tests.engine.trees import leaves, state, write
-from tokenwalk.engine import store
-from tokenwalk.engine.carrying import fits
-from tokenwalk.engine.formats import files
-from tokenwalk.engine.keeper import Keeper
-from tokenwalk.engine.library import Library
+from tokenwalk.engine.analysis.walks import Walk, draw_walks
 from tokenwalk.engine.predictor import Predictor
-from tokenwalk.engine.trace import Text
-from tokenwalk.engine.walks import Walk, draw_walks
+from tokenwalk.engine.sampling.trace import Text
+from tokenwalk.engine.storage import sqlite
+from tokenwalk.engine.storage.autosave import Keeper
+from tokenwalk.engine.storage.formats import files
+from tokenwalk.engine.storage.library import Library
+from tokenwalk.engine.tree.transfer import fits
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 
@@ -61,4 +61,4 @@ def test_the_store_is_saved_on_in_place(keeper, gpt2):
     keeper.tree.bind(gpt2.identity, gpt2.vocabulary)
     write(keeper.tree, " a wish")
     keeper.flush()
-    assert state(store.read(keeper.library.path("version-1"))[0]) == state(keeper.tree)
+    assert state(sqlite.read(keeper.library.path("version-1"))[0]) == state(keeper.tree)

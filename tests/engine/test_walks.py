@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 from pytest import approx
 
-from tests.table_model import TableModel, vocabulary_of
+from tests.support.table_model import TableModel, vocabulary_of
+from tokenwalk.engine.analysis.scoring import FIRST_TOKEN, Passage, score
+from tokenwalk.engine.analysis.walks import GREEDY, Walk, draw_walks
 from tokenwalk.engine.predictor import CACHED, Predictor, window_start
-from tokenwalk.engine.sampler import Sampler
-from tokenwalk.engine.scoring import FIRST_TOKEN, Passage, score
-from tokenwalk.engine.trace import Text
-from tokenwalk.engine.walks import GREEDY, Walk, draw_walks
+from tokenwalk.engine.sampling.sampler import Sampler
+from tokenwalk.engine.sampling.trace import Text
 from tokenwalk.models.stop import Stop, Stopped
 
 PROMPT = (256, 257, 258)

@@ -3,8 +3,8 @@
 import numpy as np
 
 from tokenwalk.engine.distribution import Distribution
-from tokenwalk.engine.sampler import Sampler
-from tokenwalk.engine.trace import Text, Trace
+from tokenwalk.engine.sampling.sampler import Sampler
+from tokenwalk.engine.sampling.trace import Text, Trace
 from tokenwalk.models.model import Prediction
 
 

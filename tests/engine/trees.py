@@ -1,9 +1,9 @@
 """Small trees to test on, and a tree's whole state as plain values."""
 
-from tests.table_model import TableModel
+from tests.support.table_model import TableModel
 from tokenwalk.engine.distribution import Figures
-from tokenwalk.engine.sampler import Sampler
-from tokenwalk.engine.tree import Tree
+from tokenwalk.engine.sampling.sampler import Sampler
+from tokenwalk.engine.tree.tree import Tree
 
 MODEL = TableModel()
 

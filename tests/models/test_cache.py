@@ -10,9 +10,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.models.running import assert_runs_right, files_in, load
-from tests.tiny_models import tiny_gpt2
-from tokenwalk.models.cache import Entry, cached_names
+from tests.support.tiny_models import tiny_gpt2
 from tokenwalk.models.errors import TokenwalkError
+from tokenwalk.models.files.cache import Entry, cached_names
 from tokenwalk.models.model import silent
 from tokenwalk.models.stop import Stopped
 

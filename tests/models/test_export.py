@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from tests.models.running import ask, every_row, load
-from tests.tiny_models import BF16, log_softmax, old_files, tiny_gpt2, tiny_llama
+from tests.support.tiny_models import BF16, log_softmax, old_files, tiny_gpt2, tiny_llama
 from tokenwalk.models.model import Query
 
 pytestmark = pytest.mark.usefixtures("cache")

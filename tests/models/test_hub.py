@@ -11,10 +11,10 @@ from huggingface_hub import constants, file_download
 
 from tests.models.fake_hub import FakeHub
 from tests.models.running import assert_runs_right, files_in
-from tests.tiny_models import edit_json, tiny_gpt2
+from tests.support.tiny_models import edit_json, tiny_gpt2
 from tokenwalk.models.errors import InputError, TokenwalkError
+from tokenwalk.models.files.source import PINNED
 from tokenwalk.models.load import Choice, load_model, load_vocabulary
-from tokenwalk.models.source import PINNED
 from tokenwalk.models.stop import Stopped
 
 REMOTE = Choice("owner/tiny", threads=1)

@@ -4,12 +4,12 @@ import gguf
 import numpy as np
 import pytest
 
-from tests.gguf_writer import gpt2_gguf
-from tests.llama_server import llama_server
+from tests.support.gguf_writer import gpt2_gguf
+from tests.support.llama_server import llama_server
 from tokenwalk.models.errors import TokenwalkError
 from tokenwalk.models.load import Choice, load_model
 from tokenwalk.models.model import Query, silent
-from tokenwalk.models.server import connect
+from tokenwalk.models.servers.llama_cpp import connect
 from tokenwalk.models.stop import Stop
 
 pytestmark = pytest.mark.server

@@ -8,9 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.models.running import ask, load
-from tests.tiny_models import tiny_gpt2, tiny_llama
+from tests.support.tiny_models import tiny_gpt2, tiny_llama
 from tokenwalk.models.model import Query
-from tokenwalk.models.pool import Pool
+from tokenwalk.models.onnx.pool import Pool
 from tokenwalk.models.stop import Stop, Stopped
 
 CONTEXT = 16

@@ -11,9 +11,9 @@ import pytest
 import tokenizers
 
 from tests.models.running import ask, every_row
-from tests.tiny_models import log_softmax
-from tokenwalk.models.cache import Entry
+from tests.support.tiny_models import log_softmax
 from tokenwalk.models.errors import InputError
+from tokenwalk.models.files.cache import Entry
 from tokenwalk.models.load import Choice, load_model, load_vocabulary
 from tokenwalk.models.model import Query
 

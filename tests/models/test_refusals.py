@@ -9,9 +9,9 @@ import pytest
 from safetensors.numpy import load_file, save_file
 
 from tests.models.running import assert_runs_right, every_row, files_in, load
-from tests.tiny_models import edit_json, tiny_gpt2, tiny_llama
+from tests.support.tiny_models import edit_json, tiny_gpt2, tiny_llama
 from tokenwalk.models.errors import InputError
-from tokenwalk.models.source import canonical
+from tokenwalk.models.files.source import canonical
 
 pytestmark = pytest.mark.usefixtures("cache")
 

@@ -8,12 +8,12 @@ import numpy as np
 import pytest
 from pytest import approx
 
-from tests.fake_server import BOLD, CAT, END, HALF, PIECES, THE, TURN, FakeServer, Hang, Reply, logprobs, refuse
-from tokenwalk.models import transport
+from tests.support.fake_server import BOLD, CAT, END, HALF, PIECES, THE, TURN, FakeServer, Hang, Reply, logprobs, refuse
 from tokenwalk.models.errors import InputError, TokenwalkError
 from tokenwalk.models.load import Choice, load_model
 from tokenwalk.models.model import Query, silent
-from tokenwalk.models.server import connect
+from tokenwalk.models.servers import transport
+from tokenwalk.models.servers.llama_cpp import connect
 from tokenwalk.models.stop import Stop, Stopped
 
 KEY = "sk-0123456789abcdef"
@@ -64,7 +64,7 @@ def test_the_vocabulary_comes_from_the_server(model):
 
 
 def test_a_large_vocabulary_is_read_in_parts(server, monkeypatch):
-    monkeypatch.setattr("tokenwalk.models.server._PIECES_AT_ONCE", 100)
+    monkeypatch.setattr("tokenwalk.models.servers.llama_cpp._PIECES_AT_ONCE", 100)
     steps = []
     assert connect(server.url, KEY, lambda what, done, total: steps.append(done)).vocabulary.pieces == PIECES
     assert steps[-3:] == [0, 100, 200]
@@ -148,7 +148,7 @@ def test_a_stop_that_is_already_set_sends_nothing(server, model):
 def test_exit_does_not_wait_for_a_hanging_request():
     script = """
 import threading
-from tests.fake_server import FakeServer, Hang
+from tests.support.fake_server import FakeServer, Hang
 from tokenwalk.models.load import Choice, load_model
 from tokenwalk.models.model import Query
 from tokenwalk.models.stop import Stop, Stopped
@@ -166,7 +166,7 @@ except Stopped:
 
 
 def test_a_silent_server_times_out(server, model, monkeypatch):
-    monkeypatch.setattr("tokenwalk.models.server.PREDICT_SECONDS", 0.05)
+    monkeypatch.setattr("tokenwalk.models.servers.llama_cpp.PREDICT_SECONDS", 0.05)
     with Hang() as server.fault:
         assert "did not answer within 0.05 s" in failure(model)
 

@@ -5,7 +5,7 @@ import pytest
 
 from tests.models.running import every_row
 from tests.models.test_real_models import PROSE
-from tests.tiny_models import log_softmax
+from tests.support.tiny_models import log_softmax
 from tokenwalk.models.load import Choice, load_model
 
 pytestmark = pytest.mark.large

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.tiny_models import byte_level, edit_json, legacy_sentencepiece, old_files, sentencepiece, tiny_llama
+from tests.support.tiny_models import byte_level, edit_json, legacy_sentencepiece, old_files, sentencepiece, tiny_llama
 from tokenwalk.models.errors import InputError, TokenwalkError
 from tokenwalk.models.load import Choice, load_vocabulary
 

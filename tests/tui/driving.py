@@ -3,16 +3,16 @@
 import asyncio
 from contextlib import asynccontextmanager
 
-from tests.table_model import TableModel
-from tokenwalk.engine.keeper import Keeper
-from tokenwalk.engine.library import Library
+from tests.support.table_model import TableModel
 from tokenwalk.engine.prompt import Prompt
-from tokenwalk.engine.sampler import Sampler
+from tokenwalk.engine.sampling.sampler import Sampler
+from tokenwalk.engine.storage.autosave import Keeper
+from tokenwalk.engine.storage.library import Library
 from tokenwalk.models.errors import InputError
 from tokenwalk.models.load import Choice
+from tokenwalk.tui.actions.table import ACTIONS
 from tokenwalk.tui.app import TokenwalkApp
 from tokenwalk.tui.config import Config
-from tokenwalk.tui.explorer.actions import ACTIONS
 from tokenwalk.tui.explorer.events import Key, Paste
 from tokenwalk.tui.explorer.keymap import Keymap
 from tokenwalk.tui.explorer.runner import Runner

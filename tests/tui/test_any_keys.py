@@ -5,11 +5,11 @@ import random
 import pytest
 from rich.cells import cell_len
 
-from tests.table_model import TableModel
+from tests.support.table_model import TableModel
 from tests.tui.driving import explore, until
-from tokenwalk.engine import store
-from tokenwalk.engine.formats import native
-from tokenwalk.tui.explorer.actions import ACTIONS
+from tokenwalk.engine.storage import sqlite
+from tokenwalk.engine.storage.formats import native
+from tokenwalk.tui.actions.table import ACTIONS
 from tokenwalk.tui.explorer.events import Click, Key, Paste
 from tokenwalk.tui.panes.flow import Flow
 
@@ -67,4 +67,4 @@ async def test_random_keys_break_nothing(seed):
         keeper = user.ui.session.keeper
         keeper.flush()
         if keeper.on_disk:
-            assert native.write(store.read(keeper.library.path(keeper.name))[0]) == native.write(user.tree)
+            assert native.write(sqlite.read(keeper.library.path(keeper.name))[0]) == native.write(user.tree)

@@ -3,8 +3,8 @@ from rich.color import Color
 
 from tests.tui.driving import explore
 from tokenwalk.models.errors import InputError
+from tokenwalk.tui.actions.table import ACTIONS
 from tokenwalk.tui.config import read_config
-from tokenwalk.tui.explorer.actions import ACTIONS
 from tokenwalk.tui.explorer.keymap import Keymap
 from tokenwalk.tui.terminal.theme import PALETTES, Theme
 

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from tests.table_model import TableModel
+from tests.support.table_model import TableModel
 from tests.tui.driving import explore
 from tokenwalk.tui.commands.options import sampler_of
 from tokenwalk.tui.commands.parser import parse

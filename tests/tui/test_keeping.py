@@ -5,13 +5,13 @@ import sqlite3
 import threading
 from pathlib import Path
 
-from tests.fake_server import FakeServer
-from tests.table_model import TableModel, vocabulary_of
+from tests.support.fake_server import FakeServer
+from tests.support.table_model import TableModel, vocabulary_of
 from tests.tui.driving import explore, until
-from tokenwalk.engine import store
-from tokenwalk.engine.formats import native
-from tokenwalk.engine.library import Library
-from tokenwalk.models.server import connect
+from tokenwalk.engine.storage import sqlite
+from tokenwalk.engine.storage.formats import native
+from tokenwalk.engine.storage.library import Library
+from tokenwalk.models.servers.llama_cpp import connect
 
 NAME = "once-upon-a"
 
@@ -67,7 +67,7 @@ async def test_another_model_gets_a_copy_with_figures_of_its_own():
         assert user.tree.cursor.logprob == user.ui.session.predictor.after(ids[:-1]).logprob(ids[-1]) != logprob
         await user.keys("space")
     assert names() == [f"{NAME}-other", NAME]
-    assert store.read(Library().path(NAME))[0].cursor.logprob == logprob
+    assert sqlite.read(Library().path(NAME))[0].cursor.logprob == logprob
 
 
 async def test_switching_to_another_vocabulary_keeps_the_text_and_a_failed_switch_changes_nothing():
@@ -95,7 +95,7 @@ async def test_a_full_disk_warns_for_good_and_export_still_works(monkeypatch, tm
     def full(*_):
         raise sqlite3.OperationalError("database or disk is full")
 
-    monkeypatch.setattr(store, "create", full)
+    monkeypatch.setattr(sqlite, "create", full)
     monkeypatch.chdir(tmp_path)
     async with explore() as user:
         await user.keys("enter")
@@ -151,7 +151,7 @@ async def test_an_unsaved_tree_is_left_only_once_a_copy_of_it_is_somewhere(monke
     def full(*_):
         raise sqlite3.OperationalError("database or disk is full")
 
-    monkeypatch.setattr(store, "create", full)
+    monkeypatch.setattr(sqlite, "create", full)
     async with explore() as user:
         with monkeypatch.context() as nowhere:
             nowhere.setattr("tokenwalk.tui.explorer.session.rescue", lambda _: None)
@@ -171,4 +171,4 @@ async def test_a_prompt_that_takes_in_walked_tokens_is_saved_and_undone():
         await user.keys("u")
         assert user.tree.line.tip.prompt_length == 3
         await user.keys("U")
-    assert store.read(Library().path(NAME))[0].line.tip.prompt_length == 4
+    assert sqlite.read(Library().path(NAME))[0].line.tip.prompt_length == 4

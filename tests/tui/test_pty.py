@@ -10,7 +10,7 @@ import subprocess
 import psutil
 import pytest
 
-from tests.running_app import (
+from tests.support.running_app import (
     ENDINGS,
     MOMENTS,
     READY,
@@ -25,8 +25,8 @@ from tests.running_app import (
     script,
     spelt,
 )
-from tests.terminal import DOWN, ENTER, ESCAPE, LEFT, Terminal, pasted
-from tokenwalk.engine.library import Library
+from tests.support.terminal import DOWN, ENTER, ESCAPE, LEFT, Terminal, pasted
+from tokenwalk.engine.storage.library import Library
 
 
 @pytest.fixture(scope="module", autouse=True)

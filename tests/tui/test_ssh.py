@@ -9,7 +9,7 @@ from statistics import median
 
 import pytest
 
-from tests.running_app import (
+from tests.support.running_app import (
     ENDLESS,
     READY,
     cost_of_idling,
@@ -23,8 +23,8 @@ from tests.running_app import (
     saved,
     spelt,
 )
-from tests.ssh_server import SlowLink, SshServer, find
-from tests.terminal import ENTER, ESCAPE, LEFT, pasted
+from tests.support.ssh_server import SlowLink, SshServer, find
+from tests.support.terminal import ENTER, ESCAPE, LEFT, pasted
 
 pytestmark = pytest.mark.ssh
 

@@ -3,15 +3,15 @@
 import threading
 from pathlib import Path
 
-from tests.fake_server import FakeServer
-from tests.table_model import TableModel
+from tests.support.fake_server import FakeServer
+from tests.support.table_model import TableModel
 from tests.tui.driving import explore
-from tokenwalk.engine import store
-from tokenwalk.engine.formats import native
-from tokenwalk.engine.keeper import Keeper
-from tokenwalk.engine.library import Library
 from tokenwalk.engine.prompt import Prompt
-from tokenwalk.models.server import connect
+from tokenwalk.engine.storage import sqlite
+from tokenwalk.engine.storage.autosave import Keeper
+from tokenwalk.engine.storage.formats import native
+from tokenwalk.engine.storage.library import Library
+from tokenwalk.models.servers.llama_cpp import connect
 from tokenwalk.tui.launch import _quoted
 
 NAME = "once-upon-a"
@@ -37,7 +37,7 @@ async def test_a_bias_for_no_token_is_dropped_and_the_tree_keeps_its_name():
     keeper.close()
     async with explore(tree=NAME) as user:
         assert "id 64000 is dropped" in user.screen and user.ui.session.keeper.name == NAME
-    assert store.read(Library().path(NAME))[0].sampler.biases == ((1, 2),)
+    assert sqlite.read(Library().path(NAME))[0].sampler.biases == ((1, 2),)
 
 
 async def test_a_bad_prompt_leaves_a_saved_tree_usable():

@@ -5,14 +5,14 @@ import threading
 import pytest
 from rich.cells import cell_len
 
-from tests.table_model import TableModel
+from tests.support.table_model import TableModel
 from tests.tui.driving import explore, until
-from tokenwalk.engine.library import Library
+from tokenwalk.engine.analysis.walks import Walk, draw_walks
 from tokenwalk.engine.predictor import Predictor
-from tokenwalk.engine.trace import Text
-from tokenwalk.engine.walks import Walk, draw_walks
+from tokenwalk.engine.sampling.trace import Text
+from tokenwalk.engine.storage.library import Library
 from tokenwalk.models.errors import TokenwalkError
-from tokenwalk.tui.explorer.actions import ACTIONS
+from tokenwalk.tui.actions.table import ACTIONS
 from tokenwalk.tui.terminal.rows import fit, token_cell
 
 
@@ -113,7 +113,7 @@ async def test_keys_pressed_ahead_apply_in_order_and_nothing_stale_shows():
 
 
 async def test_a_model_that_hangs_can_be_given_up_on(monkeypatch):
-    monkeypatch.setattr("tokenwalk.tui.explorer.keyboard.PATIENCE", 0)
+    monkeypatch.setattr("tokenwalk.tui.screen.input.PATIENCE", 0)
     model = TableModel()
     async with explore(model) as user:
         user.ui.session.predictor.forget()

@@ -6,16 +6,16 @@ from argparse import Namespace
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from tokenwalk.engine import scoring
-from tokenwalk.engine.characters import decoder, offsets, token_text
-from tokenwalk.engine.notation import show
-from tokenwalk.engine.sampler import Sampler, random_seed
-from tokenwalk.engine.scoring import Passage, Score
-from tokenwalk.engine.trace import Text, check_sampler
-from tokenwalk.engine.walks import Walk, draw_walks, merit
+from tokenwalk.engine.analysis import scoring
+from tokenwalk.engine.analysis.scoring import Passage, Score
+from tokenwalk.engine.analysis.walks import Walk, draw_walks, merit
+from tokenwalk.engine.sampling.sampler import Sampler, random_seed
+from tokenwalk.engine.sampling.trace import Text, check_sampler
+from tokenwalk.engine.text.numbers import show
+from tokenwalk.engine.text.tokens import decoder, offsets, token_text
 from tokenwalk.models.errors import InputError
 from tokenwalk.models.model import Ids
-from tokenwalk.models.vocabulary import Vocabulary
+from tokenwalk.models.text.vocabulary import Vocabulary
 from tokenwalk.tui.commands.options import predictor_of, prompt_of, sampler_of
 from tokenwalk.tui.commands.output import print_json, print_line, print_table, progress, report, shown, write_text
 

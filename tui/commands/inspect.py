@@ -3,9 +3,9 @@
 import math
 from argparse import Namespace
 
-from tokenwalk.engine.candidates import Candidates
-from tokenwalk.engine.notation import show, show_share
-from tokenwalk.engine.trace import Text, Trace, check_sampler
+from tokenwalk.engine.sampling.candidates import Candidates
+from tokenwalk.engine.sampling.trace import Text, Trace, check_sampler
+from tokenwalk.engine.text.numbers import show, show_share
 from tokenwalk.models.load import load_vocabulary
 from tokenwalk.tui.commands.options import choice_of, predictor_of, prompt_of, sampler_of
 from tokenwalk.tui.commands.output import count, print_json, print_line, print_table, progress, shown, token_json

@@ -2,10 +2,10 @@
 
 from argparse import Namespace
 
-from tokenwalk.models.cache import Entry, cached_names
 from tokenwalk.models.errors import InputError
+from tokenwalk.models.files.cache import Entry, cached_names
+from tokenwalk.models.files.source import PINNED, canonical, is_url
 from tokenwalk.models.load import Choice, fetch
-from tokenwalk.models.source import PINNED, canonical, is_url
 from tokenwalk.tui.commands.output import print_json, print_table, progress
 
 

@@ -6,34 +6,34 @@ from argparse import Namespace
 from dataclasses import replace
 from pathlib import Path
 
-from tokenwalk.engine import textfile
 from tokenwalk.engine.predictor import Predictor
 from tokenwalk.engine.prompt import Prompt
-from tokenwalk.engine.sampler import TOKEN_ID, Sampler
-from tokenwalk.engine.stages import BIAS, STAGES
+from tokenwalk.engine.sampling.sampler import TOKEN_ID, Sampler
+from tokenwalk.engine.sampling.stages import BIAS, STAGES
+from tokenwalk.engine.text.files import LONGEST_TEXT, as_prompt, decode, read_file, read_stream
 from tokenwalk.models.errors import InputError
+from tokenwalk.models.files.source import DEFAULT
 from tokenwalk.models.load import Choice, check_precision, load_model
-from tokenwalk.models.source import DEFAULT
 from tokenwalk.tui.commands.output import progress, report
 
 
-def read_source(name: str, limit: int = textfile.LONGEST_TEXT) -> str:
+def read_source(name: str, limit: int = LONGEST_TEXT) -> str:
     """The text of a file, or of stdin for "-"."""
     if name != "-":
-        data = textfile.read_file(Path(name), limit)
+        data = read_file(Path(name), limit)
     elif sys.stdin is None:
         raise InputError("stdin is closed")
     else:
-        name, data = "stdin", textfile.read_stream(sys.stdin.buffer, "stdin", limit)
+        name, data = "stdin", read_stream(sys.stdin.buffer, "stdin", limit)
     if not data:  # what a failed step leaves, and an empty prompt would still give figures
         report(f"{name} is empty")
-    return textfile.decode(data, name, report)
+    return decode(data, name, report)
 
 
 def text_prompt(options: Namespace, text: str, *, is_path: bool = False) -> Prompt:
     if is_path or text == "-":
         text = read_source(text)
-        text = text if options.verbatim else textfile.as_prompt(text)
+        text = text if options.verbatim else as_prompt(text)
     return Prompt(text, special=options.special, chat=options.chat)
 
 

@@ -8,11 +8,11 @@ import time
 from collections.abc import Iterable, Sequence
 from typing import Any, TextIO
 
-from tokenwalk.engine.buckets import BY_PROBABILITY
-from tokenwalk.engine.characters import token_text
-from tokenwalk.engine.labels import label, running
+from tokenwalk.engine.text.buckets import BY_PROBABILITY
+from tokenwalk.engine.text.labels import label, running
+from tokenwalk.engine.text.tokens import token_text
 from tokenwalk.models.model import Model
-from tokenwalk.models.vocabulary import Vocabulary
+from tokenwalk.models.text.vocabulary import Vocabulary
 from tokenwalk.tui.terminal.capabilities import ascii_only
 
 _BUCKET_COLOURS = ("34", "36", "39", "33", "35")

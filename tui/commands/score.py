@@ -6,16 +6,16 @@ from dataclasses import replace
 from itertools import islice
 from typing import Any
 
-from tokenwalk.engine import scoring
-from tokenwalk.engine.notation import magnitude, show
+from tokenwalk.engine.analysis import scoring
+from tokenwalk.engine.analysis.scoring import Passage, Score, Total
 from tokenwalk.engine.predictor import Predictor
 from tokenwalk.engine.prompt import Prompt
-from tokenwalk.engine.sampler import Sampler
-from tokenwalk.engine.scoring import Passage, Score, Total
-from tokenwalk.engine.textfile import LONGEST_TEXT, MB, unix_lines
-from tokenwalk.engine.trace import check_sampler
+from tokenwalk.engine.sampling.sampler import Sampler
+from tokenwalk.engine.sampling.trace import check_sampler
+from tokenwalk.engine.text.files import LONGEST_TEXT, MB, unix_lines
+from tokenwalk.engine.text.numbers import magnitude, show
 from tokenwalk.models.errors import InputError
-from tokenwalk.models.vocabulary import Vocabulary
+from tokenwalk.models.text.vocabulary import Vocabulary
 from tokenwalk.tui.commands.options import predictor_of, prompt_of, read_source, sampler_of
 from tokenwalk.tui.commands.output import count, print_json, print_line, print_table, progress, shown, token_json
 

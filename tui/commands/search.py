@@ -2,8 +2,8 @@
 
 from argparse import Namespace
 
-from tokenwalk.engine.notation import show, show_share
-from tokenwalk.engine.search import Outcome, beam_search, exact_search, verdict
+from tokenwalk.engine.analysis.search import Outcome, beam_search, exact_search, verdict
+from tokenwalk.engine.text.numbers import show, show_share
 from tokenwalk.tui.commands.options import predictor_of, prompt_of
 from tokenwalk.tui.commands.output import print_json, print_line, print_table, progress, quoted
 

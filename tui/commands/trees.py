@@ -3,17 +3,17 @@
 from argparse import Namespace
 from pathlib import Path
 
-from tokenwalk.engine import store
-from tokenwalk.engine.carrying import fits
-from tokenwalk.engine.formats import files, page
-from tokenwalk.engine.keeper import save_new
-from tokenwalk.engine.library import Library, local_time
+from tokenwalk.engine.analysis.scoring import Score
 from tokenwalk.engine.predictor import Predictor
-from tokenwalk.engine.scoring import Score
-from tokenwalk.engine.tree import Tree
+from tokenwalk.engine.storage import sqlite
+from tokenwalk.engine.storage.autosave import save_new
+from tokenwalk.engine.storage.formats import files, page
+from tokenwalk.engine.storage.library import Library, local_time
+from tokenwalk.engine.tree.transfer import fits
+from tokenwalk.engine.tree.tree import Tree
 from tokenwalk.models.errors import InputError, TokenwalkError
+from tokenwalk.models.files.source import canonical
 from tokenwalk.models.load import Choice, load_model, load_vocabulary
-from tokenwalk.models.source import canonical
 from tokenwalk.tui.commands.options import choice_of
 from tokenwalk.tui.commands.output import print_json, print_line, print_table, progress, report, write_text
 
@@ -35,7 +35,7 @@ def trees(options: Namespace) -> None:
 
 
 def export(options: Namespace) -> None:
-    tree, _ = store.read(Library().existing(options.name))
+    tree, _ = sqlite.read(Library().existing(options.name))
     path = None if options.output in (None, "-") else Path(options.output)
     format = options.format or files.format_of(options.output or "")
     exists = InputError(f"{path} exists; choose another path, or pass --force to replace it")

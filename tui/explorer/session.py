@@ -5,15 +5,15 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from pathlib import Path
 
-from tokenwalk.engine.carrying import carry, fits
-from tokenwalk.engine.keeper import Keeper
-from tokenwalk.engine.library import Library, name_for
 from tokenwalk.engine.predictor import Predictor
 from tokenwalk.engine.prompt import Prompt
-from tokenwalk.engine.rescue import rescue
-from tokenwalk.engine.sampler import Sampler
-from tokenwalk.engine.trace import check_sampler, check_usable
-from tokenwalk.engine.tree import Tree
+from tokenwalk.engine.sampling.sampler import Sampler
+from tokenwalk.engine.sampling.trace import check_sampler, check_usable
+from tokenwalk.engine.storage.autosave import Keeper
+from tokenwalk.engine.storage.library import Library, name_for
+from tokenwalk.engine.storage.rescue import rescue
+from tokenwalk.engine.tree.transfer import carry, fits
+from tokenwalk.engine.tree.tree import Tree
 from tokenwalk.models.errors import InputError, TokenwalkError, reason
 from tokenwalk.models.load import Choice
 from tokenwalk.models.model import Identity, Ids

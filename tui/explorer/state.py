@@ -7,23 +7,23 @@ from collections.abc import Callable, Coroutine
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
-from tokenwalk.engine.candidates import Candidates
 from tokenwalk.engine.distribution import Tokens
-from tokenwalk.engine.node import Node
-from tokenwalk.engine.notation import NOTATIONS, show
 from tokenwalk.engine.predictor import Predictor
-from tokenwalk.engine.sampler import Sampler
-from tokenwalk.engine.trace import Text, Trace
-from tokenwalk.engine.tree import Tree
+from tokenwalk.engine.sampling.candidates import Candidates
+from tokenwalk.engine.sampling.sampler import Sampler
+from tokenwalk.engine.sampling.trace import Text, Trace
+from tokenwalk.engine.text.numbers import NOTATIONS, show
+from tokenwalk.engine.tree.node import Node
+from tokenwalk.engine.tree.tree import Tree
 from tokenwalk.models.load import Choice
 from tokenwalk.models.model import Identity, Ids
-from tokenwalk.models.vocabulary import Vocabulary
+from tokenwalk.models.text.vocabulary import Vocabulary
 from tokenwalk.tui.explorer.keymap import Keymap
 from tokenwalk.tui.explorer.session import Session
 from tokenwalk.tui.panes.candidates import CandidatesPane
-from tokenwalk.tui.panes.outline import TreePane
 from tokenwalk.tui.panes.prompt import PromptPane
 from tokenwalk.tui.panes.sampler import SamplerPane
+from tokenwalk.tui.panes.tree import TreePane
 
 if TYPE_CHECKING:
     from tokenwalk.tui.overlays.base import Overlay

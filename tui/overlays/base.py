@@ -6,7 +6,7 @@ from abc import abstractmethod
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Literal
 
-from tokenwalk.engine.node import Node
+from tokenwalk.engine.tree.node import Node
 from tokenwalk.tui.explorer.events import Key
 from tokenwalk.tui.panes.base import View
 from tokenwalk.tui.terminal.rows import Row, fit, prose, scrolled, styled, tail

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from tokenwalk.engine.node import Node
-from tokenwalk.engine.tree import Tree
+from tokenwalk.engine.tree.node import Node
+from tokenwalk.engine.tree.tree import Tree
 from tokenwalk.tui.explorer.events import Key
 from tokenwalk.tui.overlays.base import Listing, text_before
 from tokenwalk.tui.terminal.rows import Box, Row, fit

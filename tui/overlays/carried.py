@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from tokenwalk.engine.node import Node
-from tokenwalk.engine.notation import show
-from tokenwalk.engine.sampler import Sampler
-from tokenwalk.engine.scoring import Passage, Score, score, total
+from tokenwalk.engine.analysis.scoring import Passage, Score, score, total
+from tokenwalk.engine.sampling.sampler import Sampler
+from tokenwalk.engine.text.numbers import show
+from tokenwalk.engine.tree.node import Node
 from tokenwalk.tui.explorer.events import Key
 from tokenwalk.tui.overlays.base import Listing
 from tokenwalk.tui.terminal.rows import Box, Row, bar, token_cell

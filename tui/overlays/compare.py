@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 
 from tokenwalk.engine.comparison import Mover, check_comparable, kl_bits, movers
 from tokenwalk.engine.distribution import Distribution
-from tokenwalk.engine.node import Node
 from tokenwalk.engine.predictor import Predictor
+from tokenwalk.engine.tree.node import Node
 from tokenwalk.models.load import Choice
 from tokenwalk.tui.explorer.events import Key
 from tokenwalk.tui.overlays.base import Listing, text_before

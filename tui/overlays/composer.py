@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from tokenwalk.models.errors import TokenwalkError
 from tokenwalk.models.model import Ids
-from tokenwalk.models.vocabulary import Vocabulary
+from tokenwalk.models.text.vocabulary import Vocabulary
 from tokenwalk.tui.explorer.events import Key
 from tokenwalk.tui.overlays.base import CANCEL, Overlay
 from tokenwalk.tui.overlays.field import Field

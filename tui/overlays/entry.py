@@ -6,8 +6,8 @@ from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING
 
 from tokenwalk.models.errors import InputError
+from tokenwalk.models.files.source import canonical
 from tokenwalk.models.load import PRECISIONS, Choice, check_precision
-from tokenwalk.models.source import canonical
 from tokenwalk.tui.explorer.events import Key
 from tokenwalk.tui.explorer.keymap import finished
 from tokenwalk.tui.overlays.base import CANCEL, Overlay

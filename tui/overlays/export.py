@@ -8,9 +8,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tokenwalk.engine.formats import files, page
-from tokenwalk.engine.library import name_for
-from tokenwalk.engine.scoring import Score
+from tokenwalk.engine.analysis.scoring import Score
+from tokenwalk.engine.storage.formats import files, page
+from tokenwalk.engine.storage.library import name_for
 from tokenwalk.models.errors import InputError, TokenwalkError
 from tokenwalk.tui.overlays.base import Listing
 from tokenwalk.tui.overlays.entry import Confirm, LineEntry

@@ -7,12 +7,12 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tokenwalk.engine.formats.files import import_tree
-from tokenwalk.engine.keeper import Keeper
-from tokenwalk.engine.tree import Tree
+from tokenwalk.engine.storage.autosave import Keeper
+from tokenwalk.engine.storage.formats.files import import_tree
+from tokenwalk.engine.tree.tree import Tree
 from tokenwalk.models.errors import InputError
+from tokenwalk.models.files.source import PINNED
 from tokenwalk.models.load import load_vocabulary
-from tokenwalk.models.source import PINNED
 from tokenwalk.tui.overlays.entry import Confirm, LineEntry
 
 if TYPE_CHECKING:

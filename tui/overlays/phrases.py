@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from tokenwalk.engine.node import Node
-from tokenwalk.engine.notation import show, show_share
-from tokenwalk.engine.scoring import Phrase, lacks_space, rank_phrases
+from tokenwalk.engine.analysis.scoring import Phrase, lacks_space, rank_phrases
+from tokenwalk.engine.text.numbers import show, show_share
+from tokenwalk.engine.tree.node import Node
 from tokenwalk.tui.explorer.events import Key
 from tokenwalk.tui.overlays.base import Listing, cursor_corner
 from tokenwalk.tui.overlays.field import Field

@@ -7,11 +7,11 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from tokenwalk.engine.candidates import Candidates
-from tokenwalk.engine.curve import Curve, curve_of
-from tokenwalk.engine.draw import draw
-from tokenwalk.engine.notation import show_share
-from tokenwalk.engine.trace import Column, Trace
+from tokenwalk.engine.sampling.candidates import Candidates
+from tokenwalk.engine.sampling.curve import Curve, curve_of
+from tokenwalk.engine.sampling.draw import draw
+from tokenwalk.engine.sampling.trace import Column, Trace
+from tokenwalk.engine.text.numbers import show_share
 from tokenwalk.tui.explorer.events import Key
 from tokenwalk.tui.overlays.base import Overlay, cursor_corner
 from tokenwalk.tui.overlays.plot import plot, plot_width

@@ -6,9 +6,9 @@ import asyncio
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from tokenwalk.engine.keeper import Keeper
-from tokenwalk.engine.library import local_time
-from tokenwalk.engine.sampler import random_seed
+from tokenwalk.engine.sampling.sampler import random_seed
+from tokenwalk.engine.storage.autosave import Keeper
+from tokenwalk.engine.storage.library import local_time
 from tokenwalk.tui.explorer.events import Key
 from tokenwalk.tui.explorer.session import OPENING, new_keeper
 from tokenwalk.tui.overlays.base import Listing

@@ -5,13 +5,13 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from tokenwalk.engine import limits
+from tokenwalk.engine.analysis.walks import merit
 from tokenwalk.engine.limits import Range
-from tokenwalk.engine.notation import show
-from tokenwalk.engine.walks import merit
+from tokenwalk.engine.text.numbers import show
 from tokenwalk.models.errors import InputError
-from tokenwalk.tui.explorer import expeditions
+from tokenwalk.tui.explorer import probes
 from tokenwalk.tui.explorer.events import Key
-from tokenwalk.tui.explorer.expeditions import Report, Result
+from tokenwalk.tui.explorer.probes import Report, Result
 from tokenwalk.tui.overlays.base import Listing, cursor_corner, text_before
 from tokenwalk.tui.overlays.field import Field
 from tokenwalk.tui.terminal.rows import Box, Row, prose
@@ -190,12 +190,12 @@ class Walks(Listing):
             report.sampler, report.length = ui.tree.sampler, numbers[1]
             report.streams = range(report.start.draws, report.start.draws + numbers[0])
             report.stops = tuple(filter(None, self._fields["stop"].text.replace("\\n", "\n").split("|")))
-            await expeditions.best_of(ui, report)
+            await probes.best_of(ui, report)
         elif self._method == "expand":
-            await expeditions.expand(ui, report, *numbers)
+            await probes.expand(ui, report, *numbers)
         else:
             limit = {_METHODS[self._method][2]: numbers[2]}
-            await expeditions.find_best(ui, report, numbers[1], numbers[0], **limit)
+            await probes.find_best(ui, report, numbers[1], numbers[0], **limit)
         self.index = 0 if self._table() else self.index
 
     async def _rerun(self, ui: Explorer) -> None:
@@ -206,5 +206,5 @@ class Walks(Listing):
         report = Report(old.start, [], old.greedy, "", ui.tree.sampler, old.streams, old.length, old.stops)
         report.earlier, old.earlier = old, None
         self._reports[self._method] = report
-        await expeditions.best_of(ui, report)
+        await probes.best_of(ui, report)
         self.index = 0 if self._table() else self.index

@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING
 
-from tokenwalk.engine.candidates import Candidate, Candidates, candidate
-from tokenwalk.engine.notation import show, show_all, show_share
+from tokenwalk.engine.sampling.candidates import Candidate, Candidates, candidate
+from tokenwalk.engine.text.numbers import show, show_all, show_share
 from tokenwalk.tui.explorer.events import Key
 from tokenwalk.tui.panes.base import Pane
 from tokenwalk.tui.panes.colouring import bucket

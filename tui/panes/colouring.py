@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from tokenwalk.engine.buckets import BY_ENTROPY, BY_PROBABILITY, BY_RANK
-from tokenwalk.engine.node import Node
+from tokenwalk.engine.text.buckets import BY_ENTROPY, BY_PROBABILITY, BY_RANK
+from tokenwalk.engine.tree.node import Node
 from tokenwalk.tui.terminal.rows import Row
 
 if TYPE_CHECKING:

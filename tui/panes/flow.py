@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 from rich.cells import cell_len, chop_cells
 
-from tokenwalk.engine.characters import unfinished
-from tokenwalk.engine.labels import running
-from tokenwalk.engine.line import LONG
-from tokenwalk.engine.node import Node
-from tokenwalk.engine.tree import Tree
+from tokenwalk.engine.text.labels import running
+from tokenwalk.engine.text.tokens import unfinished
+from tokenwalk.engine.tree.line import LONG
+from tokenwalk.engine.tree.node import Node
+from tokenwalk.engine.tree.tree import Tree
 from tokenwalk.tui.terminal.capabilities import ascii_only
 from tokenwalk.tui.terminal.rows import token_label
 

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 from rich.cells import cell_len
 
-from tokenwalk.engine.notation import show
 from tokenwalk.engine.predictor import window_start
+from tokenwalk.engine.text.numbers import show
 from tokenwalk.tui.explorer.events import Key
 from tokenwalk.tui.panes.base import Pane
 from tokenwalk.tui.panes.colouring import legend, style_of

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from tokenwalk.engine.notation import magnitude, show
+from tokenwalk.engine.text.numbers import magnitude, show
 from tokenwalk.tui.panes.base import View
 from tokenwalk.tui.terminal.rows import Box, Row
 

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import pytest
 
-from tests.table_model import TableModel
+from tests.support.table_model import TableModel
+from tokenwalk.models.files.source import is_url
 from tokenwalk.models.load import load_model
-from tokenwalk.models.source import is_url
 from tokenwalk.tui.main import main
 
 

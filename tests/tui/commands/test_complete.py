@@ -5,7 +5,7 @@ import pytest
 from openai.types import Completion
 from pytest import approx
 
-from tests.table_model import TableModel
+from tests.support.table_model import TableModel
 
 GREEDY = ("--temperature", 0)
 

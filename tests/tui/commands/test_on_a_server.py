@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from pytest import approx
 
-from tests.fake_server import CAT, END, THE, FakeServer, logprobs, refuse
-from tests.gguf_writer import gpt2_gguf
-from tests.llama_server import llama_server
+from tests.support.fake_server import CAT, END, THE, FakeServer, logprobs, refuse
+from tests.support.gguf_writer import gpt2_gguf
+from tests.support.llama_server import llama_server
 
 RARE = int(logprobs([THE])[:128].argmin())
 

@@ -2,7 +2,7 @@ import math
 
 from pytest import approx
 
-from tests.table_model import TableModel, vocabulary_of
+from tests.support.table_model import TableModel, vocabulary_of
 
 
 def test_rank_agrees_with_transformers(real):

@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from tests.engine.disks import full_disk
-from tokenwalk.models.cache import Entry
+from tokenwalk.models.files.cache import Entry
 
 
 def run(*command, env=(), **options):

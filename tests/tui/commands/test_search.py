@@ -2,7 +2,7 @@ import math
 
 from pytest import approx
 
-from tests.table_model import TableModel
+from tests.support.table_model import TableModel
 
 
 def test_exact_search_proves_results_that_score_as_it_says(shell):

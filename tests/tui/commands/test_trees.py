@@ -4,9 +4,9 @@ from datetime import datetime
 import pytest
 
 from tests.engine.trees import rich_tree
-from tests.table_model import TableModel
-from tokenwalk.engine.keeper import save_new
-from tokenwalk.engine.library import Library
+from tests.support.table_model import TableModel
+from tokenwalk.engine.storage.autosave import save_new
+from tokenwalk.engine.storage.library import Library
 
 LOOM = {"root": {"text": "Once upon a", "children": [{"text": " time"}, {"text": " cat"}]}}
 

@@ -1,0 +1,1 @@
+"""Questions that take many model passes: walks, searches and scores."""

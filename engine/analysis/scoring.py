@@ -1,0 +1,102 @@
+"""How likely a given text is, token by token and as a whole."""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from tokenwalk.engine.distribution import Distribution, Figures
+from tokenwalk.engine.predictor import READ_ROWS, Predictor
+from tokenwalk.engine.sampling.sampler import Sampler
+from tokenwalk.engine.sampling.trace import Text, Trace
+from tokenwalk.models.model import Ids
+
+
+class Passage(NamedTuple):
+    """The tokens of `ids` from `first` on, which are to be scored."""
+
+    ids: Ids
+    first: int
+    prompt_length: int
+
+
+class Score(NamedTuple):
+    figures: Figures
+    removed_by: str | None
+    alternatives: tuple[tuple[int, float | None], ...] = ()  # the likeliest tokens in its place, with their logprobs
+
+
+FIRST_TOKEN = Score(Figures(None, None, None), None)
+
+
+class Total(NamedTuple):
+    """A sum of logprobs, which is unknown if any of them is."""
+
+    logprob: float | None
+    tokens: int
+
+    @property
+    def mean(self) -> float | None:
+        return None if self.logprob is None or not self.tokens else self.logprob / self.tokens
+
+    @property
+    def perplexity(self) -> float | None:
+        return None if self.mean is None or self.mean < -700 else math.exp(-self.mean)
+
+
+def total(logprobs: Iterable[float | None]) -> Total:
+    terms = list(logprobs)
+    known = [term for term in terms if term is not None]
+    return Total(math.fsum(known) if len(known) == len(terms) else None, len(terms))
+
+
+def alternatives(distribution: Distribution, count: int) -> tuple[tuple[int, float | None], ...]:
+    return tuple((token, distribution.logprob(token)) for token in distribution.top(count)) if count else ()
+
+
+def score(
+    predictor: Predictor, passages: Sequence[Passage], sampler: Sampler, *, top: int = 0, rows: int = READ_ROWS
+) -> Iterator[Score]:
+    """A score for each token of each passage, in order. No distribution outlives its batch."""
+    distributions = predictor.read(((ids, max(first, 1)) for ids, first, _ in passages), rows)
+    for ids, first, prompt_length in passages:
+        history = np.array(ids, np.intp)
+        for index in range(first, len(ids)):
+            if index == 0:
+                yield FIRST_TOKEN
+                continue
+            distribution, token, removed_by = next(distributions), ids[index], None
+            if sampler.active or distribution.unseen is not None:
+                # To ask whether a prompt's own token could have been drawn is to take the prompt as written too.
+                text = Text(history[:index], prompt_length if index >= prompt_length else 0)
+                removed_by = Trace(distribution, sampler, text).removed_by(token)
+            yield Score(distribution.figures(token), removed_by, alternatives(distribution, top))
+
+
+class Phrase(NamedTuple):
+    text: str
+    ids: Ids
+    logprob: float | None
+    share: float | None  # among the phrases given
+
+
+def rank_phrases(predictor: Predictor, prompt: Ids, phrases: Sequence[str], *, special: bool = False) -> list[Phrase]:
+    """The phrases as continuations of the prompt, best first. One given twice counts once."""
+    prompt = prompt or (predictor.vocabulary.start,)
+    encoded = {text: predictor.vocabulary.encode(text, special=special) for text in phrases}
+    scores = score(predictor, [Passage(prompt + ids, len(prompt), 0) for ids in encoded.values()], Sampler(), rows=64)
+    sums = [total(next(scores).figures.logprob for _ in ids).logprob for ids in encoded.values()]
+    known = [logprob for logprob in sums if logprob is not None]
+    whole = float(np.logaddexp.reduce(known)) if len(known) == len(sums) else None
+    ranked = [
+        Phrase(text, ids, logprob, None if whole is None or logprob is None else math.exp(logprob - whole))
+        for (text, ids), logprob in zip(encoded.items(), sums, strict=True)
+    ]
+    return sorted(ranked, key=lambda phrase: math.inf if phrase.logprob is None else -phrase.logprob)
+
+
+def lacks_space(prompt: bytes, phrase: str) -> bool:
+    """Whether the phrase would run into the prompt's last word, which is seldom what was meant."""
+    last = prompt.decode(errors="ignore")[-1:]
+    return phrase[:1].isalnum() and bool(last) and (last.isalnum() or last in ".,;:!?")

@@ -1,0 +1,81 @@
+"""Drawing whole walks, many at a time over their shared prefix."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from tokenwalk.engine.analysis.scoring import Score, Total, alternatives, total
+from tokenwalk.engine.predictor import Predictor
+from tokenwalk.engine.sampling.draw import draw
+from tokenwalk.engine.sampling.sampler import Sampler
+from tokenwalk.engine.sampling.trace import Text, Trace
+
+GREEDY = Sampler().with_value("temperature", 0)
+_SLOTS = 896  # a batch of walks should fit the pool's spare room, or each step would evict its neighbours
+
+
+@dataclass
+class Walk:
+    stream: int
+    tokens: list[int] = field(default_factory=list)
+    scores: list[Score] = field(default_factory=list)
+    data: bytearray = field(default_factory=bytearray)  # its text: no end-of-text, and cut at a stop string
+    finish: str | None = None  # "stop" or "length"
+
+    @property
+    def total(self) -> Total:
+        return total(score.figures.logprob for score in self.scores)
+
+
+def draw_walks(
+    predictor: Predictor,
+    text: Text,
+    sampler: Sampler,
+    walks: Sequence[Walk],
+    length: int,
+    *,
+    stops: Sequence[str] = (),
+    top: int = 0,
+) -> Iterator[list[Walk]]:
+    """Grow the walks until each ends, yielding those that grew after every model pass."""
+    vocabulary, prompt = predictor.vocabulary, tuple(text.ids)
+    endings = [stop.encode() for stop in stops]
+    width = max(1, min(predictor.model.batch, _SLOTS // max(length, 1)))
+    waiting, live = list(reversed(walks)), list[Walk]()
+    if length == 0:
+        for walk in walks:
+            walk.finish = "length"
+        return
+    predictor.after(prompt)  # every walk starts from it, so have it cached
+    while waiting or live:
+        while waiting and len(live) < width:
+            live.append(waiting.pop())
+        paths = [prompt + tuple(walk.tokens) for walk in live]
+        traces: dict[tuple[int, ...], Trace] = {}
+        for walk, path, distribution in zip(live, paths, predictor.after_each(paths, keep=False), strict=True):
+            if path not in traces:
+                traces[path] = Trace(distribution, sampler, Text(path, text.prompt_length))
+            token = draw(traces[path].final.logits, sampler.seed, path, walk.stream)
+            walk.tokens.append(token)
+            walk.scores.append(Score(distribution.figures(token), None, alternatives(distribution, top)))
+            if token in vocabulary.ends or _append(walk.data, vocabulary.pieces[token], endings):
+                walk.finish = "stop"
+            elif len(walk.tokens) == length:
+                walk.finish = "length"
+        yield live
+        live = [walk for walk in live if walk.finish is None]
+
+
+def _append(data: bytearray, piece: bytes, endings: Sequence[bytes]) -> bool:
+    """Add the piece, and cut the text at the earliest stop string that it completes."""
+    before = len(data)
+    data += piece
+    found = [at for ending in endings if (at := data.find(ending, max(0, before - len(ending) + 1))) >= 0]
+    if found:
+        del data[min(found) :]
+    return bool(found)
+
+
+def merit(whole: Total, *, mean: bool = False) -> float:
+    """What best of N ranks by."""
+    value = whole.mean if mean else whole.logprob
+    return float("-inf") if value is None else value

@@ -1,0 +1,1 @@
+"""What a sampler does to a distribution, and the draw."""

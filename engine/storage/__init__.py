@@ -1,0 +1,1 @@
+"""Trees on disk: the library, autosave and file formats."""

@@ -1,0 +1,185 @@
+"""Keeps one tree saved as it changes. The writing is done on a thread of its own, so no key waits for a disk."""
+
+import sqlite3
+import threading
+from collections.abc import Callable
+from itertools import islice
+from typing import TYPE_CHECKING, Any
+
+from tokenwalk.engine.sampling.sampler import Sampler
+from tokenwalk.engine.storage import sqlite
+from tokenwalk.engine.storage.library import Library, check_name, name_for
+from tokenwalk.engine.storage.records import header_of, record_of
+from tokenwalk.engine.storage.sqlite import Changes
+from tokenwalk.engine.tree.tree import Tree
+from tokenwalk.models.errors import InputError, TokenwalkError, reason
+
+if TYPE_CHECKING:
+    from filelock import BaseFileLock
+
+_GATHER = 0.1  # seconds between two saves, in which changes collect
+_RETRY = 3.0  # seconds after a failed save
+
+
+class Keeper:
+    """Call `sync` on the tree's thread after changing it. A new tree gets its file with its first edit."""
+
+    def __init__(self, library: Library, tree: Tree, name: str | None = None) -> None:
+        self.library, self.tree = library, tree
+        self.name = name and check_name(name)
+        self.on_disk = False
+        self.fault: str | None = None  # why the last save failed
+        self.in_use: str | None = None  # the tree that this one is a copy of, because another tokenwalk has it open
+        self.notify: Callable[[], None] = lambda: None  # called from the writing thread when any of these change
+        self._lock: BaseFileLock | None = None
+        self._header: dict[str, Any] | None = None  # the last one handed over; None if the file needs everything
+        self._samplers: dict[Sampler, int] = {}
+        self._tokens = 0
+        self._pending: Changes | None = None
+        self._whole = False  # whether `_pending` is the whole tree
+        self._updated = ""  # the time of the file's last save, by which we know it for ours
+        self._vanished = False
+        self._closing = False
+        self._changed = threading.Condition()
+        self._thread: threading.Thread | None = None
+
+    @classmethod
+    def open(cls, library: Library, name: str) -> "Keeper":
+        path, lock, fault = library.existing(name), None, None
+        try:
+            lock = library.lock(name)
+        except OSError as error:
+            fault = reason(error)
+        try:
+            updated = sqlite.read_header(path).get("updated", "")
+            tree, samplers = sqlite.read(path)
+        except TokenwalkError:
+            if lock:
+                lock.release()
+            raise
+        keeper = cls(library, tree, name)
+        keeper.fault = fault
+        if lock:
+            keeper.on_disk, keeper._lock, keeper._updated = True, lock, updated
+            keeper._header, keeper._tokens = header_of(tree), len(tree.pieces)
+            keeper._samplers = {sampler: index for index, sampler in enumerate(samplers)}
+        elif not fault:
+            keeper.in_use = name
+        return keeper
+
+    def sync(self) -> None:
+        """Hand what has changed since the last call to the writing thread."""
+        tree = self.tree
+        whole = self._header is None or self._vanished
+        if self._header is None and not (tree.edited and tree.size):
+            return
+        header = header_of(tree)
+        if not whole and not tree.touched and header == self._header:
+            return
+        if whole:
+            self.name = self.name or name_for(tree)
+            self._samplers, self._tokens, self._vanished = {}, 0, False
+            tree.touched = {node.id: node for node in tree.root.subtree()}
+        known = len(self._samplers)
+        records = {id: record_of(node, self._samplers) if node.attached else None for id, node in tree.touched.items()}
+        changes = Changes(header, records)
+        changes.samplers = {index: sampler for sampler, index in _newest(self._samplers, known)}
+        changes.tokens = dict(_newest(tree.pieces, self._tokens))
+        tree.touched, self._header, self._tokens = {}, header, len(tree.pieces)
+        with self._changed:
+            if self._pending and not whole:
+                self._pending.absorb(changes)
+            else:
+                self._pending, self._whole = changes, whole
+            if self._thread is None:
+                self._thread = threading.Thread(target=self._keep_writing, name="saver", daemon=True)
+                self._thread.start()
+            self._changed.notify()
+
+    def flush(self) -> None:
+        """Wait until everything is saved, or has failed to be: then `fault` says why."""
+        for _ in range(2):  # the first try may find that the file has vanished
+            self.sync()
+            if self._thread:
+                with self._changed:
+                    self._closing = True
+                    self._changed.notify()
+                self._thread.join()
+                self._thread, self._closing = None, False
+            elif self._pending:
+                self._write()
+
+    def close(self) -> None:
+        self.flush()
+        if self._lock:
+            self._lock.release()
+            self._lock = None
+
+    def rename(self, name: str) -> None:
+        self.flush()
+        if not self.on_disk:
+            if name in self.library:
+                raise InputError(f"there is a tree named {name!r} already")
+            self.name, self.tree.edited = name, True
+            return
+        assert self.name and self._lock
+        if name != self.name:
+            old, self._lock = self._lock, self.library.move(self.name, name)
+            self.name = name
+            old.release()
+
+    def _keep_writing(self) -> None:
+        while True:
+            with self._changed:
+                self._changed.wait_for(lambda: self._pending or self._closing)
+                last = self._closing
+            self._write()
+            if last:
+                return
+            with self._changed:
+                self._changed.wait_for(lambda: self._closing, _RETRY if self.fault else _GATHER)
+
+    def _write(self) -> None:
+        with self._changed:
+            changes, whole, self._pending, self._whole = self._pending, self._whole, None, False
+        if changes is None:
+            return
+        assert self.name
+        before = (self.name, self.on_disk, self.fault)
+        try:
+            if whole:
+                if self._lock:
+                    self._lock.release()
+                self.name, self._lock = self.library.claim(self.name)
+                self._updated = sqlite.create(self.library.path(self.name), changes)
+            elif updated := sqlite.update(self.library.path(self.name), changes, self._updated):
+                self._updated = updated
+            else:
+                self._vanished = True  # the next `sync` writes it anew
+            self.on_disk, self.fault = True, None
+        except (OSError, sqlite3.Error, UnicodeError) as error:
+            self.fault = reason(error)
+            with self._changed:
+                if not self._whole:
+                    if self._pending:
+                        changes.absorb(self._pending)
+                    self._pending, self._whole = changes, whole
+        if self._vanished or before != (self.name, self.on_disk, self.fault):
+            self.notify()
+
+
+def _newest(items: dict[Any, Any], known: int) -> list[Any]:
+    """The entries after the first `known` of a dictionary that only grows."""
+    return list(islice(reversed(items.items()), len(items) - known))
+
+
+def save_new(library: Library, tree: Tree, name: str | None) -> str:
+    """Save the tree under this name, which must be free, or under one from its opening words."""
+    if name is not None and name in library:
+        raise InputError(f"there is a tree named {name!r} already; choose another name")
+    keeper = Keeper(library, tree, name)
+    tree.edited = True
+    keeper.close()
+    if keeper.fault or not keeper.name:
+        raise TokenwalkError(f"cannot save the tree in {library.folder}: {keeper.fault}")
+    return keeper.name

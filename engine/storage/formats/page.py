@@ -1,0 +1,86 @@
+"""One self-contained HTML page: the coloured text, alternatives on hover, and the tree. It holds no script."""
+
+from collections.abc import Iterator, Sequence
+from html import escape
+from importlib.resources import files
+from string import Template
+
+from tokenwalk.engine.analysis.scoring import Passage, Score, score, total
+from tokenwalk.engine.predictor import READ_ROWS, Predictor
+from tokenwalk.engine.sampling.sampler import Sampler
+from tokenwalk.engine.text.buckets import BY_PROBABILITY
+from tokenwalk.engine.text.labels import label, running
+from tokenwalk.engine.text.numbers import show
+from tokenwalk.engine.text.tokens import texts
+from tokenwalk.engine.tree.node import Node
+from tokenwalk.engine.tree.stretches import stretches
+from tokenwalk.engine.tree.tree import Tree
+from tokenwalk.models.model import Ids
+
+_ALTERNATIVES = 5
+_DEEPEST = 24  # levels of indentation
+
+
+def line_scores(predictor: Predictor, ids: Ids, rows: int = READ_ROWS) -> Iterator[Score]:
+    """The `scores` that `write` takes, for a line with these ids."""
+    return score(predictor, [Passage(ids, 0, 0)], Sampler(), top=_ALTERNATIVES, rows=rows)
+
+
+def write(tree: Tree, name: str, scores: Sequence[Score] | None) -> str:
+    """`scores` are those of the line's tokens. Without them, a token's alternatives are its explored siblings."""
+    legend = (f'<span class="b{index}">{escape(text)}</span>' for index, text in enumerate(BY_PROBABILITY.legend))
+    return Template(files(__package__).joinpath("page.html").read_text("utf-8")).substitute(
+        title=_text(name),
+        model=_text(f"{tree.model.name} {tree.model.precision}"),
+        legend=" ".join(legend),
+        text="".join(_spans(tree, scores)),
+        tree="\n".join(_rows(tree)),
+    )
+
+
+def _text(text: str) -> str:
+    return escape("\t".join(map(running, text.split("\t"))))
+
+
+def _spans(tree: Tree, scores: Sequence[Score] | None) -> Iterator[str]:
+    """One for each token. The tokens of a split character share one, or there would be nothing to point at."""
+    nodes, first = tree.line.nodes, 0
+    for end, share in enumerate(texts([tree.pieces[node.token] for node in nodes]), 1):
+        if not share and end < len(nodes):
+            continue
+        tip = "\n\n".join(_tip(tree, nodes[index], scores[index] if scores else None) for index in range(first, end))
+        logprob = total(node.logprob for node in nodes[first:end]).logprob
+        bucket = "" if logprob is None else f" b{BY_PROBABILITY.of(-logprob)}"
+        shown = _text(share).replace("\n", '<span class="newline"></span>\n')
+        yield f'<span class="token{bucket}" tabindex="0" data-tip="{escape(tip)}">{shown}</span>'
+        first = end
+
+
+def _tip(tree: Tree, node: Node, score: Score | None) -> str:
+    assert node.parent
+    if score and tree.vocabulary:
+        others = [(token, tree.vocabulary.pieces[token], logprob) for token, logprob in score.alternatives]
+    else:
+        others = [(other.token, tree.pieces[other.token], other.logprob) for other in node.parent.children[:10]]
+    if all(token != node.token for token, _, _ in others):
+        others.append((node.token, tree.pieces[node.token], node.logprob))
+    lines = [f"{node.origin}, id {node.token}" + (f", rank {node.rank:,}" if node.rank else "")]
+    for token, piece, logprob in others if node.depth > 1 else []:
+        figures = f"{show(logprob, 'percent'):>9} {show(logprob, 'logprob'):>7}"
+        lines.append(f"{'>' if token == node.token else ' '}{figures}  {label(piece)}")
+    return "\n".join(lines)
+
+
+def _rows(tree: Tree) -> Iterator[str]:
+    levels = {tree.root: -1}
+    for parent, nodes, text in stretches(tree):
+        last = nodes[-1]
+        levels[last] = level = levels[parent] + 1
+        logprob = show(total(node.logprob for node in nodes if node.depth > 1).logprob, "logprob")
+        logprob = logprob if last.depth > 1 else ""  # a first token has none
+        mark = "" if last.bookmark is None else f" <mark>{_text(last.bookmark or 'bookmark')}</mark>"
+        shown = _text(text).replace("\n", "↵") or "…"
+        current, indent = " current" * (last in tree.line), 1.2 * min(level, _DEEPEST)
+        yield (
+            f'<div class="row{current}" style="margin-left:{indent:.1f}em">{shown} <small>{logprob}</small>{mark}</div>'
+        )

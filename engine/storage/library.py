@@ -1,0 +1,171 @@
+"""The folder of saved trees: their names, and who may write to each."""
+
+import itertools
+import os
+import re
+import unicodedata
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+from urllib.parse import quote, unquote
+
+from tokenwalk.engine.storage import sqlite
+from tokenwalk.engine.tree.tree import Tree
+from tokenwalk.models.errors import InputError, TokenwalkError, reason
+
+if TYPE_CHECKING:
+    from filelock import BaseFileLock
+
+_SUFFIX = ".sqlite"
+_LONGEST_NAME = 200  # bytes; a file name has 255
+
+
+class Listing(NamedTuple):
+    name: str
+    model: str
+    nodes: int
+    updated: str  # ISO 8601, UTC
+    fault: str | None = None  # why it cannot be opened
+
+
+def name_for(tree: Tree) -> str:
+    """A name from the tree's opening words."""
+    opening = tree.spell(node for node in tree.line.nodes[:24] if node.token not in tree.ends)
+    prompt = tree.spell(
+        node for node in tree.line.nodes[:24] if node.token not in tree.ends and node.origin == "prompt"
+    )
+    words = re.findall(r"\w+", (prompt or opening).decode(errors="ignore").lower())
+    return "-".join(words[:5])[:40].strip("-") or "tree"
+
+
+def local_time(updated: str) -> str:
+    try:
+        return datetime.fromisoformat(updated).astimezone().strftime("%Y-%m-%d %H:%M")
+    except ValueError:
+        return updated
+
+
+def check_name(name: str) -> str:
+    if not name.strip() or name != name.strip():
+        raise InputError("a tree's name cannot be empty, or start or end with a space")
+    if any(unicodedata.category(character) in ("Cc", "Cs") for character in name):
+        raise InputError(f"a tree's name cannot hold control characters or broken text: {name!r:.60}")
+    if len(_stem(name).encode()) > _LONGEST_NAME:
+        raise InputError(f"the name {name:.30}… is too long for a tree")
+    return name
+
+
+def _stem(name: str) -> str:
+    """The name with whatever a file system could misread written as %XX."""
+    return re.sub(r'[%/\\:*?"<>|]|^\.', lambda match: quote(match[0], safe="").replace(".", "%2E"), name)
+
+
+def _name_of(path: Path) -> str:
+    return unquote(path.name.removesuffix(_SUFFIX))
+
+
+class Library:
+    def __init__(self, folder: Path | None = None) -> None:
+        from platformdirs import user_data_dir
+
+        data = Path(os.environ.get("TOKENWALK_DATA_DIR") or user_data_dir("tokenwalk")).expanduser()
+        self.folder = folder or data / "trees"
+
+    def path(self, name: str) -> Path:
+        usual, as_is = self.folder / (_stem(name) + _SUFFIX), self.folder / (name + _SUFFIX)
+        copied_in = as_is != usual and _name_of(as_is) == name and os.path.exists(as_is) and not os.path.exists(usual)
+        return as_is if copied_in else usual
+
+    def __contains__(self, name: str) -> bool:
+        return os.path.exists(self.path(check_name(name)))
+
+    def existing(self, name: str) -> Path:
+        if name not in self:
+            raise InputError(f"there is no tree named {name!r}; `tokenwalk trees` lists them")
+        return self.path(name)
+
+    def listings(self) -> list[Listing]:
+        """Newest first."""
+        paths = self.folder.glob(f"*{_SUFFIX}") if os.path.isdir(self.folder) else ()
+        return sorted(map(_listing, paths), key=lambda listing: listing.updated, reverse=True)
+
+    def lock(self, name: str) -> "BaseFileLock | None":
+        """The right to write this tree until the lock is released or the process ends; None if another has it."""
+        from filelock import FileLock, Timeout
+
+        (self.folder / ".locks").mkdir(parents=True, exist_ok=True)
+        lock = FileLock(self.folder / ".locks" / _stem(name), thread_local=False)
+        try:
+            lock.acquire(blocking=False)
+        except Timeout:
+            return None
+        return lock
+
+    def claim(self, name: str) -> tuple[str, "BaseFileLock"]:
+        """The first of name, name-2, name-3… that is free, and its lock."""
+        for number in itertools.count(1):
+            attempt = name if number == 1 else f"{name}-{number}"
+            while len(_stem(attempt).encode()) > _LONGEST_NAME:
+                name = name[:-1]
+                attempt = f"{name}-{number}"
+            if not self.path(attempt).exists() and (lock := self.lock(attempt)):
+                if not self.path(attempt).exists():
+                    return attempt, lock
+                lock.release()
+        raise AssertionError
+
+    def rename(self, old: str, new: str) -> None:
+        if new != old:
+            with _changing(old), self._alone(old):
+                self.move(old, new).release()
+
+    def move(self, old: str, new: str) -> "BaseFileLock":
+        """Rename a tree whose lock the caller holds, and return the lock of its new name."""
+        with _changing(old), ExitStack() as on_failure:
+            lock = self.lock(check_name(new))
+            if lock:
+                on_failure.callback(lock.release)
+            if lock is None or new in self:
+                raise InputError(f"there is a tree named {new!r} already")
+            if sqlite.journal_of(self.path(old)).exists():
+                sqlite.read_header(self.path(old))  # finishes an interrupted save, whose journal bears the old name
+            sqlite.journal_of(self.path(new)).unlink(missing_ok=True)  # or it would be played into this tree
+            self.existing(old).rename(self.path(new))
+            on_failure.pop_all()
+            return lock
+
+    def delete(self, name: str) -> None:
+        with _changing(name), self._alone(name):
+            self.existing(name).unlink()
+            sqlite.journal_of(self.path(name)).unlink(missing_ok=True)
+
+    @contextmanager
+    def _alone(self, name: str) -> Iterator[None]:
+        lock = self.lock(name)
+        if lock is None:
+            raise TokenwalkError(f"{name} is open in another tokenwalk")
+        try:
+            yield
+        finally:
+            lock.release()
+
+
+@contextmanager
+def _changing(name: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise TokenwalkError(f"cannot change {name}: {reason(error)}") from None
+
+
+def _listing(path: Path) -> Listing:
+    name = _name_of(path)
+    try:
+        header = sqlite.read_header(path)
+        return Listing(name, str(header["model"]["name"]), int(header["size"]), str(header["updated"]))
+    except (TokenwalkError, KeyError, TypeError, ValueError) as error:
+        fault = str(error) if isinstance(error, TokenwalkError) else f"{path} is damaged; it was left untouched"
+        modified = datetime.fromtimestamp(os.path.getmtime(path) if os.path.exists(path) else 0, UTC)
+        return Listing(name, "", 0, modified.isoformat(timespec="microseconds"), fault)

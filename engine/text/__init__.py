@@ -1,0 +1,1 @@
+"""Tokens and numbers as people read them, and text as people save it."""

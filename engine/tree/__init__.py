@@ -1,0 +1,1 @@
+"""The tree of tokens, its cursor and its history."""

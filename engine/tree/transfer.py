@@ -1,0 +1,57 @@
+"""Carrying a tree's text to another model, whose figures and perhaps whose tokens differ."""
+
+from dataclasses import replace
+
+from tokenwalk.engine.tree.node import Node
+from tokenwalk.engine.tree.stretches import Stretch, stretches
+from tokenwalk.engine.tree.tree import Tree
+from tokenwalk.models.model import Identity
+from tokenwalk.models.text.vocabulary import Vocabulary
+
+
+def _same_tokens(tree: Tree, vocabulary: Vocabulary) -> bool:
+    return tree.digest == vocabulary.digest and all(
+        token < len(vocabulary) and vocabulary.pieces[token] == piece for token, piece in tree.pieces.items()
+    )
+
+
+def fits(tree: Tree, model: Identity, vocabulary: Vocabulary) -> bool:
+    """Whether the tree can grow under this model as it is: its ids are the model's, and so are any figures."""
+    if not tree.pieces:
+        return True
+    return _same_tokens(tree, vocabulary) and (tree.model == model or not tree.noted)
+
+
+def carry(tree: Tree, model: Identity, vocabulary: Vocabulary) -> Tree:
+    """A copy of the tree for another model, with its text, bookmarks and cursor but none of its figures."""
+    same = _same_tokens(tree, vocabulary)
+    copy = Tree(model, tree.sampler if same else replace(tree.sampler, biases=()))
+    copy.bind(model, vocabulary)
+    copy.set(copy.root, "bookmark", tree.root.bookmark)
+    twins = {tree.root: copy.root}
+    for stretch in stretches(tree, frozenset({tree.cursor})):
+        twin, last = twins[stretch.parent], stretch.nodes[-1]
+        if same:
+            for node in stretch.nodes:
+                twin = copy.add(twin, node.token, _origin(node))
+        else:
+            twin = copy.extend(twin, _retokenise(tree, stretch, twin, vocabulary), _origin(last))
+        twins[last] = twin
+        if last.bookmark is not None:
+            copy.set(twin, "bookmark", last.bookmark)
+    copy.move(twins[tree.line.tip])
+    copy.move(twins[tree.cursor])
+    copy.settle()
+    return copy
+
+
+def _origin(node: Node) -> str:
+    """Nothing in the copy was drawn or found by its model."""
+    return "prompt" if node.origin == "prompt" else "typed"
+
+
+def _retokenise(tree: Tree, stretch: Stretch, after: Node, vocabulary: Vocabulary) -> tuple[int, ...]:
+    pieces = (tree.pieces[node.token].decode(errors="replace") for node in stretch.nodes)
+    special = any(piece in vocabulary.specials for piece in pieces)
+    encode = vocabulary.encode if after.parent else vocabulary.encode_opening
+    return encode(stretch.text, special=special)

@@ -1,0 +1,231 @@
+"""The tree of tokens, with its cursor, its settings and its history.
+
+Every change is an `Edit`: one field of one thing, from one value to another. Undo plays edits backwards, and storage
+saves what they touched, so a feature that goes through `Tree` gets both.
+"""
+
+from bisect import insort
+from collections import deque
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from tokenwalk.engine.distribution import Figures
+from tokenwalk.engine.sampling.sampler import Sampler
+from tokenwalk.engine.tree.line import Line
+from tokenwalk.engine.tree.node import Node
+from tokenwalk.engine.tree.runs import Runs
+from tokenwalk.models.model import Identity, Ids
+from tokenwalk.models.text.vocabulary import Vocabulary
+
+UNDO_STEPS = 1000
+_ATTACHED = "attached"  # the one field that is not an attribute
+
+
+class Edit(NamedTuple):
+    target: "Node | Tree"
+    field: str
+    old: Any
+    new: Any
+
+
+@dataclass
+class Step:
+    """What one press of undo takes back."""
+
+    label: str
+    before: tuple[Node, Node]  # the tip and the cursor
+    after: tuple[Node, Node]
+    edits: list[Edit] = field(default_factory=list)
+
+
+class Tree:
+    def __init__(self, model: Identity, sampler: Sampler) -> None:
+        self.model = model  # whose figures the nodes hold
+        self.digest = ""  # of the vocabulary that its ids belong to
+        self.ends: frozenset[int] = frozenset()
+        self.pieces: dict[int, bytes] = {}  # of the tokens in use, so that the tree can be read without its model
+        self.vocabulary: Vocabulary | None = None
+        self.sampler = sampler
+        self.last_run: tuple[int, int] | None = None  # the last run of draws: its last node's id, and its length
+        self.root = self.cursor = Node(0, None, -1, "prompt")
+        self.runs = Runs(lambda node: not node.folded or (node.depth < self.cursor.depth and node in self.line))
+        self.line: Line = Line(self.root, self.runs)
+        self.size = 0  # nodes, without the root
+        self.next_id = 1
+        self.edited = False
+        self.noted = False  # whether any node has been given figures, even one that only undo can bring back
+        self.touched: dict[int, Node] = {}  # by id, since the last save
+        self._done: deque[Step] = deque(maxlen=UNDO_STEPS)
+        self._undone: list[Step] = []
+        self._step = self._new_step("")
+
+    def bind(self, model: Identity, vocabulary: Vocabulary) -> None:
+        """Let the tree grow. `carrying.fits` says whether it may be bound to this model."""
+        self.model, self.vocabulary = model, vocabulary
+        self.digest, self.ends = vocabulary.digest, vocabulary.ends
+
+    # Reading
+
+    def ids(self) -> Ids:
+        """The text up to the cursor."""
+        return tuple(self.line.ids[: self.cursor.depth])
+
+    def spell(self, nodes: Iterable[Node]) -> bytes:
+        return b"".join([self.pieces[node.token] for node in nodes if node.parent])
+
+    # Moving, and figures from the model: saved, but nothing to undo
+
+    def move(self, node: Node) -> None:
+        self.cursor = node
+        if node not in self.line:
+            while node not in self.line:
+                node = self.runs.of(node).nodes[0]  # within a run there is only one way forward
+                assert node.parent
+                if node.parent.next is not node:
+                    node.parent.remembered = node
+                    self.touched[node.parent.id] = node.parent
+                node = node.parent
+            self.line.follow(node.depth)
+        self._step.after = (self.line.tip, self.cursor)
+
+    def note(self, node: Node, figures: Figures) -> None:
+        """Record how the node stood among its candidates. The first figures stay, so that none ever flickers."""
+        if not node.scored:
+            node.logprob, node.rank, node.entropy = figures
+            node.scored = self.noted = True
+            self.line.rescored(node)
+            self.touched[node.id] = node
+
+    # Changing
+
+    def add(self, parent: Node, token: int, origin: str, sampler: Sampler | None = None) -> Node:
+        """The parent's child for this token, made if there is none."""
+        if child := parent.child(token):
+            return child
+        if token not in self.pieces:
+            assert self.vocabulary
+            self.pieces[token] = self.vocabulary.pieces[token]
+        child = Node(self.next_id, parent, token, origin, sampler)
+        self.next_id += 1
+        self._record(Edit(child, _ATTACHED, False, True))
+        return child
+
+    def extend(self, node: Node, tokens: Sequence[int], origin: str) -> Node:
+        for token in tokens:
+            node = self.add(node, token, origin)
+        return node
+
+    def new_prompt(self, ids: Ids) -> None:
+        """Go to the end of this prompt, in an undo step of its own. It may take in tokens that had been walked."""
+        self.begin("new prompt")
+        end = self.extend(self.root, ids, "prompt")
+        self.set(end, "origin", "prompt")
+        self.move(end)
+
+    def prune(self, node: Node) -> None:
+        assert node.parent
+        if node in self.line and self.cursor.depth >= node.depth:
+            self.cursor = node.parent
+        if node.parent.next is node:  # so that undo makes it the way forward again
+            self._record(Edit(node.parent, "remembered", node, node))
+        self._record(Edit(node, _ATTACHED, True, False))
+
+    def set(self, target: "Node | Tree", field: str, value: Any) -> None:
+        """Change a node's `origin`, `draws`, `folded` or `bookmark`, or the tree's `sampler` or `last_run`."""
+        if (old := getattr(target, field)) != value:
+            self._record(Edit(target, field, old, value))
+
+    def use_stream(self, node: Node, stream: int) -> None:
+        self.set(node, "draws", max(node.draws, stream + 1))
+
+    # History
+
+    def begin(self, label: str, *, join: bool = False) -> None:
+        """Start an undo step; with `join`, go on with the open one if it has this label."""
+        if not (join and self._step.label == label and self._step.edits):
+            self._step = self._new_step(label)
+
+    def settle(self) -> None:
+        """Take the tree as it stands for its starting point, with nothing to undo and nothing worth saving."""
+        self._done.clear()
+        self._undone.clear()
+        self.edited = False
+        self.begin("")
+
+    def undo(self) -> str | None:
+        if not self._done:
+            return None
+        step = self._done.pop()
+        self._undone.append(step)
+        return self._replay(step, [Edit(target, name, new, old) for target, name, old, new in step.edits[::-1]], True)
+
+    def redo(self) -> str | None:
+        if not self._undone:
+            return None
+        step = self._undone.pop()
+        self._done.append(step)
+        return self._replay(step, step.edits, False)
+
+    def _new_step(self, label: str) -> Step:
+        place = (self.line.tip, self.cursor)
+        return Step(label, place, place)
+
+    def _replay(self, step: Step, edits: list[Edit], backwards: bool) -> str:
+        self.begin("")
+        for edit in edits:
+            self._apply(edit)
+        for node in step.before if backwards else step.after:
+            self.move(node)
+        self.begin("")
+        return step.label
+
+    def _record(self, edit: Edit) -> None:
+        if not self._step.edits:
+            self._done.append(self._step)
+            self._undone.clear()
+        self._step.edits.append(edit)
+        self._apply(edit)
+        self._step.after = (self.line.tip, self.cursor)
+
+    def _apply(self, edit: Edit) -> None:
+        self.edited = True
+        target = edit.target
+        if edit.field != _ATTACHED:
+            setattr(target, edit.field, edit.new)
+        if isinstance(target, Node):
+            if edit.field == _ATTACHED:
+                self._attach(target, edit.new)
+            else:
+                self.touched[target.id] = target
+                if edit.field == "folded":
+                    self.runs.reshaped(target)
+                elif edit.field == "bookmark":
+                    self.runs.forget(target)
+                elif edit.field == "origin":
+                    for node in target.subtree():
+                        node.measure_prompt()
+                elif edit.field == "remembered" and target in self.line and edit.new not in self.line:
+                    self.line.follow(target.depth)
+
+    def _attach(self, node: Node, attach: bool) -> None:
+        parent = node.parent
+        assert parent
+        onward = parent.next
+        if attach:
+            insort(parent.children, node, key=lambda child: child.id)
+        else:
+            parent.children.remove(node)
+        # The way forward stays as it was, unless it has just been removed.
+        wanted = None if onward is node or (parent.children and onward is parent.children[0]) else onward
+        if parent.remembered is not wanted:
+            parent.remembered = wanted
+            self.touched[parent.id] = parent
+        for below in node.subtree():
+            below.attached = attach
+            self.touched[below.id] = below
+            self.size += 1 if attach else -1
+            self.runs.forget(below)
+        self.runs.reshaped(parent)
+        if parent.next is not onward and parent in self.line:
+            self.line.follow(parent.depth)

@@ -1,0 +1,1 @@
+"""The architectures that run locally, one file each."""

@@ -1,0 +1,111 @@
+"""An exported model running on ONNX Runtime."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import onnxruntime as ort
+
+from tokenwalk.models.errors import TokenwalkError, reason
+from tokenwalk.models.families.architecture import Architecture
+from tokenwalk.models.model import Identity, Prediction, Query
+from tokenwalk.models.onnx.pool import Logits, Pass, Pool
+from tokenwalk.models.stop import Stop
+from tokenwalk.models.text.vocabulary import Vocabulary
+
+SPARE_SLOTS = 1024  # beyond one full context, for the other branches
+_HIDDEN = np.float32(-1e30)
+
+
+class LocalModel:
+    top_n: int | None = None
+    batch = 64
+
+    def __init__(
+        self,
+        identity: Identity,
+        vocabulary: Vocabulary,
+        shape: Architecture,
+        graph: Path,
+        embedding: tuple[Path, int],  # a file and an offset in it
+        threads: int,
+    ) -> None:
+        self.identity = identity
+        self.vocabulary = vocabulary
+        self.context = shape.context
+        self.passes = self.tokens_computed = 0
+        self._width = shape.width
+        self._embedding = embedding[0].open("rb", buffering=0)
+        self._embedding_offset = embedding[1]
+        self._session = _open_session(graph, threads)
+        self._heads = [output.name for output in self._session.get_outputs() if output.name.startswith("logits.")]
+        self._layers = shape.layers
+        self.use_pool(Pool(shape.layers, shape.kv_heads, shape.head_size, shape.context + SPARE_SLOTS))
+
+    def __del__(self) -> None:
+        self._embedding.close()
+
+    def use_pool(self, pool: Pool) -> None:
+        """Bind the pool's buffers as both input and output, so that a pass copies none of them."""
+        self.pool = pool
+        self._binding = self._session.io_binding()
+        names = [f"{kind}.{layer}" for layer in range(self._layers) for kind in ("keys", "values")]
+        for name, buffer in zip(names, pool.memory, strict=True):
+            place = ("cpu", 0, np.float32, buffer.shape, buffer.ctypes.data)
+            self._binding.bind_input(name, *place)
+            self._binding.bind_output(f"{name}.after", *place)
+
+    def predict(self, queries: Sequence[Query], stop: Stop) -> list[Prediction]:
+        return [Prediction(logits) for logits in self.pool.answer(queries, lambda plan: self._run(plan, stop))]
+
+    def _run(self, plan: Pass, stop: Stop) -> list[Logits]:
+        total = plan.first + len(plan.tokens)
+        inputs = {
+            "embedded": self._embed(plan.tokens)[None],
+            "positions": np.array([plan.positions], np.int64),
+            "visible": np.where(plan.visible(), np.float32(0), _HIDDEN)[None, None],
+            "last": np.array([total - 1], np.int32),
+            "total": np.array(total, np.int32),
+            "wanted": np.array(plan.wanted, np.int64),
+        }
+        for name, array in inputs.items():
+            self._binding.bind_cpu_input(name, array)
+        for name in self._heads:
+            self._binding.bind_output(name)
+        options = ort.RunOptions()
+        try:
+            with stop.calling(lambda: setattr(options, "terminate", True)):
+                self._session.run_with_iobinding(self._binding, options)
+        except Exception as error:
+            stop.check()
+            raise TokenwalkError(f"the model failed: {reason(error)}") from None
+        self.passes += 1
+        self.tokens_computed += len(plan.tokens)
+        slices = [value.numpy() for value in self._binding.get_outputs()[-len(self._heads) :]]
+        # Each row gets memory of its own, so that keeping one does not keep its whole batch.
+        rows = [np.concatenate([part[row] for part in slices]) for row in range(len(plan.wanted))]
+        if not all(np.isfinite(row[0]) for row in rows):
+            raise TokenwalkError(f"{self.identity.name} gave logits that are not numbers; its weights are damaged")
+        return rows
+
+    def _embed(self, tokens: list[int]) -> Logits:
+        """Read the rows from disk: a tied table is then in memory only once, as the head."""
+        rows = np.empty((len(tokens), self._width), np.float32)
+        for row, token in zip(rows, tokens, strict=True):
+            self._embedding.seek(self._embedding_offset + token * row.nbytes)
+            self._embedding.readinto(row.data)
+        return rows
+
+
+def _open_session(graph: Path, threads: int) -> ort.InferenceSession:
+    ort.set_default_logger_severity(4)  # its log would write over the screen; errors come as exceptions
+    options = ort.SessionOptions()
+    options.log_severity_level = 4
+    options.intra_op_num_threads = threads
+    options.enable_mem_pattern = False  # every pass has another shape
+    options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.add_session_config_entry("session.force_spinning_stop", "1")  # spin within a pass, never between
+    try:
+        return ort.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+    except Exception as error:
+        raise TokenwalkError(f"ONNX Runtime cannot load {graph}: {reason(error)}") from None

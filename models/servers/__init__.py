@@ -1,0 +1,1 @@
+"""Models behind HTTP servers, one file for each kind of server."""

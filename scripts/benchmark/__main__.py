@@ -1,0 +1,14 @@
+"""The benchmark: `python -m scripts.benchmark`. docs/performance.md has its method and its current tables."""
+
+import argparse
+
+from scripts.benchmark import engines, screen, size
+
+PARTS = {"engines": engines.run, "screen": screen.run, "size": size.run, "long-walk": size.long_walk}
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("--only", choices=PARTS, action="append", help="run just this part; repeats")
+parser.add_argument("--rounds", type=int, default=7, help="how often the contenders take turns")
+options = parser.parse_args()
+for name in options.only or PARTS:
+    PARTS[name](options.rounds)

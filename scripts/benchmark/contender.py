@@ -1,0 +1,185 @@
+"""One engine in a process of its own. It reads a workload's name from stdin and answers with the seconds it took.
+
+The peers run this in environments of their own, so each class imports only what it needs.
+"""
+
+import json
+import sys
+import time
+
+THREADS = 2
+WALK, WALKS, LENGTH, BEAMS = 64, 8, 32, 5
+
+
+def timed(work):
+    start = time.perf_counter()
+    result = work()
+    return time.perf_counter() - start, result
+
+
+class Tokenwalk:
+    def __init__(self, precision):
+        from tokenwalk.models.load import Choice, load_model
+
+        self.model = load_model(Choice("gpt2", precision, THREADS))
+
+    def _fresh(self):
+        from tokenwalk.engine.predictor import Predictor
+
+        self.model.pool.clear()
+        return Predictor(self.model)
+
+    def _draw(self, predictor, ids, count, length):
+        from tokenwalk.engine.analysis.walks import Walk, draw_walks
+        from tokenwalk.engine.sampling.sampler import Sampler
+        from tokenwalk.engine.sampling.trace import Text
+
+        walks = [Walk(stream) for stream in range(count)]
+        for _ in draw_walks(predictor, Text(tuple(ids), len(ids)), Sampler(seed=1), walks, length):
+            pass
+        assert all(len(walk.tokens) == length for walk in walks), "a walk ended early, which would flatter us"
+
+    def first(self, ids):
+        return timed(lambda: self._fresh().after(ids[:3]).top(1)[0])
+
+    def one(self, ids):
+        predictor = self._fresh()
+        predictor.after(ids[:64])
+        return timed(lambda: self._draw(predictor, ids[:64], 1, WALK + 1))[0] / WALK, None
+
+    def eight(self, ids):
+        predictor = self._fresh()
+        return timed(lambda: self._draw(predictor, ids[:256], WALKS, LENGTH))
+
+    def beam(self, ids):
+        from tokenwalk.engine.analysis.search import beam_search
+
+        predictor = self._fresh()
+        return timed(lambda: list(beam_search(predictor, tuple(ids[:256]), LENGTH, 1, BEAMS))[-1].results[0].tokens)
+
+    def score(self, ids):
+        from tokenwalk.engine.analysis.scoring import Passage, score
+        from tokenwalk.engine.sampling.sampler import Sampler
+
+        scores = score(self._fresh(), [Passage(tuple(ids[:512]), 1, 0)], Sampler())
+        return timed(lambda: sum(each.figures.logprob for each in scores))
+
+    def single(self, ids):
+        """One pass of one token, and nothing else."""
+        from tokenwalk.models.model import Query
+        from tokenwalk.models.stop import Stop
+
+        self._fresh().after(ids[:64])
+        queries = [Query(tuple(ids[:end])) for end in range(65, 65 + 21)]
+        return sorted(timed(lambda query=query: self.model.predict([query], Stop()))[0] for query in queries)[10], None
+
+
+class Llama:
+    """One shared prompt in a unified cache, and llama.cpp's own sampler."""
+
+    def __init__(self, path, flash):
+        import llama_cpp as llama
+
+        self.llama, self._quiet = llama, llama.llama_log_callback(lambda *_: None)
+        llama.llama_log_set(self._quiet, None)
+        llama.llama_backend_init()
+        model = llama.llama_model_load_from_file(path.encode(), llama.llama_model_default_params())
+        options = llama.llama_context_default_params()
+        options.n_ctx, options.n_batch, options.n_ubatch, options.n_seq_max = 1024, 512, 512, WALKS
+        options.n_threads = options.n_threads_batch = THREADS
+        options.kv_unified, options.flash_attn_type = True, int(flash == "flash")
+        self.context = llama.llama_init_from_model(model, options)
+        self.memory, self.batch = llama.llama_get_memory(self.context), llama.llama_batch_init(512, 0, WALKS)
+        self.sampler = llama.llama_sampler_chain_init(llama.llama_sampler_chain_default_params())
+        llama.llama_sampler_chain_add(self.sampler, llama.llama_sampler_init_dist(1))
+
+    def _decode(self, rows):
+        batch = self.batch
+        batch.n_tokens = len(rows)
+        for index, (token, position, sequence, wanted) in enumerate(rows):
+            batch.token[index], batch.pos[index], batch.logits[index] = token, position, wanted
+            batch.n_seq_id[index], batch.seq_id[index][0] = 1, sequence
+        assert self.llama.llama_decode(self.context, batch) == 0
+
+    def _read(self, ids, *, every=False):
+        self.llama.llama_memory_clear(self.memory, False)
+        self._decode([(token, at, 0, every or at == len(ids) - 1) for at, token in enumerate(ids)])
+
+    def _draw(self, start, count, length):
+        for sequence in range(1, count):
+            self.llama.llama_memory_seq_cp(self.memory, 0, sequence, -1, -1)
+        tokens = [self.llama.llama_sampler_sample(self.sampler, self.context, -1) for _ in range(count)]
+        for at in range(start, start + length - 1):
+            self._decode([(token, at, sequence, True) for sequence, token in enumerate(tokens)])
+            tokens = [self.llama.llama_sampler_sample(self.sampler, self.context, row) for row in range(count)]
+
+    def first(self, ids):
+        return timed(lambda: self._read(ids[:3]))
+
+    def one(self, ids):
+        self._read(ids[:64])
+        return timed(lambda: self._draw(64, 1, WALK + 1))[0] / WALK, None
+
+    def eight(self, ids):
+        return timed(lambda: self._read(ids[:256]) or self._draw(256, WALKS, LENGTH))
+
+    def score(self, ids):
+        import numpy as np
+
+        def work():
+            self._read(ids[:511], every=True)
+            rows = np.ctypeslib.as_array(self.llama.llama_get_logits(self.context), (511, 50257))
+            pairs = zip(rows, ids[1:512], strict=True)
+            return sum(
+                float(row[token] - peak - np.log(np.exp(row - peak).sum()))
+                for row, token in pairs
+                for peak in [row.max()]
+            )
+
+        return timed(work)
+
+
+class Transformers:
+    def __init__(self, folder):
+        import torch
+        from transformers import AutoModelForCausalLM
+
+        torch.set_num_threads(THREADS)
+        self.torch, self.model = torch, AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
+
+    def _generate(self, ids, length, **options):
+        prompt = self.torch.tensor([ids])
+        options |= {"min_new_tokens": length, "max_new_tokens": length, "pad_token_id": 50256}
+        with self.torch.inference_mode():
+            return self.model.generate(prompt, attention_mask=self.torch.ones_like(prompt), **options)[
+                0, len(ids) :
+            ].tolist()
+
+    def first(self, ids):
+        with self.torch.inference_mode():
+            return timed(lambda: int(self.model(self.torch.tensor([ids[:3]])).logits[0, -1].argmax()))
+
+    def walk(self, ids):
+        return timed(lambda: self._generate(ids[:3], WALK, do_sample=True, top_k=0))
+
+    def eight(self, ids):
+        return timed(lambda: self._generate(ids[:256], LENGTH, do_sample=True, top_k=0, num_return_sequences=WALKS))
+
+    def beam(self, ids):
+        return timed(lambda: self._generate(ids[:256], LENGTH, do_sample=False, num_beams=BEAMS, length_penalty=0.0))
+
+    def score(self, ids):
+        def work():
+            text = self.torch.tensor([ids[:512]])
+            with self.torch.inference_mode():
+                logits = self.model(text[:, :-1], use_cache=False).logits[0]
+                return -float(self.torch.nn.functional.cross_entropy(logits, text[0, 1:], reduction="sum"))
+
+        return timed(work)
+
+
+if __name__ == "__main__":
+    engine = {"tokenwalk": Tokenwalk, "llama": Llama, "transformers": Transformers}[sys.argv[1]](*sys.argv[2:])
+    for line in sys.stdin:
+        name, ids = json.loads(line)
+        print(json.dumps(getattr(engine, name)(ids)), flush=True)

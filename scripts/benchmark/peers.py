@@ -1,0 +1,62 @@
+"""Installing the peers, and talking to a contender's process."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+from huggingface_hub import snapshot_download
+from huggingface_hub.utils import disable_progress_bars
+from platformdirs import user_cache_dir
+
+from tokenwalk.models.files.source import PINNED
+
+HERE = Path(__file__).parent
+PACKAGES = {"llama": ["llama-cpp-python"], "torch": ["torch==2.13.0", "transformers"]}
+
+
+def python_of(peer):
+    """The peer's own environment, made on first use. pip compiles llama.cpp for this CPU."""
+    folder = Path(os.environ.get("TOKENWALK_PEERS") or Path(user_cache_dir("tokenwalk-tests"), "peers"), peer)
+    python = folder / "bin" / "python"
+    if not (folder / "installed").exists():
+        print(f"Installing {' '.join(PACKAGES[peer])} in {folder}", file=sys.stderr)
+        subprocess.run([sys.executable, "-m", "venv", folder], check=True)
+        subprocess.run([python, "-m", "pip", "install", "--quiet", *PACKAGES[peer]], check=True, stdout=sys.stderr)
+        (folder / "installed").touch()
+    return python
+
+
+def gpt2_folder():
+    repository, revision = PINNED["gpt2"]
+    disable_progress_bars()
+    return snapshot_download(repository, revision=revision, allow_patterns=["config.json", "model.safetensors"])
+
+
+def peak_megabytes(pid, field="VmHWM"):
+    line = next(line for line in Path(f"/proc/{pid}/status").read_text().splitlines() if line.startswith(field))
+    return int(line.split()[1]) * 1024 / 1e6
+
+
+class Contender:
+    def __init__(self, python, *arguments):
+        quiet = {"HF_HUB_OFFLINE": "1", "HF_HUB_DISABLE_PROGRESS_BARS": "1", "TRANSFORMERS_VERBOSITY": "error"}
+        self.process = subprocess.Popen(
+            [python, HERE / "contender.py", *map(str, arguments)],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            text=True,
+            env=os.environ | quiet,
+        )
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.process.communicate()
+
+    def run(self, workload, ids):
+        """The seconds, and what the work gave."""
+        print(json.dumps([workload, ids]), file=self.process.stdin, flush=True)
+        return json.loads(self.process.stdout.readline())

@@ -1,0 +1,102 @@
+"""Large trees: opening, keys, saving, exporting and memory. And memory over a very long walk."""
+
+import random
+import tempfile
+from pathlib import Path
+from statistics import median
+
+from scripts.benchmark.contender import timed
+from scripts.benchmark.engines import prose
+from scripts.benchmark.figures import heading, row, verdict
+from scripts.benchmark.peers import peak_megabytes
+from scripts.benchmark.screen import app, press
+from tests.support.running_app import ENDLESS, position
+from tests.support.terminal import DOWN, LEFT, RIGHT, UP
+from tokenwalk.engine.distribution import Figures
+from tokenwalk.engine.sampling.sampler import Sampler
+from tokenwalk.engine.storage.autosave import Keeper, save_new
+from tokenwalk.engine.storage.formats import files
+from tokenwalk.engine.storage.library import Library
+from tokenwalk.engine.tree.tree import Tree
+from tokenwalk.models.files.source import PINNED
+from tokenwalk.models.load import Choice, load_vocabulary
+from tokenwalk.models.model import Identity
+
+SHAPES = {
+    "100 nodes": (100, 60),
+    "10,000 nodes": (10_000, 60),
+    "100,000 nodes": (100_000, 60),
+    "20,000 deep": (20_000, 20_000),
+}
+KEYS = {  # the keys that set it up, and those that are timed
+    "step": ([], [LEFT, RIGHT] * 10),
+    "draw": ([], [" "] * 20),
+    "tree row": (["\x1b[Z"], [DOWN, UP] * 10),
+}
+
+
+def grown(size, depth):
+    """A line of prose, with branches of six tokens from random places. Its figures are made up."""
+    chance, words, vocabulary = random.Random(size), prose(), load_vocabulary(Choice())
+    tree = Tree(Identity("gpt2", PINNED["gpt2"][1], "fp32"), Sampler(seed=1))
+    tree.bind(tree.model, vocabulary)
+    tip = tree.extend(tree.root, [words[index % len(words)] for index in range(depth)], "prompt")
+    places = tip.path()
+    while tree.size < size:
+        places.append(tree.extend(chance.choice(places), chance.sample(words, min(6, size - tree.size)), "typed"))
+    for node in tree.root.subtree():
+        tree.note(node, Figures(-chance.expovariate(0.3), 3, 5.0))
+    tree.move(tip)
+    return tree
+
+
+def measure(size, depth):
+    with tempfile.TemporaryDirectory() as data:
+        library = Library(Path(data, "trees"))
+        save_new(library, grown(size, depth), "tree")
+        opening, keeper = timed(lambda: Keeper.open(library, "tree"))
+        exporting = max(timed(lambda form=form: files.render(keeper.tree, "tree", form))[0] for form in files.SUFFIXES)
+        saves = []
+        for index in range(9):
+            keeper.tree.set(keeper.tree.cursor, "bookmark", str(index))
+            saves.append(timed(keeper.flush)[0])
+        keeper.close()
+        keys = {}
+        with app("--tree", "tree", data=data) as (terminal, _):
+            terminal.settle(1.5)
+            memory = peak_megabytes(terminal.pid, "VmRSS")
+            for name, (before, pressed) in KEYS.items():
+                for key in before:
+                    press(terminal, key)
+                if name == "tree row" and size == depth:  # a single line has one row, so fork it at its start
+                    pressed = [UP, DOWN] * 10
+                    for key in ["^", *[RIGHT] * 3, " ", "J", "$", UP, DOWN, DOWN]:
+                        terminal.send(key)
+                        terminal.settle(0.3)
+                elif name == "tree row":
+                    terminal.send("g")
+                    terminal.settle(0.3)
+                keys[name] = median(press(terminal, key)[0] for key in pressed)
+    return opening, median(saves), exporting, memory, keys
+
+
+def run(rounds):
+    heading("tree", "open", "save a change", "slowest export", "app memory", *KEYS, "slowest key against 100 nodes")
+    small = None
+    for name, shape in SHAPES.items():
+        opening, saving, exporting, memory, keys = measure(*shape)
+        small = small or keys
+        ratio = max(keys[key] / small[key] for key in keys)
+        times = [f"{seconds * 1000:,.1f} ms" for seconds in (opening, saving, exporting, *keys.values())]
+        row(name, *times[:3], f"{memory:,.0f} MB", *times[3:], f"{ratio:.2f}×, {verdict(ratio <= 2)}")
+
+
+def long_walk(rounds):
+    with app(*ENDLESS) as (terminal, _):
+        terminal.send("c")
+        memory = {}
+        for mark in (2_500, 5_000, 7_500, 10_000):
+            while position(terminal)[0] < mark:
+                terminal.watch(1)
+            memory[mark] = peak_megabytes(terminal.pid, "VmRSS")
+    print("\nMemory while drawing: " + ", ".join(f"{size:,.0f} MB at {mark:,} steps" for mark, size in memory.items()))

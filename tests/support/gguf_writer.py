@@ -1,0 +1,98 @@
+"""GPT-2's weights as a GGUF file, so that llama.cpp runs the very model that the local engine does."""
+
+import json
+from pathlib import Path
+from typing import Literal
+
+import gguf
+import numpy as np
+from filelock import FileLock
+from huggingface_hub import hf_hub_download
+from numpy.typing import NDArray
+from platformdirs import user_cache_dir
+from safetensors import safe_open
+
+from tokenwalk.models.files.source import PINNED
+
+Kind = Literal["f32", "q8_0"]
+
+_FILES = ("config.json", "vocab.json", "merges.txt", "model.safetensors")
+_FILE_TYPES = {"f32": gguf.LlamaFileType.ALL_F32, "q8_0": gguf.LlamaFileType.MOSTLY_Q8_0}
+_BLOCK_NAMES = {
+    "ln_1": "attn_norm",
+    "attn.c_attn": "attn_qkv",
+    "attn.c_proj": "attn_output",
+    "ln_2": "ffn_norm",
+    "mlp.c_fc": "ffn_up",
+    "mlp.c_proj": "ffn_down",
+}
+
+
+def gpt2_gguf(kind: Kind) -> Path:
+    """The pinned GPT-2, downloaded and written on first use."""
+    repository, revision = PINNED["gpt2"]
+    path = Path(user_cache_dir("tokenwalk-tests"), f"gpt2-{revision[:12]}-{kind}.gguf")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(path.with_suffix(".lock")):
+        if not path.exists():
+            files = [Path(hf_hub_download(repository, name, revision=revision)) for name in _FILES]
+            write_gguf(files[0].parent, path.with_suffix(".part"), kind)
+            path.with_suffix(".part").replace(path)
+    return path
+
+
+def write_gguf(source_folder: Path, out_path: Path, kind: Kind) -> None:
+    """Write the GPT-2 model whose Hub files are in `source_folder`."""
+    config = json.loads((source_folder / "config.json").read_bytes())
+    writer = gguf.GGUFWriter(out_path, "gpt2")
+    writer.add_file_type(_FILE_TYPES[kind])
+    writer.add_quantization_version(gguf.GGML_QUANT_VERSION)
+    writer.add_context_length(config["n_positions"])
+    writer.add_embedding_length(config["n_embd"])
+    writer.add_feed_forward_length(config.get("n_inner") or 4 * config["n_embd"])
+    writer.add_block_count(config["n_layer"])
+    writer.add_head_count(config["n_head"])
+    writer.add_layer_norm_eps(config["layer_norm_epsilon"])
+    _add_vocabulary(writer, source_folder, config["eos_token_id"])
+    for name, tensor in _tensors(source_folder, config["n_layer"]).items():
+        # llama.cpp adds positions, norms and biases as floats.
+        if kind == "q8_0" and tensor.ndim == 2 and name != "position_embd.weight":
+            packed = gguf.quantize(tensor, gguf.GGMLQuantizationType.Q8_0)
+            writer.add_tensor(name, packed, raw_dtype=gguf.GGMLQuantizationType.Q8_0)
+        else:
+            writer.add_tensor(name, tensor)
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+
+
+def _add_vocabulary(writer: gguf.GGUFWriter, folder: Path, end: int) -> None:
+    ids = json.loads((folder / "vocab.json").read_bytes())
+    lines = (folder / "merges.txt").read_text("utf-8").split("\n")
+    writer.add_tokenizer_model("gpt2")
+    writer.add_tokenizer_pre("gpt-2")
+    writer.add_token_list(sorted(ids, key=ids.get))
+    writer.add_token_types([gguf.TokenType.CONTROL if i == end else gguf.TokenType.NORMAL for i in range(len(ids))])
+    writer.add_token_merges([line for line in lines if line and not line.startswith("#version")])
+    writer.add_bos_token_id(end)
+    writer.add_eos_token_id(end)
+    writer.add_add_bos_token(False)
+
+
+def _tensors(folder: Path, layers: int) -> dict[str, NDArray[np.float32]]:
+    """By their GGUF names. There is no head, so llama.cpp ties it to the embedding."""
+    with safe_open(folder / "model.safetensors", "numpy") as file:
+        names = file.keys()
+        stored = {name.removeprefix("transformer."): file.get_tensor(name) for name in names}
+    tensors = {
+        "token_embd.weight": stored["wte.weight"],
+        "position_embd.weight": stored["wpe.weight"],
+        "output_norm.weight": stored["ln_f.weight"],
+        "output_norm.bias": stored["ln_f.bias"],
+    }
+    for layer in range(layers):
+        for theirs, ours in _BLOCK_NAMES.items():
+            tensors[f"blk.{layer}.{ours}.weight"] = stored[f"h.{layer}.{theirs}.weight"].T  # Conv1D is [in, out]
+            tensors[f"blk.{layer}.{ours}.bias"] = stored[f"h.{layer}.{theirs}.bias"]
+    return {name: np.ascontiguousarray(tensor, np.float32) for name, tensor in tensors.items()}

@@ -1,0 +1,174 @@
+"""The installed explorer seen from outside: what the terminal tests and the link benchmark both do to it."""
+
+import os
+import re
+import signal
+import sys
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+import psutil
+
+from tests.support.terminal import DOWN, ENTER, LEFT, UP, Terminal
+from tokenwalk.engine.storage import sqlite
+from tokenwalk.engine.storage.library import Library
+
+PROGRAM = str(Path(sys.executable).with_name("tokenwalk"))
+ENDLESS = ("--seed", "1", "--logit-bias", "50256=-100")  # end-of-text never stops the drawing
+READY = "17.7%"  # the chance of " time" after "Once upon a"
+ENDINGS = ("SIGHUP", "SIGTERM", "closed stdin")
+MOMENTS = ("loading", "resting", "drawing", "editing", "stalled")
+
+
+def explore(*arguments):
+    return [PROGRAM, "explore", *arguments]
+
+
+def position(terminal):
+    """The cursor's place and the length of its branch, from the header."""
+    match = re.search(r"token ([\d,]+)/([\d,]+)", terminal.lines[0])
+    return tuple(int(figure.replace(",", "")) for figure in match.groups()) if match else (0, 0)
+
+
+def reach(terminal, place):
+    terminal.wait_until(lambda: position(terminal)[0] == place, f"token {place}")
+
+
+def draw_on(terminal, tokens):
+    """Start continuous drawing, and return once it has added this many tokens."""
+    goal = position(terminal)[0] + tokens
+    terminal.send("c")
+    terminal.wait_until(lambda: position(terminal)[0] >= goal, f"token {goal}")
+
+
+def saved(name):
+    return sqlite.read(Library().path(name))[0]
+
+
+def spelt(tree):
+    return tree.spell(tree.line.nodes[:]).decode(errors="replace")
+
+
+def script(folder, body):
+    path = folder / "editor"
+    path.write_text(f"#!/bin/sh\n{body}\n")
+    path.chmod(0o755)
+    return path
+
+
+def gone(pid):
+    try:
+        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+def stall(terminal):
+    """Stop reading, and have the app write far more than a terminal holds."""
+    for _ in range(15):
+        terminal.send("Z")
+        time.sleep(0.04)
+
+
+@contextmanager
+def caught(moment, ending, name, folder):
+    """The app at one of the `MOMENTS`, with a change on its screen. Yields it and the length of its branch."""
+    command, size = explore("--tree", name, *ENDLESS), (120, 40)
+    # Like a real editor it takes the terminal, and like a bad one it ignores signals.
+    editor = script(folder, "trap '' HUP TERM; stty raw -echo; echo editor $$ is open; exec sleep 100")
+    controlling = ending != "closed stdin"  # or the system would send SIGHUP as well
+    with Terminal(command, size, {"EDITOR": editor}, controlling=controlling) as terminal:
+        if moment == "loading":
+            terminal.wait_until(lambda: b"\x1b[?1049h" in terminal.received, "the first output")
+            yield terminal, 0
+            return
+        terminal.wait_for(READY)
+        terminal.send(ENTER)
+        reach(terminal, 4)
+        if moment in ("drawing", "stalled"):
+            if moment == "stalled":
+                stall(terminal)
+                terminal.send("c")
+                while saved(name).size < 9:  # saving goes on although nothing can be shown
+                    assert terminal.status is None
+                    time.sleep(0.05)
+            else:
+                draw_on(terminal, 5)
+        length = 9 if moment == "stalled" else position(terminal)[1]
+        if moment == "editing":
+            terminal.send("E")
+            terminal.wait_for("is open")
+        yield terminal, length
+
+
+def end(terminal, ending):
+    """End the app without reading its output. Returns the seconds that it took."""
+    start = time.perf_counter()
+    if ending == "closed stdin":
+        terminal.hang_up()
+    else:
+        os.kill(terminal.pid, getattr(signal, ending))
+    while terminal.status is None:
+        assert time.perf_counter() < start + 20, f"the app outlives {ending}"
+        time.sleep(0.002)
+    return time.perf_counter() - start
+
+
+def kill_at_random(name, random):
+    """Press keys, kill -9, and open the store. Returns for how many seconds the screen had shown what it lacks."""
+    with Terminal(explore("--tree", name, *ENDLESS)) as terminal:
+        terminal.wait_for("kept")
+        terminal.send(" ")
+        nodes, history, kill_at = re.compile(r"([\d,]+) nodes"), [], time.monotonic() + random.uniform(0, 2.5)
+        known = saved(name).size if name in Library() else 3  # the opening words alone are not worth a file
+        while (left := kill_at - time.monotonic()) > 0:
+            terminal.send(random.choice([" ", " ", ENTER, DOWN, LEFT, "c", "r"]))
+            terminal.watch(min(random.uniform(0, 0.15), left))
+            if match := nodes.search(terminal.text):
+                history.append((terminal.received_at, int(match[1].replace(",", ""))))
+        os.kill(terminal.pid, signal.SIGKILL)
+        killed = time.perf_counter()
+        assert terminal.wait() == -signal.SIGKILL
+    assert history, "the screen does not count the nodes"
+    size = saved(name).size if name in Library() else 3
+    assert size >= known
+    return max((killed - moment for moment, shown in history if shown > size), default=0.0)
+
+
+def rest(terminal, pid):
+    """Wait until the work that follows a key is over."""
+    process, before = psutil.Process(pid), None
+    for _ in range(600):
+        now = (sum(process.cpu_times()[:2]), len(terminal.received))
+        if now == before:
+            return
+        before = now
+        terminal.watch(0.15)
+    raise AssertionError("the app never comes to rest")
+
+
+def cost_of_keys(terminal, pid, keys):
+    """The bytes that each key causes, with all that idle work paints after it."""
+    costs = []
+    rest(terminal, pid)
+    for key in keys:
+        before = len(terminal.received)
+        terminal.send(key)
+        terminal.wait_until(lambda before=before: len(terminal.received) > before, "an answer to the key")
+        rest(terminal, pid)
+        costs.append(len(terminal.received) - before)
+    return costs
+
+
+def highlight_moves(count):
+    return [DOWN] * (count - count // 3) + [UP] * (count // 3)
+
+
+def cost_of_idling(terminal, pid, seconds):
+    """Bytes sent and seconds of CPU used."""
+    terminal.settle(1.0)
+    rest(terminal, pid)
+    process = psutil.Process(pid)
+    before = sum(process.cpu_times()[:2])
+    return terminal.watch(seconds), sum(process.cpu_times()[:2]) - before

@@ -1,0 +1,1 @@
+"""What each key does, in the groups of the key table."""

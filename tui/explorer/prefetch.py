@@ -1,0 +1,117 @@
+"""What the model does while the user thinks, most urgent first. Any key cancels it, and it always ends."""
+
+import asyncio
+
+from tokenwalk.engine.analysis.scoring import Passage, score
+from tokenwalk.engine.analysis.walks import GREEDY, Walk, draw_walks
+from tokenwalk.engine.predictor import Predictor
+from tokenwalk.engine.sampling.candidates import Candidates
+from tokenwalk.engine.sampling.draw import draw
+from tokenwalk.engine.sampling.sampler import Sampler
+from tokenwalk.engine.sampling.trace import Text
+from tokenwalk.engine.tree.node import Node
+from tokenwalk.models.errors import TokenwalkError
+from tokenwalk.tui.explorer.state import Explorer
+
+_PAINTING = 0.012  # seconds left to the screen before the model takes the cores
+_RESTING = 0.25  # seconds on one candidate before its preview is worth working out
+_PREVIEW = 5  # tokens
+
+
+async def work(ui: Explorer) -> None:
+    predictor = ui.session.predictor
+    if predictor is None:
+        return
+    try:
+        if ui.overlay:
+            await ui.overlay.refresh(ui)
+        candidates = await _answer_here(ui)
+        await asyncio.sleep(_PAINTING)
+        await _prefetch(ui, predictor, candidates)
+        while await _score_in_view(ui):
+            pass
+        if not ui.overlay:
+            await _preview(ui, candidates)
+        while predictor.model.top_n is None and (node := ui.tree.line.first_unscored(0)):
+            await _score_from(ui, node, len(ui.tree.line))
+    except TokenwalkError as error:
+        ui.trouble = str(error)
+        ui.host.repaint()
+    except Exception as error:
+        ui.host.crash(error)
+
+
+async def _answer_here(ui: Explorer) -> Candidates:
+    news = ui.candidates() is None or ui.trouble is not None
+    candidates = await ui.await_candidates()
+    for child in ui.tree.cursor.children:
+        if not child.scored:
+            ui.tree.note(child, candidates.trace.distribution.figures(child.token))
+            news = True
+    if news:
+        ui.session.keeper.sync()
+        ui.host.repaint()
+    return candidates
+
+
+async def _prefetch(ui: Explorer, predictor: Predictor, candidates: Candidates) -> None:
+    """One batch with every place that the next key is likely to lead to."""
+    tree, trace, ids = ui.tree, candidates.trace, ui.ids()
+    tokens = [draw(trace.final.logits, tree.sampler.seed, ids, ui.start().draws), ui.highlighted(candidates)]
+    back = []
+    if predictor.model.top_n is None:  # a server is shared, and each text is a request
+        tokens += [*trace.distribution.top(4), tree.cursor.next.token if tree.cursor.next else None]
+        back = [ids[:-steps] for steps in (1, 2) if steps <= len(ids)]
+    texts = [(*ids, token) for token in dict.fromkeys(tokens) if token is not None] + back
+    if missing := [text for text in texts if not predictor.cached(text)]:
+        await ui.runner.fetch(missing)
+
+
+async def _score_in_view(ui: Explorer) -> bool:
+    """Work out a few of the figures that are missing on the screen. False if none is."""
+    line, (first, last) = ui.tree.line, ui.prompt_pane.in_view
+    last = min(last, len(line))
+    if ui.notes.anchor and ui.notes.anchor in line:
+        first, last = min(first, ui.notes.anchor.depth), max(last, ui.notes.anchor.depth)
+    node = line.first_unscored(min(max(first - 1, 0), len(line)))
+    if ui.colouring == "removed":
+        node = next((node for node in line.nodes[max(first - 1, 1) : last] if node not in ui.notes.verdicts), node)
+    if node and node.depth <= last:
+        await _score_from(ui, node, last)
+        return True
+    local = ui.session.predictor and ui.session.predictor.model.top_n is None
+    for run in ui.tree_pane.in_view if local else []:
+        if not run.stale and (node := run.first_unscored()):
+            await _score_from(ui, node, run.nodes[-1].depth)
+            return True
+    return False
+
+
+async def _score_from(ui: Explorer, node: Node, last_depth: int) -> None:
+    tree, predictor = ui.tree, ui.session.predictor
+    assert predictor
+    nodes = [node]
+    while len(nodes) < predictor.model.batch and nodes[-1].depth < last_depth and (onward := nodes[-1].next):
+        nodes.append(onward)
+    end = nodes[-1]
+    ids = tuple(tree.line.ids[: end.depth]) if end in tree.line else end.ids()
+    judging = ui.colouring == "removed" and end in tree.line
+    sampler, passage = tree.sampler if judging else Sampler(), Passage(ids, node.depth - 1, end.prompt_length)
+    scores = await ui.runner.run(lambda predictor: list(score(predictor, [passage], sampler)))
+    for scored, each in zip(nodes, scores, strict=True):
+        tree.note(scored, each.figures)
+        if judging:
+            ui.notes.verdicts[scored] = each.removed_by
+    ui.session.keeper.sync()
+    ui.host.repaint(urgent=False)
+
+
+async def _preview(ui: Explorer, candidates: Candidates) -> None:
+    token, here = ui.highlighted(candidates), ui.here
+    if token is None or token in here.previews or token in ui.vocabulary.ends:
+        return
+    await asyncio.sleep(_RESTING)
+    text, walk = Text((*ui.ids(), token), 0), Walk(0)
+    await ui.runner.run(lambda predictor: list(draw_walks(predictor, text, GREEDY, [walk], _PREVIEW)))
+    here.previews[token] = ui.vocabulary.spell([token, *walk.tokens])
+    ui.host.repaint()

@@ -1,0 +1,1 @@
+"""The whole screen: where the panes go, and which of them gets a key."""

@@ -1,0 +1,141 @@
+"""Applies keys strictly in order. One that needs the model holds back those behind it, never the screen."""
+
+import asyncio
+import time
+from collections import deque
+
+from tokenwalk.models.errors import InputError, TokenwalkError
+from tokenwalk.tui.actions import text
+from tokenwalk.tui.explorer import prefetch
+from tokenwalk.tui.explorer.events import Click, Event, Key, Paste
+from tokenwalk.tui.explorer.state import Explorer
+from tokenwalk.tui.overlays.help import Help
+from tokenwalk.tui.screen import layout
+
+PATIENCE = 2.0  # seconds that a key may wait for the model before Esc and quitting jump the queue
+
+
+class Keyboard:
+    def __init__(self, ui: Explorer) -> None:
+        self.ui = ui
+        self.layout = layout.Layout(ui)
+        self._queue: deque[Event] = deque()
+        self._task: asyncio.Task[None] | None = None
+        self._idle: asyncio.Task[None] | None = None
+        self._held: Event | None = None  # the key in hand
+        self._since = 0.0  # when it was taken up
+        self._closed = False
+        ui.take_stop_key = lambda: bool(self._queue and self._queue.popleft())
+
+    @property
+    def at_rest(self) -> bool:
+        """Whether every key has been applied and all idle work is done."""
+        return self._task is None and not self.ui.session.loading and (self._idle is None or self._idle.done())
+
+    def post(self, event: Event) -> None:
+        ui = self.ui
+        if ui.job and not ui.job.done() and not ui.job.cancelling():
+            ui.job.cancel()
+        elif ui.aside:
+            if isinstance(event, Key):
+                ui.aside.navigate(ui, event)
+        elif self._task and isinstance(event, Key) and self._jumps_queue(event):
+            pass
+        else:
+            self._queue.append(event)
+            if self._task is None:
+                self._task, self._since = asyncio.create_task(self._work()), time.monotonic()
+                return
+            ui.keys_waiting = len(self._queue)
+            asyncio.get_running_loop().call_later(PATIENCE, self._quit_if_stuck)
+        ui.host.repaint(urgent=False)
+
+    def rest(self) -> None:
+        """Start the idle work over, unless keys are being applied: they do so when they are done."""
+        if self._idle:
+            self._idle.cancel()
+        if self._task is None and not self._closed:
+            self._idle = asyncio.create_task(prefetch.work(self.ui))
+
+    def close(self) -> None:
+        self._closed = True
+        self._queue.clear()
+        for task in (self._task, self._idle, self.ui.job):
+            if task:
+                task.cancel()
+
+    @property
+    def _stuck(self) -> bool:
+        return self._task is not None and not self.ui.job and time.monotonic() - self._since >= PATIENCE * 0.99
+
+    def _typing_ahead(self) -> bool:
+        """Whether a key pressed now could be text for an overlay that is yet to open."""
+        waiting = [self._held, *self._queue]
+        actions = [self.ui.keymap.action(event.name) for event in waiting if isinstance(event, Key)]
+        return bool(self.ui.overlays) or any(action and action.opens for action in actions)
+
+    def _jumps_queue(self, key: Key) -> bool:
+        id = None if self._typing_ahead() else self.ui.keymap.id_of(key.name)
+        if id == "help" and (self._stuck or self.ui.session.loading):
+            self.ui.aside = Help()
+        elif not self._stuck:
+            return False
+        elif key.name == "ctrl+c" or id == "quit":
+            self.ui.host.leave()
+        elif key.name == "escape" and self._task:
+            self._queue.clear()
+            self._task.cancel()
+            self.ui.say("Stopped waiting; the keys pressed ahead were dropped.")
+        else:
+            return False
+        return True
+
+    def _quit_if_stuck(self) -> None:
+        last = self._queue[-1] if self._queue else None
+        if isinstance(last, Key) and self.ui.keymap.id_of(last.name) == "quit":
+            self._jumps_queue(last)
+
+    async def _work(self) -> None:
+        ui = self.ui
+        if self._idle:
+            self._idle.cancel()
+        try:
+            while self._queue:
+                self._held, self._since = self._queue.popleft(), time.monotonic()
+                ui.keys_waiting = len(self._queue)
+                ui.say("")
+                slow = asyncio.get_running_loop().call_later(0.1, ui.host.repaint)  # show what is being waited for
+                try:
+                    await self._apply(self._held)
+                except TokenwalkError as error:
+                    ui.say(str(error), "warning")
+                    if not isinstance(error, InputError):
+                        self._queue.clear()  # they were meant for a place that was never reached
+                except Exception as error:
+                    ui.host.crash(error)
+                finally:
+                    slow.cancel()
+                ui.session.keeper.sync()
+        finally:
+            self._task, self._held, ui.keys_waiting = None, None, 0
+            ui.host.repaint()
+            self.rest()
+
+    async def _apply(self, event: Event) -> None:
+        ui = self.ui
+        overlay = ui.overlays[-1] if ui.overlays else None
+        if isinstance(event, Click):
+            if target := self.layout.click(event):
+                await self._apply(target)
+        elif overlay and isinstance(event, Paste):
+            overlay.paste(ui, event.text)
+        elif isinstance(event, Paste):
+            await ui.session.ready()
+            text.type_here(ui)
+            ui.overlays[-1].paste(ui, event.text)
+        elif overlay:
+            await overlay.key(ui, event)
+        elif ui.focus.takes(ui, event):
+            pass
+        elif action := ui.keymap.action(event.name):
+            await action.perform(ui)

@@ -1,0 +1,98 @@
+"""The lines around the panes: the header, the messages and the footer."""
+
+from tokenwalk.engine.tree.navigation import branch_head
+from tokenwalk.engine.tree.node import Node
+from tokenwalk.engine.tree.runs import sibling_index
+from tokenwalk.tui.explorer.keymap import key_name
+from tokenwalk.tui.explorer.state import Explorer
+from tokenwalk.tui.terminal.rows import Row, spread, tail, token_label, width_of, wrapped
+
+_PRIMER = "model: a token's chance to come next. logprob: its natural log; 0 is certain."
+_MORE = " sampler: its chance to be drawn."
+_ESSENTIALS = [("take", "take"), ("draw", "draw"), ("continue", "continue"), ("back", "back"), ("edit", "prompt")]
+_EXTRAS = [("sampler", "sampler"), ("type", "type"), ("undo", "undo"), ("walks", "walks"), ("palette", "commands")]
+
+
+def header(ui: Explorer, width: int) -> Row:
+    tree, keeper = ui.tree, ui.session.keeper
+    facts = [f"token {tree.cursor.depth:,}/{len(tree.line):,}"]
+    if (head := branch_head(tree)) and head.parent:
+        facts.append(f"branch {sibling_index(head) + 1}/{len(head.parent.children)}")
+    if keeper.fault:
+        saved = ("NOT SAVED", "warning reverse")
+    elif keeper.on_disk:
+        saved = (f"saved as {keeper.name:.30}" if width >= 100 else "saved", "faint")
+    else:
+        saved = ("saving" if tree.edited and tree.size else "unchanged", "faint")
+    right = [(" · ".join([*facts, ""]), "faint"), saved, (" ", "")]
+    precision = (f" {tree.model.precision}", "warning" if tree.model.precision == "int8" else "faint")
+    name = tail(tree.model.name, max(width - width_of([*right, precision]) - 14, 4))
+    return spread([(" tokenwalk  ", "accent bold"), (name, "bold"), precision], right, width)
+
+
+def describe(ui: Explorer, node: Node) -> str:
+    """A token of the text: what it is, and how it came to be."""
+    piece = ui.tree.pieces[node.token]
+    story = "from the prompt" if node.origin == "prompt" else node.origin
+    if node.rank:
+        story += f" at rank {node.rank:,}"
+    if node.sampler:
+        story += "".join(f", {node.sampler.describe(stage)}" for stage in node.sampler.active)
+    if stage := ui.notes.verdicts.get(node) if ui.colouring == "removed" else None:
+        story += f"; {stage} would remove it"
+    chance = "no logprob as a first token" if node.depth == 1 else ui.show(node.logprob)
+    mark = "" if node.bookmark is None else f" ★ {node.bookmark}"
+    return f"{token_label(piece):.40}  {story}; {chance}; id {node.token}, bytes {piece.hex(' ')}{mark}"
+
+
+def messages(ui: Explorer, width: int, height: int) -> list[Row]:
+    session, cursor, key = ui.session, ui.tree.cursor, ui.keymap.name
+    roomy = height >= 32
+    rows: list[Row] = []
+
+    def add(text: str, style: str = "", most: int = 3) -> None:
+        rows.extend([[(text, style)]] if most == 1 else wrapped(text, width - 2, style)[:most])
+
+    if session.keeper.fault:
+        add(f"Not saved: {session.keeper.fault}. Work goes on, and {key('export')} exports the tree.", "warning", 2)
+    lasting = len(rows)
+    if ui.job:
+        add(f"{ui.activity}; any key stops it", "accent", 1)
+    elif ui.keys_waiting and (session.loading or ui.candidates() is None):
+        add(f"Waiting for the model, with {ui.keys_waiting} more pressed ahead", "faint", 1)
+    elif ui.message:
+        add(ui.message, ui.message_style)
+    elif ui.trouble and ui.candidates():
+        add(f"{ui.trouble} ({key('retry')} tries again)", "warning")
+    elif ui.overlay:
+        add(ui.overlay.advice(ui), "faint", 1)
+    elif cursor.parent and cursor.origin in ("prompt", "typed") and ui.tree.pieces[cursor.token].endswith(b" "):
+        add(f"The text ends in a space, but words bring their own. {key('heal')} heals it.", "warning", 1)
+    elif cursor.parent and (ui.tree.edited or cursor is not ui.tree.line.tip or session.keeper.on_disk or roomy):
+        add(describe(ui, cursor), "", 1)
+    fresh = not ui.tree.edited and not session.keeper.on_disk
+    if len(rows) == lasting or (not ui.overlay and (roomy or (fresh and ui.message_style == "accent"))):
+        add(_PRIMER + _MORE * (width > len(_PRIMER + _MORE)), "faint", 1)
+    return [[(" ", ""), *row] for row in rows] + [[]] * (roomy and len(rows) - lasting < 2)
+
+
+def footer(ui: Explorer, width: int) -> tuple[Row, list[tuple[int, str]]]:
+    """The row, and for clicks the column at which each of its keys ends."""
+    if ui.overlay:
+        return _keys(ui.overlay.keys(ui))
+    closing = [("help", "help"), ("quit", "quit")]
+    wanted = ui.focus.footer or _ESSENTIALS + _EXTRAS
+    for count in range(len(wanted), 0, -1):
+        row, ends = _keys([(ui.keymap.key(id), text) for id, text in [*wanted[:count], *closing]])
+        if ends[-1][0] <= width:
+            break
+    return row, ends
+
+
+def _keys(keys: list[tuple[str, str]]) -> tuple[Row, list[tuple[int, str]]]:
+    row: Row = []
+    ends = []
+    for key, text in keys:
+        row += [(("  " if row else " ") + key_name(key), "accent bold"), (f" {text}", "")]
+        ends.append((width_of(row), key))
+    return row, ends
