@@ -7,8 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Self
 
 from tokenwalk.engine.distribution import Distribution
-from tokenwalk.models.model import Ids, Model, Query
-from tokenwalk.models.stop import Stop
+from tokenwalk.models.model import Ids, Model, Query, Stop
 
 CACHED = 96  # distributions, 200 KB each for GPT-2
 READ_ROWS = 256  # distributions held at once while reading a text

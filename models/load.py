@@ -9,7 +9,6 @@ from tokenwalk.models.families.architecture import Architecture, read_architectu
 from tokenwalk.models.files.cache import Entry, Facts
 from tokenwalk.models.files.source import DEFAULT, PINNED, Folder, Hub, Source, canonical, is_url, read_json
 from tokenwalk.models.model import Identity, Model, Progress, silent
-from tokenwalk.models.onnx.cores import usable_cores
 from tokenwalk.models.text.tokenizer import prepare_vocabulary, read_vocabulary
 from tokenwalk.models.text.vocabulary import Vocabulary
 
@@ -55,7 +54,7 @@ def load_model(choice: Choice, progress: Progress = silent) -> Model:
     files = _Files(choice.name, progress)
     facts = files.export(choice.precision)
     progress(f"Loading {files.name}", 0, 0)
-    from tokenwalk.models.onnx.runtime import LocalModel
+    from tokenwalk.models.onnx.runtime import LocalModel, usable_cores
 
     return LocalModel(
         Identity(files.name, files.revision, choice.precision),

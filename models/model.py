@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
@@ -10,7 +11,6 @@ if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import NDArray
 
-    from tokenwalk.models.stop import Stop
     from tokenwalk.models.text.vocabulary import Vocabulary
 
 Ids = tuple[int, ...]
@@ -58,3 +58,34 @@ class Model(Protocol):
     def predict(self, queries: Sequence[Query], stop: Stop) -> list[Prediction]:
         """One prediction for each row of each query, in order. Raises `Stopped` soon after `stop` is set."""
         ...
+
+
+class Stopped(Exception):
+    """Raised inside work whose `Stop` was set."""
+
+
+class Stop:
+    """A flag that one thread sets and the working thread obeys."""
+
+    def __init__(self) -> None:
+        self.is_set = False
+        self._abort: Callable[[], None] | None = None
+
+    def set(self) -> None:
+        self.is_set = True
+        if abort := self._abort:
+            abort()
+
+    def check(self) -> None:
+        if self.is_set:
+            raise Stopped
+
+    @contextmanager
+    def calling(self, abort: Callable[[], None]) -> Iterator[None]:
+        """Have `set` call `abort`, for a stretch of work that cannot poll the flag."""
+        self._abort = abort
+        try:
+            self.check()
+            yield
+        finally:
+            self._abort = None

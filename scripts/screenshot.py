@@ -17,7 +17,7 @@ from tokenwalk.tui.app import TokenwalkApp
 from tokenwalk.tui.config import Config
 from tokenwalk.tui.explorer.keymap import Keymap
 from tokenwalk.tui.explorer.runner import Runner
-from tokenwalk.tui.explorer.session import Session, new_keeper
+from tokenwalk.tui.explorer.session import Session, new_autosave
 
 STRETCHES = [["space"] * 24, ["r"], ["r"], ["^", *["right"] * 4, "enter", "i", *" there was a", "enter"]]
 
@@ -25,7 +25,7 @@ STRETCHES = [["space"] * 24, ["r"], ["r"], ["^", *["right"] * 4, "enter", "i", *
 async def main(folder: str) -> None:
     sampler = Sampler(seed=1).with_value("top-k", 9)
     session = Session(
-        new_keeper(Library(Path(folder)), Choice(), sampler), Choice(), Prompt("Once upon a time"), Runner()
+        new_autosave(Library(Path(folder)), Choice(), sampler), Choice(), Prompt("Once upon a time"), Runner()
     )
     app = TokenwalkApp(session, Config(theme="dark"), Keymap(ACTIONS, {}))
     async with app.run_test(size=(120, 36)) as pilot:
@@ -35,7 +35,7 @@ async def main(folder: str) -> None:
                 await pilot.pause(0.05)
         await pilot.pause(0.3)
         svg = draw(app)
-    session.keeper.close()
+    session.autosave.close()
     Path(__file__).parent.parent.joinpath("docs", "screenshot.svg").write_text(svg, "utf-8")
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from scripts.keys_doc import page
-from tokenwalk.engine.sampling.presets import PRESETS
+from tokenwalk.engine.sampling.sampler import PRESETS
 from tokenwalk.engine.sampling.stages import STAGES
 from tokenwalk.tui.actions.table import ACTIONS
 from tokenwalk.tui.config import read_config

@@ -98,7 +98,7 @@ class TokenwalkApp(App[None], inherit_bindings=False):
         session = self.ui.session
         if isinstance(session.failure, InputError) and session.starting and not session.tree.size:
             self.crash(session.failure)  # a mistake on the command line, and nothing to lose
-        session.keeper.sync()
+        session.autosave.sync()
         self.repaint()
         self.keyboard.rest()
 
@@ -119,7 +119,7 @@ class TokenwalkApp(App[None], inherit_bindings=False):
             return
         self._leaving = True
         self.keyboard.close()
-        self.ui.session.keeper.sync()
+        self.ui.session.autosave.sync()
         if self._child:
             _end(self._child)
         self.exit()
@@ -160,7 +160,7 @@ class TokenwalkApp(App[None], inherit_bindings=False):
             if session.notices:
                 ui.say(" ".join(session.notices), "warning")
                 session.notices.clear()
-            session.keeper.sync()  # whatever is on the screen is on its way to the disk
+            session.autosave.sync()  # whatever is on the screen is on its way to the disk
             cost = self.canvas.show(self.keyboard.layout.compose(*self.size))
         except Exception as error:
             self.crash(error)

@@ -11,7 +11,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import NoReturn
 
-from tokenwalk.engine.storage.autosave import Keeper
+from tokenwalk.engine.storage.autosave import Autosave
 from tokenwalk.engine.storage.library import Library
 from tokenwalk.models.errors import InputError, TokenwalkError, reason
 from tokenwalk.models.files.source import canonical, is_url
@@ -20,7 +20,7 @@ from tokenwalk.tui.commands.options import optional_prompt, sampler_of
 from tokenwalk.tui.commands.output import report
 from tokenwalk.tui.config import Config, config_path, read_config
 from tokenwalk.tui.explorer.runner import Runner
-from tokenwalk.tui.explorer.session import OPENING, Session, new_keeper
+from tokenwalk.tui.explorer.session import OPENING, Session, new_autosave
 from tokenwalk.tui.terminal.capabilities import ascii_only
 
 
@@ -40,16 +40,16 @@ def explore(options: Namespace) -> NoReturn:
     except InputError as error:
         raise InputError(f"{path}: {str(error).replace('--model', 'model')}") from None
     library = Library()
-    keeper, choice = _open(options, config, library)
+    autosave, choice = _open(options, config, library)
     _need_terminal(reopen=options.text == "-" or options.file == "-")
-    session = Session(keeper, choice, prompt or (None if keeper.tree.size else OPENING), Runner())
+    session = Session(autosave, choice, prompt or (None if autosave.tree.size else OPENING), Runner())
 
     os.environ.setdefault("TEXTUAL_FPS", "1000")  # or a key would wait for the next sixtieth of a second
     from tokenwalk.tui.app import TokenwalkApp
 
-    saved = [] if keeper.tree.size or prompt or options.tree else library.listings()
+    saved = [] if autosave.tree.size or prompt or options.tree else library.listings()
     greeting = f"Your last tree was {saved[0].name:.40}: {keymap.name('trees')} then Enter opens it." if saved else ""
-    if options.tree and not keeper.tree.size:
+    if options.tree and not autosave.tree.size:
         greeting = f"{options.tree:.40} is a new tree; {keymap.name('trees')} lists the saved ones."
     app = TokenwalkApp(session, config, keymap, greeting)
     gc.freeze()  # a large tree and all the modules stay, so collections need not look at them
@@ -65,7 +65,7 @@ def explore(options: Namespace) -> NoReturn:
     _finish(session, app.error, app.return_code or 0)
 
 
-def _open(options: Namespace, config: Config, library: Library) -> tuple[Keeper, Choice]:
+def _open(options: Namespace, config: Config, library: Library) -> tuple[Autosave, Choice]:
     name = options.tree
     if options.resume:
         if name is not None:
@@ -73,17 +73,17 @@ def _open(options: Namespace, config: Config, library: Library) -> tuple[Keeper,
         if not (listings := library.listings()):
             raise InputError("there is no saved tree to resume")
         name = listings[0].name
-    keeper = Keeper.open(library, name) if name is not None and name in library else None
-    choice = Choice.of(keeper.tree.model, config.choice.threads) if keeper else config.choice
+    autosave = Autosave.open(library, name) if name is not None and name in library else None
+    choice = Choice.of(autosave.tree.model, config.choice.threads) if autosave else config.choice
     if options.model is not None:
         choice = replace(choice, name=canonical(options.model), named=True)
     check_precision(choice.name, options.precision)
     choice = replace(choice, precision=options.precision or choice.precision, threads=options.threads or choice.threads)
-    if keeper is None:
-        return new_keeper(library, choice, sampler_of(options, config.sampler), name), choice
-    keeper.tree.begin("sampler flags")
-    keeper.tree.set(keeper.tree, "sampler", sampler_of(options, keeper.tree.sampler))
-    return keeper, choice
+    if autosave is None:
+        return new_autosave(library, choice, sampler_of(options, config.sampler), name), choice
+    autosave.tree.begin("sampler flags")
+    autosave.tree.set(autosave.tree, "sampler", sampler_of(options, autosave.tree.sampler))
+    return autosave, choice
 
 
 def _need_terminal(*, reopen: bool) -> None:
@@ -106,14 +106,14 @@ def _finish(session: Session, error: Exception | None, status: int) -> NoReturn:
     if hasattr(signal, "setitimer"):
         signal.signal(signal.SIGALRM, lambda *_: os._exit(status))
         signal.setitimer(signal.ITIMER_REAL, 0.4)
-    keeper = session.keeper
+    autosave = session.autosave
     with suppress(OSError):
         if error:
             report(str(error) if isinstance(error, TokenwalkError) else f"unexpected {error!r:.200}: {reason(error)}")
         for notice in dict.fromkeys(session.rescued + session.notices):
             report(notice)
-        if keeper.on_disk and keeper.name:
-            words = [f"--tree={keeper.name}"] if keeper.name.startswith("-") else ["--tree", keeper.name]
+        if autosave.on_disk and autosave.name:
+            words = [f"--tree={autosave.name}"] if autosave.name.startswith("-") else ["--tree", autosave.name]
             # Naming a server lets it have the key, so never name one that only a file has named.
             words += ["--model", session.choice.name] if is_url(session.choice.name) and session.choice.named else []
             print(f"Resume with: {' '.join(map(_quoted, [_program(), 'explore', *words]))}", flush=True)

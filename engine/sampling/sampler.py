@@ -6,9 +6,38 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from tokenwalk.engine.limits import SEED, Range, plain
-from tokenwalk.engine.sampling.presets import PRESETS
 from tokenwalk.engine.sampling.stages import BIAS, STAGES
 from tokenwalk.models.errors import InputError
+
+
+@dataclass(frozen=True)
+class Preset:
+    """How another sampler orders its stages, and which tokens its penalties count. It never sets a value."""
+
+    order: tuple[str, ...]
+    help: str
+    generated_only: frozenset[str] = frozenset()  # the penalties that do not count the prompt
+    last: int | None = None  # penalties count only this many tokens
+
+
+_FIRST = ("logit-bias", "repetition-penalty", "presence-penalty", "frequency-penalty")
+_USUAL = (*_FIRST, "temperature", "top-k", "top-p", "min-p", "typical-p")
+
+PRESETS = {
+    "default": Preset(_USUAL, "penalties count the whole text"),
+    "transformers": Preset(_USUAL, "penalties count the whole text"),
+    "vllm": Preset(
+        (*_FIRST, "temperature", "min-p", "top-k", "top-p", "typical-p"),
+        "two penalties skip the prompt",
+        generated_only=frozenset({"presence-penalty", "frequency-penalty"}),
+    ),
+    "llama.cpp": Preset(
+        (*_FIRST, "top-k", "typical-p", "top-p", "min-p", "temperature"),
+        "penalties count the last 64",
+        last=64,
+    ),
+}
+
 
 TOKEN_ID = Range(0, 2**31 - 1, whole=True)
 

@@ -1,13 +1,16 @@
 """Keeps one tree saved as it changes. The writing is done on a thread of its own, so no key waits for a disk."""
 
 import sqlite3
+import tempfile
 import threading
 from collections.abc import Callable
 from itertools import islice
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tokenwalk.engine.sampling.sampler import Sampler
 from tokenwalk.engine.storage import sqlite
+from tokenwalk.engine.storage.formats import native
 from tokenwalk.engine.storage.library import Library, check_name, name_for
 from tokenwalk.engine.storage.records import header_of, record_of
 from tokenwalk.engine.storage.sqlite import Changes
@@ -21,7 +24,7 @@ _GATHER = 0.1  # seconds between two saves, in which changes collect
 _RETRY = 3.0  # seconds after a failed save
 
 
-class Keeper:
+class Autosave:
     """Call `sync` on the tree's thread after changing it. A new tree gets its file with its first edit."""
 
     def __init__(self, library: Library, tree: Tree, name: str | None = None) -> None:
@@ -44,7 +47,7 @@ class Keeper:
         self._thread: threading.Thread | None = None
 
     @classmethod
-    def open(cls, library: Library, name: str) -> "Keeper":
+    def open(cls, library: Library, name: str) -> "Autosave":
         path, lock, fault = library.existing(name), None, None
         try:
             lock = library.lock(name)
@@ -57,15 +60,15 @@ class Keeper:
             if lock:
                 lock.release()
             raise
-        keeper = cls(library, tree, name)
-        keeper.fault = fault
+        autosave = cls(library, tree, name)
+        autosave.fault = fault
         if lock:
-            keeper.on_disk, keeper._lock, keeper._updated = True, lock, updated
-            keeper._header, keeper._tokens = header_of(tree), len(tree.pieces)
-            keeper._samplers = {sampler: index for index, sampler in enumerate(samplers)}
+            autosave.on_disk, autosave._lock, autosave._updated = True, lock, updated
+            autosave._header, autosave._tokens = header_of(tree), len(tree.pieces)
+            autosave._samplers = {sampler: index for index, sampler in enumerate(samplers)}
         elif not fault:
-            keeper.in_use = name
-        return keeper
+            autosave.in_use = name
+        return autosave
 
     def sync(self) -> None:
         """Hand what has changed since the last call to the writing thread."""
@@ -177,9 +180,28 @@ def save_new(library: Library, tree: Tree, name: str | None) -> str:
     """Save the tree under this name, which must be free, or under one from its opening words."""
     if name is not None and name in library:
         raise InputError(f"there is a tree named {name!r} already; choose another name")
-    keeper = Keeper(library, tree, name)
+    autosave = Autosave(library, tree, name)
     tree.edited = True
-    keeper.close()
-    if keeper.fault or not keeper.name:
-        raise TokenwalkError(f"cannot save the tree in {library.folder}: {keeper.fault}")
-    return keeper.name
+    autosave.close()
+    if autosave.fault or not autosave.name:
+        raise TokenwalkError(f"cannot save the tree in {library.folder}: {autosave.fault}")
+    return autosave.name
+
+
+def rescue(tree: Tree) -> Path | None:
+    """Export it to the first that takes it of the home folder, the current one and the temporary one."""
+    text = native.write(tree)
+    for folder in (Path.home, Path.cwd, tempfile.gettempdir):
+        path = None
+        try:
+            with tempfile.NamedTemporaryFile(
+                "w", suffix=".json", prefix="tokenwalk-", dir=folder(), delete=False
+            ) as file:
+                path = Path(file.name)
+                file.write(text)
+        except OSError:
+            if path:
+                path.unlink()
+        else:
+            return path
+    return None

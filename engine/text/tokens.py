@@ -1,7 +1,9 @@
-"""From tokens' bytes to characters, where a character may be split over several tokens."""
+"""Tokens' bytes as characters, which may be split over several, and as labels that cannot act on a terminal or hide."""
 
 import codecs
+import unicodedata
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 
 
 def decoder(errors: str = "replace") -> codecs.IncrementalDecoder:
@@ -38,3 +40,48 @@ def unfinished(data: bytes) -> bytes:
     stream = decoder()
     stream.decode(data[-3:])
     return stream.getstate()[0]
+
+
+_MARKS = {" ": "·", "\n": "↵"}
+_ASCII_MARKS = {" ": "_", "\n": "\\n"}
+_BLANK = frozenset("\u115f\u1160\u3164\uffa0\u2800\u034f")  # letters and symbols that draw nothing
+
+
+def _escape(character: str) -> str:
+    code = ord(character)
+    if 0xDC80 <= code <= 0xDCFF:  # a byte that is not UTF-8, as "surrogateescape" reads it
+        return f"\\x{code - 0xDC00:02x}"
+    if character in "\t\r":
+        return "\\t" if character == "\t" else "\\r"
+    return f"\\x{code:02x}" if code < 0x80 else f"\\u{code:04x}" if code <= 0xFFFF else f"\\U{code:08x}"
+
+
+def _is_safe(character: str) -> bool:
+    """Not a control, a bidi or width switch, an odd space, or unassigned."""
+    return character.isprintable() and character not in _BLANK and not "\ufe00" <= character <= "\ufe0f"
+
+
+def running(text: str, *, ascii_only: bool = False) -> str:
+    """Text to read as text: spaces and newlines stay, and only what could do harm is spelled out."""
+    if text.isascii() and text.isprintable():
+        return text
+    return "".join(c if c == "\n" or (_is_safe(c) and (c.isascii() or not ascii_only)) else _escape(c) for c in text)
+
+
+@lru_cache(maxsize=8192)
+def label(piece: bytes, *, ascii_only: bool = False) -> str:
+    """One token, such that every byte shows and no two tokens look alike."""
+    marks = _ASCII_MARKS if ascii_only else _MARKS
+    parts = []
+    for character in piece.decode(errors="surrogateescape"):
+        if character in marks:
+            parts.append(marks[character])
+        elif character == "\\" or (ascii_only and character == "_"):
+            parts.append("\\" + character)
+        elif character.isascii() and character.isprintable():
+            parts.append(character)
+        elif ascii_only or character in "·↵" or not _is_safe(character) or unicodedata.category(character)[0] == "M":
+            parts.append(_escape(character))
+        else:
+            parts.append(character)
+    return "".join(parts) or "\\0"

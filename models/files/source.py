@@ -12,8 +12,7 @@ from typing import Any, Protocol
 
 from tokenwalk.models.errors import InputError, TokenwalkError, reason
 from tokenwalk.models.files.cache import unwritable
-from tokenwalk.models.model import Progress
-from tokenwalk.models.stop import Stopped
+from tokenwalk.models.model import Progress, Stopped
 
 DEFAULT = "gpt2"
 PINNED = {

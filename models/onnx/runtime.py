@@ -1,6 +1,9 @@
 """An exported model running on ONNX Runtime."""
 
+import math
+import os
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -8,9 +11,8 @@ import onnxruntime as ort
 
 from tokenwalk.models.errors import TokenwalkError, reason
 from tokenwalk.models.families.architecture import Architecture
-from tokenwalk.models.model import Identity, Prediction, Query
+from tokenwalk.models.model import Identity, Prediction, Query, Stop
 from tokenwalk.models.onnx.pool import Logits, Pass, Pool
-from tokenwalk.models.stop import Stop
 from tokenwalk.models.text.vocabulary import Vocabulary
 
 SPARE_SLOTS = 1024  # beyond one full context, for the other branches
@@ -109,3 +111,38 @@ def _open_session(graph: Path, threads: int) -> ort.InferenceSession:
         return ort.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
     except Exception as error:
         raise TokenwalkError(f"ONNX Runtime cannot load {graph}: {reason(error)}") from None
+
+
+def usable_cores(system: Path = Path("/")) -> int:
+    """Physical cores within the process's affinity, capped by a container's CPU quota."""
+    if not hasattr(os, "sched_getaffinity"):
+        return os.cpu_count() or 1
+    cores = {_core_of(cpu, system) for cpu in os.sched_getaffinity(0)}
+    return max(1, min([len(cores), *_quotas(system)]))
+
+
+def _core_of(cpu: int, system: Path) -> str:
+    try:
+        return (system / f"sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings_list").read_text()
+    except OSError:
+        return str(cpu)
+
+
+def _quotas(system: Path) -> list[int]:
+    root = system / "sys/fs/cgroup"
+    groups = {Path()}
+    with suppress(OSError, ValueError):
+        for line in (system / "proc/self/cgroup").read_text().splitlines():
+            _, controllers, path = line.split(":", 2)
+            if not controllers or "cpu" in controllers.split(","):  # version 2 names none
+                group = Path(path.lstrip("/"))
+                groups |= {group, *group.parents}
+    files = [[root / group / "cpu.max"] for group in groups]
+    files += [[root / "cpu" / group / f"cpu.cfs_{part}_us" for part in ("quota", "period")] for group in groups]
+    quotas = []
+    for paths in files:
+        with suppress(OSError, ValueError):  # no such file, or "max"
+            quota, period = (int(word) for path in paths for word in path.read_text().split())
+            if quota > 0 and period > 0:
+                quotas.append(math.ceil(quota / period))
+    return quotas

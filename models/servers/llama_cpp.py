@@ -12,9 +12,8 @@ from typing import Any
 import numpy as np
 
 from tokenwalk.models.errors import TokenwalkError
-from tokenwalk.models.model import Identity, Ids, Model, Prediction, Progress, Query
+from tokenwalk.models.model import Identity, Ids, Model, Prediction, Progress, Query, Stop, Stopped
 from tokenwalk.models.servers.transport import Transport
-from tokenwalk.models.stop import Stop, Stopped
 from tokenwalk.models.text.vocabulary import Vocabulary
 
 TOP_N = 100

@@ -10,7 +10,7 @@ from typing import Any
 import httpx2
 
 from tokenwalk.models.errors import InputError, TokenwalkError, reason
-from tokenwalk.models.stop import Stopped
+from tokenwalk.models.model import Stopped
 
 CONNECT_SECONDS = 5.0
 REPLY_SECONDS = 15.0

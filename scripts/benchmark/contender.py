@@ -66,8 +66,7 @@ class Tokenwalk:
 
     def single(self, ids):
         """One pass of one token, and nothing else."""
-        from tokenwalk.models.model import Query
-        from tokenwalk.models.stop import Stop
+        from tokenwalk.models.model import Query, Stop
 
         self._fresh().after(ids[:64])
         queries = [Query(tuple(ids[:end])) for end in range(65, 65 + 21)]

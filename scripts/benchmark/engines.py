@@ -12,8 +12,7 @@ from scripts.benchmark.contender import THREADS
 from scripts.benchmark.figures import heading, row, spread, verdict, versus
 from scripts.benchmark.peers import HERE, Contender, gpt2_folder, python_of
 from tests.support.gguf_writer import gpt2_gguf
-from tokenwalk.engine.comparison import kl_bits
-from tokenwalk.engine.distribution import BITS
+from tokenwalk.engine.distribution import BITS, kl_bits
 from tokenwalk.engine.predictor import Predictor
 from tokenwalk.models.load import Choice, load_model, load_vocabulary
 

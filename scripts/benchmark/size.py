@@ -14,7 +14,7 @@ from tests.support.running_app import ENDLESS, position
 from tests.support.terminal import DOWN, LEFT, RIGHT, UP
 from tokenwalk.engine.distribution import Figures
 from tokenwalk.engine.sampling.sampler import Sampler
-from tokenwalk.engine.storage.autosave import Keeper, save_new
+from tokenwalk.engine.storage.autosave import Autosave, save_new
 from tokenwalk.engine.storage.formats import files
 from tokenwalk.engine.storage.library import Library
 from tokenwalk.engine.tree.tree import Tree
@@ -54,13 +54,15 @@ def measure(size, depth):
     with tempfile.TemporaryDirectory() as data:
         library = Library(Path(data, "trees"))
         save_new(library, grown(size, depth), "tree")
-        opening, keeper = timed(lambda: Keeper.open(library, "tree"))
-        exporting = max(timed(lambda form=form: files.render(keeper.tree, "tree", form))[0] for form in files.SUFFIXES)
+        opening, autosave = timed(lambda: Autosave.open(library, "tree"))
+        exporting = max(
+            timed(lambda form=form: files.render(autosave.tree, "tree", form))[0] for form in files.SUFFIXES
+        )
         saves = []
         for index in range(9):
-            keeper.tree.set(keeper.tree.cursor, "bookmark", str(index))
-            saves.append(timed(keeper.flush)[0])
-        keeper.close()
+            autosave.tree.set(autosave.tree.cursor, "bookmark", str(index))
+            saves.append(timed(autosave.flush)[0])
+        autosave.close()
         keys = {}
         with app("--tree", "tree", data=data) as (terminal, _):
             terminal.settle(1.5)

@@ -2,8 +2,7 @@
 
 from hypothesis import strategies as st
 
-from tokenwalk.engine.sampling.presets import PRESETS
-from tokenwalk.engine.sampling.sampler import Sampler
+from tokenwalk.engine.sampling.sampler import PRESETS, Sampler
 from tokenwalk.engine.sampling.stages import BIAS, STAGES
 
 SIZE = 7

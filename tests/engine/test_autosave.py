@@ -13,7 +13,7 @@ import pytest
 from tests.engine.disks import full_disk, read_only
 from tests.engine.trees import MODEL, leaves, rich_tree, state, tree_of, write
 from tokenwalk.engine.storage import sqlite
-from tokenwalk.engine.storage.autosave import Keeper, save_new
+from tokenwalk.engine.storage.autosave import Autosave, save_new
 from tokenwalk.engine.storage.formats import files
 from tokenwalk.engine.storage.library import Library, name_for
 from tokenwalk.models.errors import InputError, TokenwalkError
@@ -28,9 +28,9 @@ def library():
 def opened(library, name="tree"):
     if name not in library:
         save_new(library, rich_tree(), name)
-    keeper = Keeper.open(library, name)
-    keeper.tree.bind(MODEL.identity, MODEL.vocabulary)
-    return keeper
+    autosave = Autosave.open(library, name)
+    autosave.tree.bind(MODEL.identity, MODEL.vocabulary)
+    return autosave
 
 
 def saved(library, name="tree"):
@@ -56,9 +56,9 @@ def test_a_tree_reopens_as_it_was(library):
 def test_a_tree_that_nobody_changed_leaves_nothing(library):
     tree = tree_of("Once upon a")
     tree.settle()
-    keeper = Keeper(library, tree)
+    autosave = Autosave(library, tree)
     tree.move(tree.root)
-    keeper.close()
+    autosave.close()
     assert list(library.folder.iterdir()) == []
 
 
@@ -70,12 +70,12 @@ def test_looking_at_a_tree_does_not_write_to_it(library):
 
 
 def test_a_change_reaches_the_disk_without_a_flush(library):
-    keeper, written = Keeper(library, tree_of("Once")), threading.Event()
-    keeper.notify = written.set
-    keeper.sync()
+    autosave, written = Autosave(library, tree_of("Once")), threading.Event()
+    autosave.notify = written.set
+    autosave.sync()
     assert written.wait(60)
-    assert saved(library, "once") == state(keeper.tree)
-    keeper.close()
+    assert saved(library, "once") == state(autosave.tree)
+    autosave.close()
 
 
 def test_a_save_writes_only_what_changed(library):
@@ -85,9 +85,9 @@ def test_a_save_writes_only_what_changed(library):
         for table in ("nodes", "tokens", "samplers")
     ]
     run_sql(library.path("tree"), "CREATE TABLE log (name);" + "".join(triggers))
-    keeper = opened(library)
-    write(keeper.tree, "y")
-    keeper.close()
+    autosave = opened(library)
+    write(autosave.tree, "y")
+    autosave.close()
     with closing(sqlite3.connect(library.path("tree"))) as database:
         assert sorted(database.execute("SELECT name FROM log")) == [("nodes",), ("tokens",)]
 
@@ -98,9 +98,9 @@ def test_the_second_copy_of_the_app_saves_to_a_copy(library, name):
     assert (first.in_use, second.in_use) == (None, name)
     write(first.tree, "1")
     write(second.tree, "2")
-    for keeper in (first, second):
-        keeper.close()
-        assert state(opened(library, keeper.name).tree) == state(keeper.tree)
+    for autosave in (first, second):
+        autosave.close()
+        assert state(opened(library, autosave.name).tree) == state(autosave.tree)
     assert (first.name, second.name[-2:]) == (name, "-2")
 
 
@@ -112,25 +112,25 @@ def test_two_new_trees_with_the_same_words_get_two_names(library):
 
 
 def test_an_open_tree_is_renamed_and_saves_on_under_its_new_name(library):
-    keeper = opened(library)
+    autosave = opened(library)
     save_new(library, tree_of("x"), "taken")
     with pytest.raises(InputError, match="already"):
-        keeper.rename("taken")
-    keeper.rename("tree")
-    keeper.rename("new")
+        autosave.rename("taken")
+    autosave.rename("tree")
+    autosave.rename("new")
     assert library.lock("new") is None and library.lock("tree")
-    write(keeper.tree, "!")
-    keeper.close()
+    write(autosave.tree, "!")
+    autosave.close()
     assert names(library) == ["new", "taken"]
-    assert saved(library, "new") == state(keeper.tree)
+    assert saved(library, "new") == state(autosave.tree)
 
 
 def test_only_a_tree_that_nobody_has_open_can_be_renamed_or_deleted(library):
-    keeper = opened(library)
+    autosave = opened(library)
     for change in (lambda: library.rename("tree", "new"), lambda: library.delete("tree")):
         with pytest.raises(TokenwalkError, match="open in another tokenwalk"):
             change()
-    keeper.close()
+    autosave.close()
     library.rename("tree", "tree")
     library.rename("tree", "new")
     assert names(library) == ["new"]
@@ -144,18 +144,18 @@ def test_only_a_tree_that_nobody_has_open_can_be_renamed_or_deleted(library):
     "name", ["../up", "/a/b", "..", ".locks", "50%25", "a?b#c", "x.sqlite", "-n", "日本 語", "a\\b"]
 )
 def test_an_odd_name_stays_in_the_folder_and_lists_as_it_was_given(library, name):
-    keeper = opened(library, name)
-    write(keeper.tree, "!")
-    keeper.close()
+    autosave = opened(library, name)
+    write(autosave.tree, "!")
+    autosave.close()
     assert names(library) == [name]
-    assert saved(library, name) == state(keeper.tree)
+    assert saved(library, name) == state(autosave.tree)
 
 
 def test_a_file_copied_into_the_folder_opens_under_the_name_listed(library):
     save_new(library, rich_tree(), "tree")
     library.path("tree").rename(library.folder / "100%: a copy?.sqlite")
     (name,) = names(library)
-    assert state(Keeper.open(library, name).tree) == state(rich_tree())
+    assert state(Autosave.open(library, name).tree) == state(rich_tree())
 
 
 @pytest.mark.parametrize("name", ["", " x", "a\nb", "\x1b[2J", "\udcff", "x" * 201], ids=lambda name: ascii(name[:6]))
@@ -189,7 +189,7 @@ def test_a_newer_or_damaged_file_is_refused_by_name_and_left_untouched(library, 
     damage(path)
     before = path.read_bytes()
     with pytest.raises(TokenwalkError, match=message) as refusal:
-        Keeper.open(library, "tree")
+        Autosave.open(library, "tree")
     assert str(path) in str(refusal.value)
     assert names(library) == ["tree"] and library.lock("tree")
     assert path.read_bytes() == before
@@ -212,58 +212,58 @@ def test_no_flipped_byte_gives_anything_but_a_tree_or_a_refusal(library):
 @pytest.mark.parametrize("trouble", ["full", "nearly full", "read-only"])
 def test_a_failed_save_is_reported_and_made_good_later(library, new, trouble):
     save_new(library, rich_tree(), "other")
-    keeper = Keeper(library, rich_tree(), "tree") if new else opened(library)
+    autosave = Autosave(library, rich_tree(), "tree") if new else opened(library)
     with read_only(library.folder) if trouble == "read-only" else full_disk(0 if trouble == "full" else 30_000):
         for text in ("x" * 3000, "y"):
-            write(keeper.tree, text)
-            keeper.flush()
-            assert keeper.fault
-        assert files.render(keeper.tree, "tree", "text").endswith("xy\n")
+            write(autosave.tree, text)
+            autosave.flush()
+            assert autosave.fault
+        assert files.render(autosave.tree, "tree", "text").endswith("xy\n")
     assert "tree" not in library if new else saved(library) == state(rich_tree())
-    keeper.close()
-    assert keeper.fault is None
-    assert saved(library) == state(keeper.tree)
+    autosave.close()
+    assert autosave.fault is None
+    assert saved(library) == state(autosave.tree)
     assert sorted(path.name for path in library.folder.iterdir()) == [".locks", "other.sqlite", "tree.sqlite"]
 
 
 def test_a_tree_in_a_read_only_folder_opens_with_a_warning(library):
     save_new(library, rich_tree(), "tree")
     with read_only(library.folder):
-        keeper = Keeper.open(library, "tree")
+        autosave = Autosave.open(library, "tree")
         with pytest.raises(TokenwalkError, match="cannot change tree"):
             library.delete("tree")
-    assert "Permission denied" in keeper.fault
-    assert state(keeper.tree) == state(rich_tree())
+    assert "Permission denied" in autosave.fault
+    assert state(autosave.tree) == state(rich_tree())
 
 
 def test_a_rename_that_fails_leaves_the_tree_open_and_saving(library):
-    keeper = opened(library)
+    autosave = opened(library)
     with read_only(library.folder), pytest.raises(TokenwalkError, match="cannot change tree"):
-        keeper.rename("new")
+        autosave.rename("new")
     assert library.lock("tree") is None
-    write(keeper.tree, "!")
-    keeper.close()
-    assert saved(library) == state(keeper.tree)
+    write(autosave.tree, "!")
+    autosave.close()
+    assert saved(library) == state(autosave.tree)
 
 
 @pytest.mark.parametrize("folder_too", [False, True])
 def test_a_file_deleted_while_open_is_written_anew(library, folder_too):
-    keeper = opened(library)
+    autosave = opened(library)
     shutil.rmtree(library.folder) if folder_too else library.path("tree").unlink()
-    write(keeper.tree, "!")
-    keeper.close()
-    assert saved(library) == state(keeper.tree)
+    write(autosave.tree, "!")
+    autosave.close()
+    assert saved(library) == state(autosave.tree)
 
 
 @pytest.mark.parametrize("sound", [True, False], ids=["by another tree", "by rubbish"])
 def test_a_file_replaced_while_open_is_left_alone(library, sound):
-    keeper = opened(library)
+    autosave = opened(library)
     stranger = library.path(save_new(library, tree_of("other"), "other")).read_bytes() if sound else b"hello" * 999
     library.path("tree").write_bytes(stranger)
-    write(keeper.tree, "!")
-    keeper.close()
+    write(autosave.tree, "!")
+    autosave.close()
     assert library.path("tree").read_bytes() == stranger
-    assert saved(library, "tree-2") == state(keeper.tree)
+    assert saved(library, "tree-2") == state(autosave.tree)
 
 
 DIE_WHILE_WRITING = """
@@ -282,17 +282,17 @@ def test_after_a_death_in_the_middle_of_a_save_the_last_saved_tree_opens(library
     subprocess.run([sys.executable, "-c", DIE_WHILE_WRITING, path], check=False)
     assert path.read_bytes() != before and sqlite.journal_of(path).exists()
     library.rename("tree", name)
-    assert state(Keeper.open(library, name).tree) == state(rich_tree())
+    assert state(Autosave.open(library, name).tree) == state(rich_tree())
 
 
 def test_a_line_twenty_thousand_deep_is_saved_pruned_and_restored(library):
     save_new(library, tree_of("ab" * 10_000), "tree")
-    keeper = opened(library)
-    tree = keeper.tree
+    autosave = opened(library)
+    tree = autosave.tree
     assert len(tree.runs.of(tree.cursor).nodes) == 20_001
     tree.prune(tree.line.at(2))
-    keeper.flush()
+    autosave.flush()
     assert leaves(sqlite.read(library.path("tree"))[0]) == ["a"]
     tree.undo()
-    keeper.close()
+    autosave.close()
     assert saved(library) == state(tree) and tree.cursor.depth == 20_000

@@ -5,8 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from rich.cells import cell_len
 
-from tokenwalk.engine.text.labels import label, running
-from tokenwalk.engine.text.tokens import offsets, texts, token_text, unfinished
+from tokenwalk.engine.text.tokens import label, offsets, running, texts, token_text, unfinished
 
 
 def is_harmless(text):

@@ -5,8 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tokenwalk.engine.analysis.scoring import total
-from tokenwalk.engine.text.buckets import BY_PROBABILITY, BY_RANK
-from tokenwalk.engine.text.numbers import NOTATIONS, magnitude, show, show_all
+from tokenwalk.engine.text.numbers import BY_PROBABILITY, BY_RANK, NOTATIONS, magnitude, show, show_all
 
 
 def test_one_in_ten_in_every_notation():

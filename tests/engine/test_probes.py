@@ -7,10 +7,10 @@ from pytest import approx
 from tests.engine.traces import distribution_of, logits_of, trace_of
 from tests.support.table_model import TableModel, vocabulary_of
 from tokenwalk.engine.analysis.scoring import lacks_space, rank_phrases
-from tokenwalk.engine.comparison import check_comparable, kl_bits, movers
+from tokenwalk.engine.distribution import check_comparable, kl_bits, movers
 from tokenwalk.engine.predictor import Predictor
 from tokenwalk.engine.sampling.candidates import Candidates, beginning_with, matching
-from tokenwalk.engine.sampling.curve import curve_of
+from tokenwalk.engine.sampling.trace import curve_of
 from tokenwalk.models.errors import InputError
 
 SHUFFLED = logits_of(0.16, 0.43, 0.005, 0.35, 0.04, 0.015)

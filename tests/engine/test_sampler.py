@@ -8,8 +8,7 @@ from hypothesis import example, given
 from tests.engine.strategies import samplers
 from tests.engine.traces import logits_of, trace_of
 from tokenwalk.engine.limits import SEED, Range
-from tokenwalk.engine.sampling.presets import PRESETS
-from tokenwalk.engine.sampling.sampler import Sampler
+from tokenwalk.engine.sampling.sampler import PRESETS, Sampler
 from tokenwalk.engine.sampling.stages import STAGES
 from tokenwalk.models.errors import InputError
 from tokenwalk.tui.commands.options import sampler_of

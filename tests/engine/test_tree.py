@@ -10,7 +10,7 @@ from tests.engine.trees import empty_tree, leaves, shape, state, tree_of, write
 from tokenwalk.engine.distribution import Figures
 from tokenwalk.engine.sampling.sampler import Sampler
 from tokenwalk.engine.storage import sqlite
-from tokenwalk.engine.storage.autosave import Keeper
+from tokenwalk.engine.storage.autosave import Autosave
 from tokenwalk.engine.storage.library import Library
 from tokenwalk.engine.tree.tree import UNDO_STEPS
 
@@ -43,11 +43,11 @@ class Editing(RuleBasedStateMachine):
         self.folder = tempfile.TemporaryDirectory()
         self.tree = tree_of("ab", "c", "de")
         self.tree.settle()
-        self.keeper = Keeper(Library(Path(self.folder.name)), self.tree, "tree")
+        self.autosave = Autosave(Library(Path(self.folder.name)), self.tree, "tree")
         self.done, self.undone = [], []
 
     def teardown(self):
-        self.keeper.close()
+        self.autosave.close()
         self.folder.cleanup()
 
     def node(self, pick):
@@ -126,19 +126,19 @@ class Editing(RuleBasedStateMachine):
 
     @rule()
     def sync(self):
-        self.keeper.sync()
+        self.autosave.sync()
 
     @rule(reopen=st.sampled_from([False, False, False, True]))
     def save(self, reopen):
-        self.keeper.flush()
-        assert self.keeper.fault is None
-        if self.keeper.on_disk:
-            assert state(sqlite.read(self.keeper.library.path("tree"))[0]) == state(self.tree)
+        self.autosave.flush()
+        assert self.autosave.fault is None
+        if self.autosave.on_disk:
+            assert state(sqlite.read(self.autosave.library.path("tree"))[0]) == state(self.tree)
             if reopen:
-                self.keeper.close()
-                self.keeper = Keeper.open(self.keeper.library, "tree")
-                self.keeper.tree.bind(self.tree.model, self.tree.vocabulary)
-                self.tree, self.done, self.undone = self.keeper.tree, [], []
+                self.autosave.close()
+                self.autosave = Autosave.open(self.autosave.library, "tree")
+                self.autosave.tree.bind(self.tree.model, self.tree.vocabulary)
+                self.tree, self.done, self.undone = self.autosave.tree, [], []
 
     @invariant()
     def the_line_and_the_runs_are_as_if_worked_out_anew(self):

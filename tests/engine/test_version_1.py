@@ -11,7 +11,7 @@ from tokenwalk.engine.analysis.walks import Walk, draw_walks
 from tokenwalk.engine.predictor import Predictor
 from tokenwalk.engine.sampling.trace import Text
 from tokenwalk.engine.storage import sqlite
-from tokenwalk.engine.storage.autosave import Keeper
+from tokenwalk.engine.storage.autosave import Autosave
 from tokenwalk.engine.storage.formats import files
 from tokenwalk.engine.storage.library import Library
 from tokenwalk.engine.tree.transfer import fits
@@ -20,17 +20,17 @@ FIXTURES = Path(__file__).parents[1] / "fixtures"
 
 
 @pytest.fixture
-def keeper(tmp_path):
+def autosave(tmp_path):
     shutil.copy(FIXTURES / "version-1.sqlite", tmp_path)
-    keeper = Keeper.open(Library(tmp_path), "version-1")
-    yield keeper
-    keeper.close()
+    autosave = Autosave.open(Library(tmp_path), "version-1")
+    yield autosave
+    autosave.close()
 
 
 @pytest.fixture(params=["store", "export"])
-def tree(request, keeper):
+def tree(request, autosave):
     if request.param == "store":
-        return keeper.tree
+        return autosave.tree
     return files.import_tree(FIXTURES / "version-1.json", "gpt2", pytest.fail, pytest.fail)
 
 
@@ -57,8 +57,8 @@ def test_it_draws_on_as_it_would_have(tree, gpt2):
     assert drawn(tree.cursor, tree.sampler, tree.cursor.draws, 8) == [340, 284, 465, 3656, 290, 407, 307, 1498]
 
 
-def test_the_store_is_saved_on_in_place(keeper, gpt2):
-    keeper.tree.bind(gpt2.identity, gpt2.vocabulary)
-    write(keeper.tree, " a wish")
-    keeper.flush()
-    assert state(sqlite.read(keeper.library.path("version-1"))[0]) == state(keeper.tree)
+def test_the_store_is_saved_on_in_place(autosave, gpt2):
+    autosave.tree.bind(gpt2.identity, gpt2.vocabulary)
+    write(autosave.tree, " a wish")
+    autosave.flush()
+    assert state(sqlite.read(autosave.library.path("version-1"))[0]) == state(autosave.tree)

@@ -10,7 +10,7 @@ from tokenwalk.engine.analysis.walks import GREEDY, Walk, draw_walks
 from tokenwalk.engine.predictor import CACHED, Predictor, window_start
 from tokenwalk.engine.sampling.sampler import Sampler
 from tokenwalk.engine.sampling.trace import Text
-from tokenwalk.models.stop import Stop, Stopped
+from tokenwalk.models.model import Stop, Stopped
 
 PROMPT = (256, 257, 258)
 

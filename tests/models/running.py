@@ -3,8 +3,7 @@
 import numpy as np
 
 from tokenwalk.models.load import Choice, load_model
-from tokenwalk.models.model import Query, silent
-from tokenwalk.models.stop import Stop
+from tokenwalk.models.model import Query, Stop, silent
 
 
 def load(tiny, precision="fp32", progress=silent):

@@ -13,8 +13,7 @@ from tests.models.running import assert_runs_right, files_in, load
 from tests.support.tiny_models import tiny_gpt2
 from tokenwalk.models.errors import TokenwalkError
 from tokenwalk.models.files.cache import Entry, cached_names
-from tokenwalk.models.model import silent
-from tokenwalk.models.stop import Stopped
+from tokenwalk.models.model import Stopped, silent
 
 # Prints its progress, and halts in the middle of the export until it reads a line.
 HALTING = """

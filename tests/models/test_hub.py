@@ -15,7 +15,7 @@ from tests.support.tiny_models import edit_json, tiny_gpt2
 from tokenwalk.models.errors import InputError, TokenwalkError
 from tokenwalk.models.files.source import PINNED
 from tokenwalk.models.load import Choice, load_model, load_vocabulary
-from tokenwalk.models.stop import Stopped
+from tokenwalk.models.model import Stopped
 
 REMOTE = Choice("owner/tiny", threads=1)
 

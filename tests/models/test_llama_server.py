@@ -8,9 +8,8 @@ from tests.support.gguf_writer import gpt2_gguf
 from tests.support.llama_server import llama_server
 from tokenwalk.models.errors import TokenwalkError
 from tokenwalk.models.load import Choice, load_model
-from tokenwalk.models.model import Query, silent
+from tokenwalk.models.model import Query, Stop, silent
 from tokenwalk.models.servers.llama_cpp import connect
-from tokenwalk.models.stop import Stop
 
 pytestmark = pytest.mark.server
 

@@ -9,9 +9,8 @@ from hypothesis import strategies as st
 
 from tests.models.running import ask, load
 from tests.support.tiny_models import tiny_gpt2, tiny_llama
-from tokenwalk.models.model import Query
+from tokenwalk.models.model import Query, Stop, Stopped
 from tokenwalk.models.onnx.pool import Pool
-from tokenwalk.models.stop import Stop, Stopped
 
 CONTEXT = 16
 PROMPT = (10, 11, 12, 13, 14, 15)

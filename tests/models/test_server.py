@@ -11,10 +11,9 @@ from pytest import approx
 from tests.support.fake_server import BOLD, CAT, END, HALF, PIECES, THE, TURN, FakeServer, Hang, Reply, logprobs, refuse
 from tokenwalk.models.errors import InputError, TokenwalkError
 from tokenwalk.models.load import Choice, load_model
-from tokenwalk.models.model import Query, silent
+from tokenwalk.models.model import Query, Stop, Stopped, silent
 from tokenwalk.models.servers import transport
 from tokenwalk.models.servers.llama_cpp import connect
-from tokenwalk.models.stop import Stop, Stopped
 
 KEY = "sk-0123456789abcdef"
 
@@ -151,7 +150,7 @@ import threading
 from tests.support.fake_server import FakeServer, Hang
 from tokenwalk.models.load import Choice, load_model
 from tokenwalk.models.model import Query
-from tokenwalk.models.stop import Stop, Stopped
+from tokenwalk.models.model import Stop, Stopped
 server, stop = FakeServer(), Stop()
 server.start()
 model = load_model(Choice(server.url))

@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager
 from tests.support.table_model import TableModel
 from tokenwalk.engine.prompt import Prompt
 from tokenwalk.engine.sampling.sampler import Sampler
-from tokenwalk.engine.storage.autosave import Keeper
+from tokenwalk.engine.storage.autosave import Autosave
 from tokenwalk.engine.storage.library import Library
 from tokenwalk.models.errors import InputError
 from tokenwalk.models.load import Choice
@@ -16,7 +16,7 @@ from tokenwalk.tui.config import Config
 from tokenwalk.tui.explorer.events import Key, Paste
 from tokenwalk.tui.explorer.keymap import Keymap
 from tokenwalk.tui.explorer.runner import Runner
-from tokenwalk.tui.explorer.session import Session, new_keeper
+from tokenwalk.tui.explorer.session import Session, new_autosave
 
 
 async def until(condition, seconds=60):
@@ -98,8 +98,8 @@ async def explore(model=None, *, text="Once upon a", size=(80, 24), tree=None, o
 
     choice = Choice("table" if callable(model) else model.identity.name)
     sampler = Sampler(seed=1).updated({name.replace("_", "-"): value for name, value in settings.items()})
-    keeper = Keeper.open(Library(), tree) if tree else new_keeper(Library(), choice, sampler)
-    session = Session(keeper, choice, None if tree else Prompt(text), Runner(load))
+    autosave = Autosave.open(Library(), tree) if tree else new_autosave(Library(), choice, sampler)
+    session = Session(autosave, choice, None if tree else Prompt(text), Runner(load))
     app = TokenwalkApp(session, Config(), Keymap(ACTIONS, keys or {}))
     try:
         async with app.run_test(size=size) as pilot:
@@ -108,4 +108,4 @@ async def explore(model=None, *, text="Once upon a", size=(80, 24), tree=None, o
                 await user.settle()
             yield user
     finally:
-        session.keeper.close()
+        session.autosave.close()

@@ -64,7 +64,7 @@ async def test_random_keys_break_nothing(seed):
             check_wrapping(user)
         user.post("escape")
         await user.settle()
-        keeper = user.ui.session.keeper
-        keeper.flush()
-        if keeper.on_disk:
-            assert native.write(sqlite.read(keeper.library.path(keeper.name))[0]) == native.write(user.tree)
+        autosave = user.ui.session.autosave
+        autosave.flush()
+        if autosave.on_disk:
+            assert native.write(sqlite.read(autosave.library.path(autosave.name))[0]) == native.write(user.tree)

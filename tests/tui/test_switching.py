@@ -8,7 +8,7 @@ from tests.support.table_model import TableModel
 from tests.tui.driving import explore
 from tokenwalk.engine.prompt import Prompt
 from tokenwalk.engine.storage import sqlite
-from tokenwalk.engine.storage.autosave import Keeper
+from tokenwalk.engine.storage.autosave import Autosave
 from tokenwalk.engine.storage.formats import native
 from tokenwalk.engine.storage.library import Library
 from tokenwalk.models.servers.llama_cpp import connect
@@ -32,18 +32,18 @@ async def test_a_tree_without_figures_gets_none_of_the_model_before():
 
 async def test_a_bias_for_no_token_is_dropped_and_the_tree_keeps_its_name():
     await saved_tree()
-    keeper = Keeper.open(Library(), NAME)
-    keeper.tree.set(keeper.tree, "sampler", keeper.tree.sampler.with_bias(64000, -5).with_bias(1, 2))
-    keeper.close()
+    autosave = Autosave.open(Library(), NAME)
+    autosave.tree.set(autosave.tree, "sampler", autosave.tree.sampler.with_bias(64000, -5).with_bias(1, 2))
+    autosave.close()
     async with explore(tree=NAME) as user:
-        assert "id 64000 is dropped" in user.screen and user.ui.session.keeper.name == NAME
+        assert "id 64000 is dropped" in user.screen and user.ui.session.autosave.name == NAME
     assert sqlite.read(Library().path(NAME))[0].sampler.biases == ((1, 2),)
 
 
 async def test_a_bad_prompt_leaves_a_saved_tree_usable():
     await saved_tree()
     async with explore() as user:
-        await user.ui.session.open(Keeper.open(Library(), NAME), Prompt("hi", chat=True))
+        await user.ui.session.open(Autosave.open(Library(), NAME), Prompt("hi", chat=True))
         await user.keys("left")
         assert "prompt is left out" in user.screen and user.tree.cursor.bookmark == "here"
 

@@ -49,7 +49,7 @@ def retry(ui: Explorer) -> None:
 
 
 def leave(ui: Explorer) -> None:
-    if ui.session.keeper.fault and ui.tree.edited:
+    if ui.session.autosave.fault and ui.tree.edited:
         ui.open(Confirm("The tree is not saved. Quit, leaving a copy wherever one fits?", ui.host.leave))
     else:
         ui.host.leave()

@@ -8,9 +8,8 @@ import time
 from collections.abc import Iterable, Sequence
 from typing import Any, TextIO
 
-from tokenwalk.engine.text.buckets import BY_PROBABILITY
-from tokenwalk.engine.text.labels import label, running
-from tokenwalk.engine.text.tokens import token_text
+from tokenwalk.engine.text.numbers import BY_PROBABILITY
+from tokenwalk.engine.text.tokens import label, running, token_text
 from tokenwalk.models.model import Model
 from tokenwalk.models.text.vocabulary import Vocabulary
 from tokenwalk.tui.terminal.capabilities import ascii_only

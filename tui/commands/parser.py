@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 
 from tokenwalk.engine import limits
 from tokenwalk.engine.limits import Range
-from tokenwalk.engine.sampling.presets import PRESETS
+from tokenwalk.engine.sampling.sampler import PRESETS
 from tokenwalk.engine.sampling.stages import BIAS, STAGES
 from tokenwalk.models.errors import InputError
 from tokenwalk.models.load import PRECISIONS

@@ -3,7 +3,7 @@
 from argparse import Namespace
 
 from tokenwalk.engine.analysis.scoring import lacks_space, rank_phrases
-from tokenwalk.engine.comparison import check_comparable, kl_bits, movers
+from tokenwalk.engine.distribution import check_comparable, kl_bits, movers
 from tokenwalk.engine.text.numbers import show, show_share
 from tokenwalk.models.errors import InputError
 from tokenwalk.tui.commands.options import predictor_of, prompt_of, text_prompt

@@ -49,7 +49,7 @@ async def _answer_here(ui: Explorer) -> Candidates:
             ui.tree.note(child, candidates.trace.distribution.figures(child.token))
             news = True
     if news:
-        ui.session.keeper.sync()
+        ui.session.autosave.sync()
         ui.host.repaint()
     return candidates
 
@@ -102,7 +102,7 @@ async def _score_from(ui: Explorer, node: Node, last_depth: int) -> None:
         tree.note(scored, each.figures)
         if judging:
             ui.notes.verdicts[scored] = each.removed_by
-    ui.session.keeper.sync()
+    ui.session.autosave.sync()
     ui.host.repaint(urgent=False)
 
 

@@ -1,18 +1,47 @@
 """The app's way to the model: loading it, and running work on its thread with the user's work first."""
 
 import asyncio
+import queue
+import threading
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from tokenwalk.engine.distribution import Distribution
 from tokenwalk.engine.predictor import Predictor
 from tokenwalk.models.load import Choice, load_model
-from tokenwalk.models.model import Ids, Model, Progress
-from tokenwalk.models.stop import Stop, Stopped
-from tokenwalk.tui.explorer.worker import Worker
+from tokenwalk.models.model import Ids, Model, Progress, Stop, Stopped
 
 T = TypeVar("T")
+
+
+class Worker:
+    """Runs jobs in order. It is a daemon, unlike an executor's threads, so that quitting never waits for a download."""
+
+    def __init__(self) -> None:
+        self._jobs: queue.SimpleQueue[tuple[Callable[[], Any], Stop, Future[Any]] | None] = queue.SimpleQueue()
+        threading.Thread(target=self._run, name="model", daemon=True).start()
+
+    def submit(self, job: Callable[[], T], stop: Stop) -> Future[T]:
+        future: Future[T] = Future()
+        future.set_running_or_notify_cancel()  # only `stop` ends a job, not whoever gives up waiting for it
+        self._jobs.put((job, stop, future))
+        return future
+
+    def close(self) -> None:
+        self._jobs.put(None)
+
+    def _run(self) -> None:
+        while entry := self._jobs.get():
+            job, stop, future = entry
+            try:
+                stop.check()
+                future.set_result(job())
+            except Exception as error:
+                future.set_exception(error)
+            del entry, job, future  # or a model that was let go would stay in memory until the next job
+
+
 Loader = Callable[[Choice, Progress], Model]
 
 

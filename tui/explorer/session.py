@@ -9,27 +9,25 @@ from tokenwalk.engine.predictor import Predictor
 from tokenwalk.engine.prompt import Prompt
 from tokenwalk.engine.sampling.sampler import Sampler
 from tokenwalk.engine.sampling.trace import check_sampler, check_usable
-from tokenwalk.engine.storage.autosave import Keeper
+from tokenwalk.engine.storage.autosave import Autosave, rescue
 from tokenwalk.engine.storage.library import Library, name_for
-from tokenwalk.engine.storage.rescue import rescue
 from tokenwalk.engine.tree.transfer import carry, fits
 from tokenwalk.engine.tree.tree import Tree
 from tokenwalk.models.errors import InputError, TokenwalkError, reason
 from tokenwalk.models.load import Choice
-from tokenwalk.models.model import Identity, Ids
-from tokenwalk.models.stop import Stop
+from tokenwalk.models.model import Identity, Ids, Stop
 from tokenwalk.tui.explorer.runner import Runner
 
 OPENING = Prompt("Once upon a")
 
 
-def new_keeper(library: Library, choice: Choice, sampler: Sampler, name: str | None = None) -> Keeper:
-    return Keeper(library, Tree(Identity(choice.name, "", choice.precision), sampler), name)
+def new_autosave(library: Library, choice: Choice, sampler: Sampler, name: str | None = None) -> Autosave:
+    return Autosave(library, Tree(Identity(choice.name, "", choice.precision), sampler), name)
 
 
 class Session:
-    def __init__(self, keeper: Keeper, choice: Choice, prompt: Prompt | None, runner: Runner) -> None:
-        self.keeper, self.library, self.choice, self.runner = keeper, keeper.library, choice, runner
+    def __init__(self, autosave: Autosave, choice: Choice, prompt: Prompt | None, runner: Runner) -> None:
+        self.autosave, self.library, self.choice, self.runner = autosave, autosave.library, choice, runner
         self.prompt = prompt  # waiting for a vocabulary
         self.failure: TokenwalkError | None = None  # why there is no model
         self.notices: list[str] = []  # for the user to read
@@ -40,11 +38,11 @@ class Session:
         self._early: tuple[Future[Predictor], Stop] | None = runner.start_loading(choice)
         self._loading: asyncio.Task[None] | None = None
         runner.notify = lambda: self.notify()
-        self._adopt(keeper)
+        self._adopt(autosave)
 
     @property
     def tree(self) -> Tree:
-        return self.keeper.tree
+        return self.autosave.tree
 
     @property
     def predictor(self) -> Predictor | None:
@@ -77,23 +75,23 @@ class Session:
         await self._attach(await self.runner.finish(*self.runner.start_loading(choice)))
         self.choice, self.failure = choice, None
 
-    async def open(self, keeper: Keeper, prompt: Prompt | None = None) -> None:
+    async def open(self, autosave: Autosave, prompt: Prompt | None = None) -> None:
         """Go to another tree, and to its own model if that is another."""
         try:
             self.release()
         except TokenwalkError:
-            keeper.close()
+            autosave.close()
             raise
-        self._adopt(keeper)
+        self._adopt(autosave)
         self.prompt, self.starting = prompt, False
-        wanted, predictor = keeper.tree.model, self.predictor
+        wanted, predictor = autosave.tree.model, self.predictor
         if predictor and (wanted.name, wanted.precision) == (
             predictor.model.identity.name,
             predictor.model.identity.precision,
         ):
             await self._attach(predictor)
         else:
-            self.choice = Choice.of(wanted, self.choice.threads) if keeper.tree.size else self.choice
+            self.choice = Choice.of(wanted, self.choice.threads) if autosave.tree.size else self.choice
             self.load()
 
     def check(self, sampler: Sampler) -> None:
@@ -115,19 +113,19 @@ class Session:
 
     def release(self) -> None:
         """Finish saving, or else export the tree. If neither works, this raises and the tree stays open."""
-        self.keeper.flush()
-        if self.keeper.fault and self.tree.edited:
+        self.autosave.flush()
+        if self.autosave.fault and self.tree.edited:
             if (path := rescue(self.tree)) is None:
-                raise TokenwalkError(f"This tree could not be saved anywhere: {self.keeper.fault}")
+                raise TokenwalkError(f"This tree could not be saved anywhere: {self.autosave.fault}")
             self.rescued.append(f"The tree could not be saved. To get it back: tokenwalk import {path}")
             self.notices.append(self.rescued[-1])
-        self.keeper.close()
+        self.autosave.close()
 
-    def _adopt(self, keeper: Keeper) -> None:
-        self.keeper = keeper
-        keeper.notify = lambda: self.notify()
-        if keeper.in_use:
-            self.notices.append(f"{keeper.in_use} is open in another tokenwalk, so changes here go to a copy.")
+    def _adopt(self, autosave: Autosave) -> None:
+        self.autosave = autosave
+        autosave.notify = lambda: self.notify()
+        if autosave.in_use:
+            self.notices.append(f"{autosave.in_use} is open in another tokenwalk, so changes here go to a copy.")
 
     async def _finish_loading(self, future: Future[Predictor], stop: Stop) -> None:
         try:
@@ -162,13 +160,13 @@ class Session:
 
     def _carry_to(self, predictor: Predictor) -> None:
         """Figures of two models never share a tree: the text goes on in a copy, and the original stays as it was."""
-        old, model = self.keeper, predictor.model
+        old, model = self.autosave, predictor.model
         copy = carry(old.tree, model.identity, model.vocabulary)
         self.release()
         kept = old.on_disk and old.name
         short = "server" if model.top_n else Path(model.identity.name).name[:30]
         short = model.identity.precision if old.tree.model.name == model.identity.name else short
-        self._adopt(Keeper(self.library, copy, f"{(old.name or name_for(copy))[:30]}-{short}".strip()))
+        self._adopt(Autosave(self.library, copy, f"{(old.name or name_for(copy))[:30]}-{short}".strip()))
         was = old.tree.model
         self.notices.append(
             f"The text is scored anew by {model.identity.name} {model.identity.precision}."

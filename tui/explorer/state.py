@@ -192,7 +192,7 @@ class Explorer:
     def progressed(self, activity: str) -> None:
         """Long work has changed something: save it, and show it when the link has room."""
         self.activity = activity
-        self.session.keeper.sync()
+        self.session.autosave.sync()
         self.host.repaint(urgent=False)
 
     async def stoppable(self, activity: str, work: Coroutine[Any, Any, Any]) -> bool:

@@ -5,8 +5,7 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING
 
-from tokenwalk.engine.comparison import Mover, check_comparable, kl_bits, movers
-from tokenwalk.engine.distribution import Distribution
+from tokenwalk.engine.distribution import Distribution, Mover, check_comparable, kl_bits, movers
 from tokenwalk.engine.predictor import Predictor
 from tokenwalk.engine.tree.node import Node
 from tokenwalk.models.load import Choice

@@ -38,7 +38,7 @@ class Export(Listing):
         return [("enter", "choose"), ("q", "close")]
 
     async def choose(self, ui: Explorer) -> None:
-        format, name = _FORMATS[self.index][0], ui.session.keeper.name or name_for(ui.tree)
+        format, name = _FORMATS[self.index][0], ui.session.autosave.name or name_for(ui.tree)
 
         async def write(path: Path, *, replace: bool = False) -> None:
             text = files.render(ui.tree, name, format, await _scores(ui) if format == "html" else None)

@@ -5,7 +5,7 @@ import re
 from rich.cells import cell_len
 
 from tokenwalk.engine.text.files import LONGEST_TEXT, MB, unix_lines
-from tokenwalk.engine.text.labels import running
+from tokenwalk.engine.text.tokens import running
 from tokenwalk.models.errors import InputError
 from tokenwalk.tui.explorer.events import Key
 from tokenwalk.tui.terminal.capabilities import ascii_only

@@ -7,7 +7,7 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tokenwalk.engine.storage.autosave import Keeper
+from tokenwalk.engine.storage.autosave import Autosave
 from tokenwalk.engine.storage.formats.files import import_tree
 from tokenwalk.engine.tree.tree import Tree
 from tokenwalk.models.errors import InputError
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 def ask_to_import(ui: Explorer) -> None:
     async def adopt(tree: Tree) -> None:
         tree.edited = True
-        await ui.session.open(Keeper(ui.session.library, tree))
+        await ui.session.open(Autosave(ui.session.library, tree))
         ui.say(f"Imported {tree.size:,} nodes.")
 
     async def submit(text: str) -> None:

@@ -8,9 +8,8 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from tokenwalk.engine.sampling.candidates import Candidates
-from tokenwalk.engine.sampling.curve import Curve, curve_of
 from tokenwalk.engine.sampling.draw import draw
-from tokenwalk.engine.sampling.trace import Column, Trace
+from tokenwalk.engine.sampling.trace import Column, Curve, Trace, curve_of
 from tokenwalk.engine.text.numbers import show_share
 from tokenwalk.tui.explorer.events import Key
 from tokenwalk.tui.overlays.base import Overlay, cursor_corner

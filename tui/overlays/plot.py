@@ -1,6 +1,6 @@
 """The sorted distribution and its running sum, drawn in characters."""
 
-from tokenwalk.engine.sampling.curve import Curve
+from tokenwalk.engine.sampling.trace import Curve
 from tokenwalk.tui.terminal.rows import Row
 
 _AXIS = 5  # cells for the labels on the left

@@ -7,10 +7,10 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from tokenwalk.engine.sampling.sampler import random_seed
-from tokenwalk.engine.storage.autosave import Keeper
+from tokenwalk.engine.storage.autosave import Autosave
 from tokenwalk.engine.storage.library import local_time
 from tokenwalk.tui.explorer.events import Key
-from tokenwalk.tui.explorer.session import OPENING, new_keeper
+from tokenwalk.tui.explorer.session import OPENING, new_autosave
 from tokenwalk.tui.overlays.base import Listing
 from tokenwalk.tui.overlays.entry import Confirm, LineEntry
 from tokenwalk.tui.overlays.importing import ask_to_import
@@ -25,7 +25,7 @@ class Trees(Listing):
         self._reload(ui)
 
     def _reload(self, ui: Explorer) -> None:
-        ui.session.keeper.flush()
+        ui.session.autosave.flush()
         self._listings = ui.session.library.listings()
         self.move(ui, 0)
 
@@ -63,14 +63,14 @@ class Trees(Listing):
     async def choose(self, ui: Explorer) -> None:
         name = self._listings[self.index].name
         if not _is_open(ui, name):
-            await ui.session.open(await asyncio.to_thread(Keeper.open, ui.session.library, name))
+            await ui.session.open(await asyncio.to_thread(Autosave.open, ui.session.library, name))
         ui.close(self)
 
     def _rename(self, ui: Explorer, old: str, new: str) -> None:
         if new == old:
             return
         if _is_open(ui, old):
-            ui.session.keeper.rename(new)
+            ui.session.autosave.rename(new)
         else:
             ui.session.library.rename(old, new)
         self._reload(ui)
@@ -84,10 +84,10 @@ class Trees(Listing):
 
 
 def _is_open(ui: Explorer, name: str) -> bool:
-    return ui.session.keeper.on_disk and ui.session.keeper.name == name
+    return ui.session.autosave.on_disk and ui.session.autosave.name == name
 
 
 async def _start_afresh(ui: Explorer) -> None:
     session = ui.session
     sampler = replace(ui.new_sampler, biases=(), seed=random_seed())
-    await session.open(new_keeper(session.library, session.choice, sampler), OPENING)
+    await session.open(new_autosave(session.library, session.choice, sampler), OPENING)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from tokenwalk.engine.text.buckets import BY_ENTROPY, BY_PROBABILITY, BY_RANK
+from tokenwalk.engine.text.numbers import BY_ENTROPY, BY_PROBABILITY, BY_RANK
 from tokenwalk.engine.tree.node import Node
 from tokenwalk.tui.terminal.rows import Row
 

@@ -6,8 +6,7 @@ from typing import NamedTuple
 
 from rich.cells import cell_len, chop_cells
 
-from tokenwalk.engine.text.labels import running
-from tokenwalk.engine.text.tokens import unfinished
+from tokenwalk.engine.text.tokens import running, unfinished
 from tokenwalk.engine.tree.line import LONG
 from tokenwalk.engine.tree.node import Node
 from tokenwalk.engine.tree.tree import Tree

@@ -6,8 +6,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from tokenwalk.engine.limits import SEED, plain
-from tokenwalk.engine.sampling.presets import PRESETS
-from tokenwalk.engine.sampling.sampler import Sampler
+from tokenwalk.engine.sampling.sampler import PRESETS, Sampler
 from tokenwalk.engine.sampling.stages import BIAS, STAGES
 from tokenwalk.tui.explorer.events import Key
 from tokenwalk.tui.overlays.entry import LineEntry

@@ -115,7 +115,7 @@ class Keyboard:
                     ui.host.crash(error)
                 finally:
                     slow.cancel()
-                ui.session.keeper.sync()
+                ui.session.autosave.sync()
         finally:
             self._task, self._held, ui.keys_waiting = None, None, 0
             ui.host.repaint()

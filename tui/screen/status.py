@@ -14,14 +14,14 @@ _EXTRAS = [("sampler", "sampler"), ("type", "type"), ("undo", "undo"), ("walks",
 
 
 def header(ui: Explorer, width: int) -> Row:
-    tree, keeper = ui.tree, ui.session.keeper
+    tree, autosave = ui.tree, ui.session.autosave
     facts = [f"token {tree.cursor.depth:,}/{len(tree.line):,}"]
     if (head := branch_head(tree)) and head.parent:
         facts.append(f"branch {sibling_index(head) + 1}/{len(head.parent.children)}")
-    if keeper.fault:
+    if autosave.fault:
         saved = ("NOT SAVED", "warning reverse")
-    elif keeper.on_disk:
-        saved = (f"saved as {keeper.name:.30}" if width >= 100 else "saved", "faint")
+    elif autosave.on_disk:
+        saved = (f"saved as {autosave.name:.30}" if width >= 100 else "saved", "faint")
     else:
         saved = ("saving" if tree.edited and tree.size else "unchanged", "faint")
     right = [(" · ".join([*facts, ""]), "faint"), saved, (" ", "")]
@@ -53,8 +53,8 @@ def messages(ui: Explorer, width: int, height: int) -> list[Row]:
     def add(text: str, style: str = "", most: int = 3) -> None:
         rows.extend([[(text, style)]] if most == 1 else wrapped(text, width - 2, style)[:most])
 
-    if session.keeper.fault:
-        add(f"Not saved: {session.keeper.fault}. Work goes on, and {key('export')} exports the tree.", "warning", 2)
+    if session.autosave.fault:
+        add(f"Not saved: {session.autosave.fault}. Work goes on, and {key('export')} exports the tree.", "warning", 2)
     lasting = len(rows)
     if ui.job:
         add(f"{ui.activity}; any key stops it", "accent", 1)
@@ -68,9 +68,9 @@ def messages(ui: Explorer, width: int, height: int) -> list[Row]:
         add(ui.overlay.advice(ui), "faint", 1)
     elif cursor.parent and cursor.origin in ("prompt", "typed") and ui.tree.pieces[cursor.token].endswith(b" "):
         add(f"The text ends in a space, but words bring their own. {key('heal')} heals it.", "warning", 1)
-    elif cursor.parent and (ui.tree.edited or cursor is not ui.tree.line.tip or session.keeper.on_disk or roomy):
+    elif cursor.parent and (ui.tree.edited or cursor is not ui.tree.line.tip or session.autosave.on_disk or roomy):
         add(describe(ui, cursor), "", 1)
-    fresh = not ui.tree.edited and not session.keeper.on_disk
+    fresh = not ui.tree.edited and not session.autosave.on_disk
     if len(rows) == lasting or (not ui.overlay and (roomy or (fresh and ui.message_style == "accent"))):
         add(_PRIMER + _MORE * (width > len(_PRIMER + _MORE)), "faint", 1)
     return [[(" ", ""), *row] for row in rows] + [[]] * (roomy and len(rows) - lasting < 2)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from rich.cells import cell_len, set_cell_size
 
-from tokenwalk.engine.text.labels import label, running
+from tokenwalk.engine.text.tokens import label, running
 from tokenwalk.tui.terminal.capabilities import ascii_only
 
 Span = tuple[str, str]  # text, and style names from the theme with spaces between them

@@ -5,7 +5,7 @@ from typing import Any
 
 from tokenwalk.engine.storage.records import text_at, typed
 from tokenwalk.engine.tree.node import Node
-from tokenwalk.engine.tree.stretches import stretches
+from tokenwalk.engine.tree.transfer import stretches
 from tokenwalk.engine.tree.tree import Tree
 from tokenwalk.models.errors import InputError
 

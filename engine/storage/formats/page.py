@@ -8,12 +8,10 @@ from string import Template
 from tokenwalk.engine.analysis.scoring import Passage, Score, score, total
 from tokenwalk.engine.predictor import READ_ROWS, Predictor
 from tokenwalk.engine.sampling.sampler import Sampler
-from tokenwalk.engine.text.buckets import BY_PROBABILITY
-from tokenwalk.engine.text.labels import label, running
-from tokenwalk.engine.text.numbers import show
-from tokenwalk.engine.text.tokens import texts
+from tokenwalk.engine.text.numbers import BY_PROBABILITY, show
+from tokenwalk.engine.text.tokens import label, running, texts
 from tokenwalk.engine.tree.node import Node
-from tokenwalk.engine.tree.stretches import stretches
+from tokenwalk.engine.tree.transfer import stretches
 from tokenwalk.engine.tree.tree import Tree
 from tokenwalk.models.model import Ids
 
