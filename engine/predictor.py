@@ -7,7 +7,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Self
 
 from tokenwalk.engine.distribution import Distribution
-from tokenwalk.models.model import Ids, Model, Query, Stop
+from tokenwalk.models.model import Model, Query, Stop
+from tokenwalk.models.text.vocabulary import Ids
 
 CACHED = 96  # distributions, 200 KB each for GPT-2
 READ_ROWS = 256  # distributions held at once while reading a text
@@ -68,7 +69,7 @@ class Predictor:
 
     def read(self, texts: Iterable[tuple[Ids, int]], rows: int = READ_ROWS) -> Iterator[Distribution]:
         """For each (ids, first): the distribution that each token from index `first` on came from. `first` ≥ 1."""
-        if self.model.top_n is not None:
+        if self.model.can.costly:
             rows = min(rows, self.model.batch)
         batch: list[Query] = []
         room = rows

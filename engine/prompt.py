@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from tokenwalk.engine.text.tokens import offsets
-from tokenwalk.models.model import Ids
-from tokenwalk.models.text.vocabulary import Vocabulary
+from tokenwalk.models.errors import Option
+from tokenwalk.models.text.vocabulary import Ids, Vocabulary
 
 
 @dataclass(frozen=True)
@@ -16,7 +16,7 @@ class Prompt:
 
     def tokens(self, vocabulary: Vocabulary, *, continuing: bool = False) -> Ids:
         if self.ids is not None:
-            vocabulary.check(self.ids, "--ids")
+            vocabulary.check(self.ids, Option("ids"))
             return self.ids
         if continuing:
             return vocabulary.encode(self.text, special=self.special)

@@ -1,16 +1,37 @@
 """The failures that a user is told about, in words that name the cause."""
 
+from collections.abc import Callable
+
+
+class Option(str):
+    """The name of a setting inside a message, as a Python keyword. The command line spells it as a flag."""
+
 
 class TokenwalkError(Exception):
-    """Something went wrong that is not the input's fault."""
+    """Any failure that tokenwalk explains. Unless it is an `InputError`, the input is not at fault."""
 
     status = 1
+
+    def __str__(self) -> str:
+        return spelled(self, str)
 
 
 class InputError(TokenwalkError):
     """The user's text, file or option cannot be used."""
 
     status = 2
+
+
+class TokenwalkWarning(UserWarning):
+    """The result stands, but may not be the one that was meant."""
+
+    def __str__(self) -> str:
+        return spelled(self, str)
+
+
+def spelled(message: Exception, spell: Callable[[str], str]) -> str:
+    """The message's parts joined, with each `Option` as `spell` writes it."""
+    return "".join(spell(part) if isinstance(part, Option) else str(part) for part in message.args)
 
 
 def reason(error: BaseException) -> str:

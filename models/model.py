@@ -4,20 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple, Protocol
+
+from tokenwalk.models.text.vocabulary import Ids, Vocabulary
 
 if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import NDArray
 
-    from tokenwalk.models.text.vocabulary import Vocabulary
 
-Ids = tuple[int, ...]
-Progress = Callable[[str, int, int], None]  # what is going on, how much is done, out of how much (0: unknown)
+class Progress(Protocol):
+    def __call__(self, what: str, done: int, total: int, *, once: bool = False) -> None:
+        """A `total` of 0 is unknown. `once` marks slow work that later starts skip, such as a download."""
 
 
-def silent(what: str, done: int, total: int) -> None:
+def silent(what: str, done: int, total: int, *, once: bool = False) -> None:
     """The `Progress` that nobody watches."""
 
 
@@ -27,7 +29,11 @@ class Identity:
 
     name: str
     revision: str
-    precision: str
+    precision: str  # or the kind of a model that has none, such as "server"
+    # What else it takes to load it again:
+    served: str | None = field(default=None, compare=False)
+    tokenizer: str | None = field(default=None, compare=False)
+    source: str | None = field(default=None, compare=False, repr=False)  # the whole model, where a tree holds it
 
 
 class Query(NamedTuple):
@@ -48,11 +54,25 @@ class Prediction(NamedTuple):
     unseen: float | None = None
 
 
+@dataclass(frozen=True)
+class Capabilities:
+    """Where a back end falls short of a local model."""
+
+    top: int | None = None  # a prediction covers only this many of the likeliest tokens
+    costly: bool = False  # each text is a request to a shared machine, so nothing is worked out on spec
+    raw_logits: bool = True  # false if it gives only logprobs
+
+    @property
+    def partial(self) -> bool:
+        return self.top is not None
+
+
 class Model(Protocol):
     identity: Identity
     vocabulary: Vocabulary
     context: int
-    top_n: int | None  # how many tokens a prediction covers; None for all of them
+    can: Capabilities
+    room: int  # how many tokens the texts of a batch can add before they evict each other
     batch: int  # how many predictions are worth asking for at once
 
     def predict(self, queries: Sequence[Query], stop: Stop) -> list[Prediction]:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from rich.terminal_theme import TerminalTheme
 
+from tokenwalk.engine.document import new_autosave
 from tokenwalk.engine.prompt import Prompt
 from tokenwalk.engine.sampling.sampler import Sampler
 from tokenwalk.engine.storage.library import Library
@@ -15,9 +16,9 @@ from tokenwalk.models.load import Choice
 from tokenwalk.tui.actions.table import ACTIONS
 from tokenwalk.tui.app import TokenwalkApp
 from tokenwalk.tui.config import Config
-from tokenwalk.tui.explorer.keymap import Keymap
 from tokenwalk.tui.explorer.runner import Runner
-from tokenwalk.tui.explorer.session import Session, new_autosave
+from tokenwalk.tui.explorer.session import Session
+from tokenwalk.tui.explorer.state import Keymap
 
 STRETCHES = [["space"] * 24, ["r"], ["r"], ["^", *["right"] * 4, "enter", "i", *" there was a", "enter"]]
 

@@ -11,7 +11,7 @@ from tokenwalk.engine.sampling.sampler import PRESETS
 from tokenwalk.engine.sampling.stages import STAGES
 from tokenwalk.tui.actions.table import ACTIONS
 from tokenwalk.tui.config import read_config
-from tokenwalk.tui.explorer.keymap import Keymap
+from tokenwalk.tui.explorer.state import Keymap
 from tokenwalk.tui.main import main
 
 ROOT = Path(__file__).parent.parent

@@ -15,9 +15,12 @@ from textual.driver import Driver
 from tokenwalk.models.errors import InputError
 from tokenwalk.tui.config import Config
 from tokenwalk.tui.explorer.events import Click, Event, Key, Paste
-from tokenwalk.tui.explorer.keymap import Keymap
 from tokenwalk.tui.explorer.session import Session
-from tokenwalk.tui.explorer.state import Explorer
+from tokenwalk.tui.explorer.state import Explorer, Keymap, Panes
+from tokenwalk.tui.panes.candidates import CandidatesPane
+from tokenwalk.tui.panes.prompt import PromptPane
+from tokenwalk.tui.panes.sampler import SamplerPane
+from tokenwalk.tui.panes.tree import TreePane
 from tokenwalk.tui.screen.input import Keyboard
 from tokenwalk.tui.terminal.canvas import Canvas
 from tokenwalk.tui.terminal.capabilities import remote
@@ -35,7 +38,8 @@ class TokenwalkApp(App[None], inherit_bindings=False):
 
     def __init__(self, session: Session, config: Config, keymap: Keymap, greeting: str = "") -> None:
         super().__init__(ansi_color=True)
-        self.ui = Explorer(session, keymap, self, config.sampler)
+        panes = Panes(PromptPane(), TreePane(), CandidatesPane(), SamplerPane())
+        self.ui = Explorer(session, keymap, self, panes, config.sampler)
         self.ui.say(greeting, "accent")
         self.keyboard = Keyboard(self.ui)
         self.error: Exception | None = None  # what ended the app, if not the user

@@ -11,6 +11,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import NoReturn
 
+from tokenwalk.engine.document import new_autosave
 from tokenwalk.engine.storage.autosave import Autosave
 from tokenwalk.engine.storage.library import Library
 from tokenwalk.models.errors import InputError, TokenwalkError, reason
@@ -20,7 +21,7 @@ from tokenwalk.tui.commands.options import optional_prompt, sampler_of
 from tokenwalk.tui.commands.output import report
 from tokenwalk.tui.config import Config, config_path, read_config
 from tokenwalk.tui.explorer.runner import Runner
-from tokenwalk.tui.explorer.session import OPENING, Session, new_autosave
+from tokenwalk.tui.explorer.session import OPENING, Session
 from tokenwalk.tui.terminal.capabilities import ascii_only
 
 
@@ -31,14 +32,14 @@ def explore(options: Namespace) -> NoReturn:
     sampler_of(options)  # a mistake in a flag is named even where there is no terminal
 
     from tokenwalk.tui.actions.table import ACTIONS
-    from tokenwalk.tui.explorer.keymap import Keymap
+    from tokenwalk.tui.explorer.state import Keymap
 
     try:
         keymap = Keymap(ACTIONS, config.keys)
         if options.model is None:
             config = replace(config, choice=replace(config.choice, name=canonical(config.choice.name)))
     except InputError as error:
-        raise InputError(f"{path}: {str(error).replace('--model', 'model')}") from None
+        raise InputError(f"{path}: {error}") from None
     library = Library()
     autosave, choice = _open(options, config, library)
     _need_terminal(reopen=options.text == "-" or options.file == "-")
@@ -59,7 +60,7 @@ def explore(options: Namespace) -> NoReturn:
         for number in (signal.SIGINT, signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)):
             signal.signal(number, signal.SIG_IGN)
         try:
-            session.release()
+            session.document.release()
         except TokenwalkError as error:
             session.notices.append(str(error))
     _finish(session, app.error, app.return_code or 0)
@@ -109,8 +110,8 @@ def _finish(session: Session, error: Exception | None, status: int) -> NoReturn:
     autosave = session.autosave
     with suppress(OSError):
         if error:
-            report(str(error) if isinstance(error, TokenwalkError) else f"unexpected {error!r:.200}: {reason(error)}")
-        for notice in dict.fromkeys(session.rescued + session.notices):
+            report(error if isinstance(error, TokenwalkError) else f"unexpected {error!r:.200}: {reason(error)}")
+        for notice in dict.fromkeys(session.document.rescued + session.notices):
             report(notice)
         if autosave.on_disk and autosave.name:
             words = [f"--tree={autosave.name}"] if autosave.name.startswith("-") else ["--tree", autosave.name]

@@ -27,7 +27,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         _discard_output()
         return 0
     except TokenwalkError as error:
-        report(str(error))
+        report(error)
         return error.status
     except OSError as error:
         _discard_output()

@@ -10,7 +10,7 @@ from tokenwalk.engine.distribution import Distribution, Figures
 from tokenwalk.engine.predictor import READ_ROWS, Predictor
 from tokenwalk.engine.sampling.sampler import Sampler
 from tokenwalk.engine.sampling.trace import Text, Trace
-from tokenwalk.models.model import Ids
+from tokenwalk.models.text.vocabulary import Ids
 
 
 class Passage(NamedTuple):

@@ -11,7 +11,7 @@ import numpy as np
 
 from tokenwalk.engine.distribution import Figures, Floats, Tokens, largest
 from tokenwalk.engine.predictor import Predictor
-from tokenwalk.models.model import Ids
+from tokenwalk.models.text.vocabulary import Ids
 
 
 class Found(NamedTuple):
@@ -93,7 +93,7 @@ def beam_search(predictor: Predictor, prompt: Ids, length: int, n: int, beams: i
     """As in transformers, a continuation that ends early counts only if it is among its step's `beams` best."""
     best, live, explored = _Best(n), [Found((), 0.0)], 0
     ends, batch = predictor.vocabulary.ends, predictor.model.batch
-    proved = False if predictor.model.top_n is None else None
+    proved = None if predictor.model.can.partial else False
     while live:
         last = len(live[0].tokens) + 1 == length
         most = n if last else beams * (1 + len(ends))  # enough to fill the beams with those that go on
@@ -117,7 +117,7 @@ def exact_search(predictor: Predictor, prompt: Ids, length: int, n: int, budget:
 
     A narrow beam search goes first, outside the budget, so that there are results to show and to prune by.
     """
-    best, complete = _Best(n), predictor.model.top_n is None
+    best, complete = _Best(n), not predictor.model.can.partial
     for outcome in beam_search(predictor, prompt, length, n, beams=min(max(n, 4), 16)):
         best.results = outcome.results
         yield outcome._replace(explored=0, bound=0.0 if complete else None)

@@ -10,7 +10,6 @@ from tokenwalk.engine.sampling.sampler import Sampler
 from tokenwalk.engine.sampling.trace import Text, Trace
 
 GREEDY = Sampler().with_value("temperature", 0)
-_SLOTS = 896  # a batch of walks should fit the pool's spare room, or each step would evict its neighbours
 
 
 @dataclass
@@ -39,7 +38,7 @@ def draw_walks(
     """Grow the walks until each ends, yielding those that grew after every model pass."""
     vocabulary, prompt = predictor.vocabulary, tuple(text.ids)
     endings = [stop.encode() for stop in stops]
-    width = max(1, min(predictor.model.batch, _SLOTS // max(length, 1)))
+    width = max(1, min(predictor.model.batch, predictor.model.room // max(length, 1)))
     waiting, live = list(reversed(walks)), list[Walk]()
     if length == 0:
         for walk in walks:

@@ -10,7 +10,7 @@ import numpy as np
 from tokenwalk.engine.distribution import BITS, Distribution, Floats, Tokens
 from tokenwalk.engine.sampling.sampler import PRESETS, Sampler
 from tokenwalk.engine.sampling.stages import BIAS, STAGES, Counts, log_softmax
-from tokenwalk.models.errors import InputError
+from tokenwalk.models.errors import InputError, Option
 from tokenwalk.models.model import Model
 
 
@@ -49,14 +49,14 @@ class Text(NamedTuple):
     prompt_length: int
 
 
-def check_usable(sampler: Sampler, partial: bool) -> None:
-    if partial and "repetition-penalty" in sampler.active:
+def check_usable(sampler: Sampler, raw_logits: bool) -> None:
+    if not raw_logits and "repetition-penalty" in sampler.active:
         raise InputError("repetition-penalty needs raw logits, which a server does not give; switch it off")
 
 
 def check_sampler(sampler: Sampler, model: Model) -> None:
-    model.vocabulary.check((token for token, _ in sampler.biases), f"--{BIAS}")
-    check_usable(sampler, model.top_n is not None)
+    model.vocabulary.check((token for token, _ in sampler.biases), Option("logit_bias"))
+    check_usable(sampler, model.can.raw_logits)
 
 
 class Trace:
@@ -64,7 +64,7 @@ class Trace:
         self.distribution, self.sampler = distribution, sampler
         logits = distribution.logits.astype(np.float64)
         partial = distribution.unseen is not None
-        check_usable(sampler, partial)
+        check_usable(sampler, not partial)
         # A server's top N is a top-k stage that has run before ours.
         first = ("top-k", f"top-k {distribution.seen} (server)") if partial else ("model", "model")
         self.columns = [Column(*first, logits)]

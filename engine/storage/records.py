@@ -1,7 +1,6 @@
 """A tree as flat records, which the store and the JSON export share. Reading checks every field."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict
 from typing import Any, NamedTuple
 
 from tokenwalk.engine.limits import Range
@@ -53,7 +52,7 @@ def record_of(node: Node, samplers: dict[Sampler, int]) -> Record:
 
 def header_of(tree: Tree) -> dict[str, Any]:
     return {
-        "model": asdict(tree.model),
+        "model": {key: getattr(tree.model, key) for key in ("name", "revision", "precision")},
         "vocabulary": tree.digest,
         "ends": sorted(tree.ends),
         "size": tree.size,

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from tokenwalk.engine.sampling.sampler import Sampler
-from tokenwalk.models.model import Ids
+from tokenwalk.models.text.vocabulary import Ids
 
 ORIGINS = ("prompt", "typed", "picked", "searched", "drawn")
 

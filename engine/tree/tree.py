@@ -15,8 +15,8 @@ from tokenwalk.engine.sampling.sampler import Sampler
 from tokenwalk.engine.tree.line import Line
 from tokenwalk.engine.tree.node import Node
 from tokenwalk.engine.tree.runs import Runs
-from tokenwalk.models.model import Identity, Ids
-from tokenwalk.models.text.vocabulary import Vocabulary
+from tokenwalk.models.model import Identity
+from tokenwalk.models.text.vocabulary import Ids, Vocabulary
 
 UNDO_STEPS = 1000
 _ATTACHED = "attached"  # the one field that is not an attribute
@@ -110,6 +110,14 @@ class Tree:
         self.next_id += 1
         self._record(Edit(child, _ATTACHED, False, True))
         return child
+
+    def add_drawn(self, parent: Node, token: int, figures: Figures, sampler: Sampler, stream: int | None) -> Node:
+        """Record a draw. Its stream is then used up at the parent; a greedy walk, which needs none, passes None."""
+        if stream is not None:
+            self.use_stream(parent, stream)
+        node = self.add(parent, token, "drawn", sampler)
+        self.note(node, figures)
+        return node
 
     def extend(self, node: Node, tokens: Sequence[int], origin: str) -> Node:
         for token in tokens:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from tokenwalk.models.errors import InputError
+from tokenwalk.models.errors import InputError, Option
 
 LONGEST_CONTEXT = 8192  # attention reads the whole pool on every pass, so a CPU gains nothing from more
 _LARGEST_SIZE = 1 << 21  # of any dimension, the vocabulary included
@@ -131,5 +131,7 @@ def _rotary_options(config: dict[str, Any], name: str) -> dict[str, Any]:
 def _not_implemented(name: str, option: str, value: object) -> InputError:
     return InputError(
         f"{name} sets {option} to {value!r:.160}, which tokenwalk does not implement. "
-        "Run the model on llama-server and pass --model http://HOST:PORT."
+        "Run the model on llama-server and pass ",
+        Option("model"),
+        " http://HOST:PORT.",
     )

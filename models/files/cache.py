@@ -108,7 +108,7 @@ class Entry:
             try:
                 lock.acquire(timeout=0.1)
             except Timeout:  # reported again and again, since a report is where a wait can be stopped
-                progress(f"Waiting for another tokenwalk that is preparing {self.name}", 0, 0)
+                progress(f"Waiting for another tokenwalk that is preparing {self.name}", 0, 0, once=True)
         try:
             yield
         finally:

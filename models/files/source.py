@@ -10,7 +10,7 @@ import warnings
 from pathlib import Path
 from typing import Any, Protocol
 
-from tokenwalk.models.errors import InputError, TokenwalkError, reason
+from tokenwalk.models.errors import InputError, Option, TokenwalkError, reason
 from tokenwalk.models.files.cache import unwritable
 from tokenwalk.models.model import Progress, Stopped
 
@@ -36,7 +36,9 @@ def canonical(name: str) -> str:
         return os.path.realpath(folder)
     if re.fullmatch(r"\w[\w.-]{0,95}/\w[\w.-]{0,95}", name, re.ASCII) and not re.search(r"--|\.\.|[.-](/|$)", name):
         return name
-    raise InputError(f"--model: {name!r} is not {' or '.join(PINNED)}, a Hub id (owner/name), a folder or a URL")
+    raise InputError(
+        Option("model"), f": {name!r} is not {' or '.join(PINNED)}, a Hub id (owner/name), a folder or a URL"
+    )
 
 
 class Source(Protocol):
@@ -116,7 +118,7 @@ class Hub:
 
         progress, label = self._progress, f"Downloading {self.name}: {name}"
 
-        progress(label, 0, 0)
+        progress(label, 0, 0, once=True)
 
         class Bar(tqdm):  # type: ignore[type-arg]
             monitor_interval = 0
@@ -126,7 +128,7 @@ class Hub:
 
             def update(self, n: float | None = 1) -> None:
                 self.n += n or 0
-                progress(label, int(self.n), int(self.total or 0))
+                progress(label, int(self.n), int(self.total or 0), once=True)
 
         try:
             path = hf_hub_download(
@@ -152,7 +154,9 @@ class Hub:
         return TokenwalkError(
             f"cannot download {self.name} from huggingface.co ({reason(error).splitlines()[0]:.120}). "
             "The first start needs the network: connect and try again, or copy the model's files here "
-            "and pass --model FOLDER."
+            "and give their folder as ",
+            Option("model"),
+            ".",
         )
 
 

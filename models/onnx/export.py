@@ -36,9 +36,9 @@ def export(source: Source, shape: Architecture, folder: Path, progress: Progress
     family = (_Gpt2 if shape.family == "gpt2" else _Llama)(graph, weights, shape)
     hidden = family.begin(graph.input("embedded", TensorProto.FLOAT, 1, "n", shape.width))
     for layer in range(shape.layers):
-        progress(f"Exporting {source.name} to ONNX", layer, shape.layers + 1)
+        progress(f"Exporting {source.name} to ONNX", layer, shape.layers + 1, once=True)
         hidden = family.block(hidden, layer)
-    progress(f"Exporting {source.name} to ONNX", shape.layers, shape.layers + 1)
+    progress(f"Exporting {source.name} to ONNX", shape.layers, shape.layers + 1, once=True)
     hidden = graph.op("Squeeze", hidden, np.array([0]))
     hidden = family.norm(graph.op("Gather", hidden, graph.input("wanted", TensorProto.INT64, "rows")), family.last_norm)
 

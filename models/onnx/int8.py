@@ -41,7 +41,7 @@ def quantize(fp32: Path, folder: Path, facts: Facts, label: str, progress: Progr
         return numpy_helper.to_array(tensor).copy()
 
     for index, node in enumerate(source.node):
-        progress(label, index, len(source.node))
+        progress(label, index, len(source.node), once=True)
         if node.op_type == "MatMul" and node.output[0] not in facts["delicate_products"]:
             _multiply(graph, node.input[0], read(node.input[1]).T, node.output[0])
         elif node.op_type == "Gemm":  # a slice of the head

@@ -11,7 +11,8 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from tokenwalk.models.model import Ids, Query
+from tokenwalk.models.model import Query
+from tokenwalk.models.text.vocabulary import Ids
 
 LONGEST_PASS = 256  # tokens
 Logits = NDArray[np.float32]
@@ -84,13 +85,16 @@ class Pool:
                         plan.wanted.append(row)
                     position += 1
             flush()
-        except BaseException:
+        except Exception:
             self._forget(plan.first)
+            raise
+        except BaseException:  # Ctrl+C can come between any two lines, even in the middle of compacting
+            self.clear()
             raise
         return answers
 
     def clear(self) -> None:
-        self._forget(0)
+        self._links, self._slots = [], {}
 
     def _path(self, ids: Ids) -> list[int]:
         """The slots of the longest known start of `ids`, which count as just used."""

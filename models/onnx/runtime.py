@@ -11,7 +11,7 @@ import onnxruntime as ort
 
 from tokenwalk.models.errors import TokenwalkError, reason
 from tokenwalk.models.families.architecture import Architecture
-from tokenwalk.models.model import Identity, Prediction, Query, Stop
+from tokenwalk.models.model import Capabilities, Identity, Prediction, Query, Stop
 from tokenwalk.models.onnx.pool import Logits, Pass, Pool
 from tokenwalk.models.text.vocabulary import Vocabulary
 
@@ -20,7 +20,8 @@ _HIDDEN = np.float32(-1e30)
 
 
 class LocalModel:
-    top_n: int | None = None
+    can = Capabilities()
+    room = SPARE_SLOTS * 7 // 8
     batch = 64
 
     def __init__(

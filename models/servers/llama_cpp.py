@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 
 from tokenwalk.models.errors import TokenwalkError
-from tokenwalk.models.model import Identity, Ids, Model, Prediction, Progress, Query, Stop, Stopped
+from tokenwalk.models.model import Capabilities, Identity, Model, Prediction, Progress, Query, Stop, Stopped
 from tokenwalk.models.servers.transport import Transport
-from tokenwalk.models.text.vocabulary import Vocabulary
+from tokenwalk.models.text.vocabulary import Ids, Vocabulary
 
 TOP_N = 100
 MOST_AT_ONCE = 8  # requests, however many slots the server has
@@ -53,7 +53,8 @@ class ServerModel:
         self._room = room
         self._size = len(vocabulary)
         self.context = (room - 1) // 2 * 2  # the generated token needs a place, and the window moves by halves
-        self.top_n: int | None = min(TOP_N, self._size)
+        self.can = Capabilities(top=min(TOP_N, self._size), costly=True, raw_logits=False)
+        self.room = 896
         self.batch = min(slots, MOST_AT_ONCE)
         with _reading(transport, "/tokenize"):
             self._letter = next(token for token, piece in enumerate(vocabulary.pieces) if piece.isalpha())
@@ -113,7 +114,7 @@ class ServerModel:
         request = {
             "prompt": ids,
             "n_predict": 1,
-            "n_probs": self.top_n,
+            "n_probs": self.can.top,
             "post_sampling_probs": False,
             "cache_prompt": True,
             # Logprobs come only with a generated token of whole characters, so make that a letter.
@@ -132,7 +133,7 @@ class ServerModel:
             entries = reply["completion_probabilities"][0]["top_logprobs"]
             top = {_whole(entry["id"], 0, self._size): float(entry["logprob"]) for entry in entries}
             logprobs = np.array(list(top.values()))
-            if len(top) != self.top_n or not (logprobs <= 0).all():
+            if len(top) != self.can.top or not (logprobs <= 0).all():
                 raise ValueError("not the logprobs that were asked for")
             seen = float(np.exp(logprobs).sum())
             if not 0 < seen < 1.01:

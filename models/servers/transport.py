@@ -9,7 +9,7 @@ from typing import Any
 
 import httpx2
 
-from tokenwalk.models.errors import InputError, TokenwalkError, reason
+from tokenwalk.models.errors import InputError, Option, TokenwalkError, reason
 from tokenwalk.models.model import Stopped
 
 CONNECT_SECONDS = 5.0
@@ -112,12 +112,16 @@ class Transport:
         if status in (401, 403) and self._key:
             return TokenwalkError(f"{self.url} refused the key in TOKENWALK_API_KEY {code}")
         if status in (401, 403):
-            return TokenwalkError(f"{self.url} wants a key {code}: set TOKENWALK_API_KEY and name it with --model")
+            return TokenwalkError(
+                f"{self.url} wants a key {code}: set TOKENWALK_API_KEY and name it with ", Option("model")
+            )
         if 300 <= status < 400:
-            return TokenwalkError(f"{self.url} redirects elsewhere {code}: give --model the server's own address")
+            return TokenwalkError(
+                f"{self.url} redirects elsewhere {code}: give ", Option("model"), " the server's own address"
+            )
         if status == 404:
             return TokenwalkError(
-                f"{self.url} has no {path} {code}: give --model a llama-server's address, without /v1"
+                f"{self.url} has no {path} {code}: give ", Option("model"), " a llama-server's address, without /v1"
             )
         if status in (429, 503) or any(phrase in words for phrase in self._busy_phrases):
             state = "has too many requests" if status == 429 else "is busy or still loading"
@@ -139,11 +143,13 @@ class Transport:
 def _check_url(url: str) -> None:
     """No message here repeats the URL, since it may hold a secret."""
     if any(mark in url for mark in "@?#"):
-        raise InputError("--model: a URL cannot have a user, a password or a query; put a key in TOKENWALK_API_KEY")
+        raise InputError(
+            Option("model"), ": a URL cannot have a user, a password or a query; put a key in TOKENWALK_API_KEY"
+        )
     try:
         parts = httpx2.URL(url)
         usable = bool(parts.host.encode("idna")) and (parts.port is None or 0 < parts.port < 65536)
     except (httpx2.InvalidURL, ValueError):
         usable = False
     if not usable or not url.isprintable():
-        raise InputError("--model: the URL is not of the form http://HOST:PORT")
+        raise InputError(Option("model"), ": the URL is not of the form http://HOST:PORT")

@@ -1,1 +1,1 @@
-"""From text to ids and back: vocabularies, tokenizers and chat templates."""
+"""From text to ids and back: vocabularies and chat templates."""

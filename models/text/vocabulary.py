@@ -7,8 +7,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Protocol
 
-from tokenwalk.models.errors import InputError
-from tokenwalk.models.model import Ids
+from tokenwalk.models.errors import InputError, Option
+
+Ids = tuple[int, ...]
 
 LONGEST_BLANK = 100_000  # characters; tiktoken's pattern overflows its stack on much longer runs
 _MASK = "\U000f0000"  # a private-use character that stands in for a special token's text
@@ -62,7 +63,7 @@ class Vocabulary:
     def encode_chat(self, text: str, *, special: bool = False) -> Ids:
         """Ids for `text` as a user's turn. The template's special tokens are special; the user's only on request."""
         if self.chat_template is None:
-            raise InputError("--chat needs a model with a chat template, and this one has none")
+            raise InputError(Option("chat"), " needs a model with a chat template, and this one has none")
         self.encode(text)  # so that a fault is placed in the user's text, not in the template's
         names = sorted(self.specials, key=len, reverse=True)
         pattern = re.compile("(" + "|".join(map(re.escape, names)) + ")")
@@ -81,10 +82,10 @@ class Vocabulary:
                 ids += self._encode(part.replace(mask, ""), special=False, opening=reopens or index == 0)
         return tuple(ids)
 
-    def check(self, ids: Iterable[int], option: str) -> None:
+    def check(self, ids: Iterable[int], option: Option) -> None:
         for token in ids:
             if not 0 <= token < len(self):
-                raise InputError(f"{option}: id {token} is not in the vocabulary, whose ids are 0 to {len(self) - 1}")
+                raise InputError(option, f": id {token} is not in the vocabulary, whose ids are 0 to {len(self) - 1}")
 
     def _encode(self, text: str, *, special: bool, opening: bool) -> Ids:
         try:

@@ -20,7 +20,7 @@ HALTING = """
 import sys
 from tokenwalk.models.load import Choice, fetch
 
-def progress(what, done, total):
+def progress(what, done, total, **_):
     if what.startswith("Exporting") and done == 1:
         print("halfway", flush=True)
         input()
@@ -48,7 +48,7 @@ def halfway(tiny):
 
 def steps_of_loading(tiny, precision="fp32"):
     steps = set()
-    model = load(tiny, precision, lambda what, done, total: steps.add(what.split()[0]))
+    model = load(tiny, precision, lambda what, done, total, **__: steps.add(what.split()[0]))
     if precision == "fp32":
         assert_runs_right(tiny, model)
     return steps - {"Loading"}
@@ -62,7 +62,7 @@ def test_each_precision_is_built_once(tiny):
 @pytest.mark.parametrize("interruption", [Stopped, KeyboardInterrupt, MemoryError])
 @pytest.mark.parametrize(("step", "part"), [("Exporting", "fp32"), ("Quantising", "int8")])
 def test_an_interrupted_export_leaves_no_part_of_itself(tiny, cache, interruption, step, part):
-    def interrupt(what, done, total):
+    def interrupt(what, done, total, **_):
         if what.startswith(step) and done:
             raise interruption
 
@@ -84,7 +84,7 @@ def test_a_killed_export_is_done_again(tiny, cache, halfway):
 def test_the_second_of_two_first_starts_waits_and_uses_the_export_of_the_first(tiny, halfway):
     steps, waiting = set(), threading.Event()
 
-    def progress(what, done, total):
+    def progress(what, done, total, **_):
         steps.add(what.split()[0])
         waiting.set()
 
@@ -99,7 +99,7 @@ def test_the_second_of_two_first_starts_waits_and_uses_the_export_of_the_first(t
 def test_waiting_for_another_start_can_be_stopped_later_on(tiny, halfway):
     reports = []
 
-    def progress(what, done, total):
+    def progress(what, done, total, **_):
         reports.append(what)
         if len(reports) == 3:
             raise Stopped

@@ -58,5 +58,5 @@ def test_int8_logits_do_not_depend_on_the_batch(make, tmp_path):
 
 def test_an_export_reports_its_progress_layer_by_layer(tmp_path):
     seen = []
-    load(tiny_gpt2(tmp_path / "tiny"), progress=lambda *report: seen.append(report))
+    load(tiny_gpt2(tmp_path / "tiny"), progress=lambda *report, **__: seen.append(report))
     assert [(done, total) for what, done, total in seen if what.startswith("Exporting")] == [(0, 3), (1, 3), (2, 3)]

@@ -66,7 +66,7 @@ def test_gpt2_comes_from_its_pinned_revision(hub):
 
 def test_a_download_reports_its_bytes_as_they_come(hub, tiny):
     reports = []
-    load_model(REMOTE, lambda *report: reports.append(report))
+    load_model(REMOTE, lambda *report, **__: reports.append(report))
     size = (tiny.folder / "model.safetensors").stat().st_size
     steps = [(done, total) for what, done, total in reports if what.endswith("model.safetensors")]
     assert len(set(steps)) >= 4
@@ -75,7 +75,7 @@ def test_a_download_reports_its_bytes_as_they_come(hub, tiny):
 
 
 def test_a_stop_ends_a_download_as_a_stop_and_the_next_start_works(hub, tiny, cache):
-    def progress(what, done, total):
+    def progress(what, done, total, **_):
         if what.endswith("model.safetensors") and done:
             raise Stopped
 
@@ -129,7 +129,7 @@ def test_a_first_start_without_network_says_what_to_do_without_retrying(hub, cac
     hub.close()
     pauses = []
     monkeypatch.setattr("time.sleep", pauses.append)
-    with pytest.raises(TokenwalkError, match=r"first start needs the network.*--model FOLDER") as failure:
+    with pytest.raises(TokenwalkError, match=r"first start needs the network.*their folder as model") as failure:
         load_model(Choice("gpt2"))
     assert (failure.value.status, pauses, files_in(cache)) == (1, [], [])
 

@@ -189,7 +189,7 @@ def test_a_long_context_is_cut_to_what_a_cpu_can_use(tmp_path):
 
 @pytest.mark.parametrize("name", ["", "gpt3", "/no/such/folder", "./absent", "a/b/c", "a/b..c", "a/b--c", "a\0b"])
 def test_a_name_that_is_no_model_is_refused(name):
-    with pytest.raises(InputError, match="--model"):
+    with pytest.raises(InputError, match=r"^model: "):
         canonical(name)
 
 

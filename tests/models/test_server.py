@@ -65,7 +65,7 @@ def test_the_vocabulary_comes_from_the_server(model):
 def test_a_large_vocabulary_is_read_in_parts(server, monkeypatch):
     monkeypatch.setattr("tokenwalk.models.servers.llama_cpp._PIECES_AT_ONCE", 100)
     steps = []
-    assert connect(server.url, KEY, lambda what, done, total: steps.append(done)).vocabulary.pieces == PIECES
+    assert connect(server.url, KEY, lambda what, done, total, **__: steps.append(done)).vocabulary.pieces == PIECES
     assert steps[-3:] == [0, 100, 200]
 
 
@@ -299,7 +299,7 @@ def test_neither_redirects_nor_proxies_are_followed(server, monkeypatch):
     ],
 )
 def test_an_unusable_url_is_refused_without_being_repeated(server, url):
-    with pytest.raises(InputError, match="--model") as caught:
+    with pytest.raises(InputError, match=r"^model: ") as caught:
         connect(url.format(port=server.port), KEY, silent)
     assert "secret" not in str(caught.value) and not server.requests
 

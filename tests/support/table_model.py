@@ -5,7 +5,7 @@ import threading
 
 import numpy as np
 
-from tokenwalk.models.model import Identity, Prediction
+from tokenwalk.models.model import Capabilities, Identity, Prediction
 from tokenwalk.models.text.vocabulary import Vocabulary
 
 END = b"<|endoftext|>"
@@ -35,7 +35,8 @@ def words_and_bytes():
 class TableModel:
     """Logits are `table[ids]` if it has them, and otherwise a fixed function of the ids that favours whole words."""
 
-    top_n = None
+    can = Capabilities()
+    room = 896
     batch = 8
 
     def __init__(self, vocabulary=None, *, table=None, context=64, name="table", ending=False):

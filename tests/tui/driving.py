@@ -4,6 +4,7 @@ import asyncio
 from contextlib import asynccontextmanager
 
 from tests.support.table_model import TableModel
+from tokenwalk.engine.document import new_autosave
 from tokenwalk.engine.prompt import Prompt
 from tokenwalk.engine.sampling.sampler import Sampler
 from tokenwalk.engine.storage.autosave import Autosave
@@ -14,9 +15,9 @@ from tokenwalk.tui.actions.table import ACTIONS
 from tokenwalk.tui.app import TokenwalkApp
 from tokenwalk.tui.config import Config
 from tokenwalk.tui.explorer.events import Key, Paste
-from tokenwalk.tui.explorer.keymap import Keymap
 from tokenwalk.tui.explorer.runner import Runner
-from tokenwalk.tui.explorer.session import Session, new_autosave
+from tokenwalk.tui.explorer.session import Session
+from tokenwalk.tui.explorer.state import Keymap
 
 
 async def until(condition, seconds=60):

@@ -30,7 +30,7 @@ def check_screen(user, width, height):
 
 
 def check_wrapping(user):
-    kept = user.ui.prompt_pane._laid_out(user.ui)
+    kept = user.ui.panes.prompt._laid_out(user.ui)
     fresh = Flow(user.tree, kept.width, as_tokens=kept.as_tokens)
     fresh.update(kept._tags)
     for flow in (kept, fresh):

@@ -5,7 +5,7 @@ from tests.tui.driving import explore
 from tokenwalk.models.errors import InputError
 from tokenwalk.tui.actions.table import ACTIONS
 from tokenwalk.tui.config import read_config
-from tokenwalk.tui.explorer.keymap import Keymap
+from tokenwalk.tui.explorer.state import Keymap
 from tokenwalk.tui.terminal.theme import PALETTES, Theme
 
 

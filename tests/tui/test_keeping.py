@@ -106,7 +106,7 @@ async def test_a_full_disk_warns_for_good_and_export_still_works(monkeypatch, tm
         await user.keys("q")
         assert "The tree is not saved" in user.screen
         monkeypatch.setenv("HOME", str(tmp_path))
-        user.ui.session.release()
+        user.ui.session.document.release()
         assert json.loads(next(tmp_path.glob("tokenwalk-*.json")).read_text())["size"] == 5
 
 
@@ -154,14 +154,14 @@ async def test_an_unsaved_tree_is_left_only_once_a_copy_of_it_is_somewhere(monke
     monkeypatch.setattr(sqlite, "create", full)
     async with explore() as user:
         with monkeypatch.context() as nowhere:
-            nowhere.setattr("tokenwalk.tui.explorer.session.rescue", lambda _: None)
+            nowhere.setattr("tokenwalk.engine.document.rescue", lambda _: None)
             await user.keys("enter", "o", "n")
         assert "could not be saved anywhere" in user.screen and user.tree.size == 4
         monkeypatch.setenv("HOME", str(tmp_path))
         await user.keys("o", "n")
         [copy] = tmp_path.glob("tokenwalk-*.json")
         assert user.tree.size == 3 and json.loads(copy.read_text())["size"] == 4
-        assert str(copy) in user.ui.session.rescued[0]
+        assert str(copy) in user.ui.session.document.rescued[0]
 
 
 async def test_a_prompt_that_takes_in_walked_tokens_is_saved_and_undone():

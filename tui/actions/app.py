@@ -1,41 +1,9 @@
-"""Actions that reach outside the tree: the clipboard, other models, and leaving."""
+"""Actions on the app itself: its model, help, and leaving."""
 
-import os
-import subprocess
-from contextlib import suppress
-
-from tokenwalk.engine.storage.formats import files
-from tokenwalk.models.errors import TokenwalkError
-from tokenwalk.tui.explorer.state import Explorer
+from tokenwalk.tui.explorer.state import Action, Explorer
 from tokenwalk.tui.overlays.entry import Confirm, ask_for_model
-from tokenwalk.tui.panes.span import selected
-
-
-def _copy(ui: Explorer, text: str, what: str) -> None:
-    """A terminal never says whether it took the text, so it always goes to a file as well."""
-    ui.host.copy_to_clipboard(text)
-    if os.environ.get("TMUX"):  # which drops a program's clipboard escape, but sends its own
-        with suppress(OSError, subprocess.SubprocessError):
-            subprocess.run(["tmux", "load-buffer", "-w", "-"], input=text.encode(), capture_output=True, timeout=1)
-    path = ui.session.library.folder.parent / "clipboard.txt"
-    try:
-        with suppress(OSError):
-            path.parent.mkdir(parents=True, exist_ok=True)
-        files.write_file(path, text, replace=True)
-        ui.say(f"Copied {what}. If the terminal refused, it is in {path}")
-    except TokenwalkError:
-        ui.say(f"Copied {what}. If the terminal refused, {ui.keymap.name('export')} exports to a file.")
-
-
-def copy(ui: Explorer) -> None:
-    if span := selected(ui):
-        _copy(ui, ui.tree.spell(ui.tree.line.nodes[span[0] : span[1]]).decode(errors="replace"), "the span")
-    else:
-        _copy(ui, files.branch_text(ui.tree), "the text")
-
-
-def copy_flags(ui: Explorer) -> None:
-    _copy(ui, ui.tree.sampler.flags(), ui.tree.sampler.flags())
+from tokenwalk.tui.overlays.help import Help
+from tokenwalk.tui.overlays.palette import Palette
 
 
 def switch_model(ui: Explorer) -> None:
@@ -53,3 +21,12 @@ def leave(ui: Explorer) -> None:
         ui.open(Confirm("The tree is not saved. Quit, leaving a copy wherever one fits?", ui.host.leave))
     else:
         ui.host.leave()
+
+
+ACTIONS = (
+    Action("model", "L", "switch model, keeping the text", switch_model, "nothing", opens=True),
+    Action("retry", "R", "try the model or server again", retry, "nothing"),
+    Action("help", "?", "help", lambda ui: ui.open(Help()), "nothing", opens=True),
+    Action("palette", ": ctrl+p", "command palette", lambda ui: ui.open(Palette()), "nothing", opens=True),
+    Action("quit", "q ctrl+c", "quit; the tree is saved already", leave, "nothing"),
+)

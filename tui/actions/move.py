@@ -1,14 +1,12 @@
-"""Actions that move the cursor or change the view, and leave the tree as it is."""
+"""Actions that move the cursor."""
 
-import math
 from collections.abc import Callable
 
-from tokenwalk.engine.text.numbers import NOTATIONS
 from tokenwalk.engine.tree import navigation
 from tokenwalk.engine.tree.node import Node
-from tokenwalk.tui.explorer.state import Explorer
+from tokenwalk.tui.explorer.state import Action, Explorer
+from tokenwalk.tui.explorer.views import FAR
 from tokenwalk.tui.overlays.entry import LineEntry
-from tokenwalk.tui.panes.colouring import COLOURINGS
 
 Handler = Callable[[Explorer], None]
 
@@ -90,42 +88,24 @@ def match(direction: int) -> Handler:
     return jump
 
 
-def pane(direction: int) -> Handler:
-    def focus(ui: Explorer) -> None:
-        panes = [ui.prompt_pane, ui.tree_pane, ui.candidates_pane, ui.sampler_pane]
-        ui.focus = panes[(panes.index(ui.focus) + direction) % len(panes)]
-
-    return focus
-
-
-def zoom(ui: Explorer) -> None:
-    ui.zoomed = not ui.zoomed
-
-
-def select(ui: Explorer) -> None:
-    ui.notes.anchor = None if ui.notes.anchor else ui.tree.cursor
-
-
-def dismiss(ui: Explorer) -> None:
-    if ui.notes.anchor:
-        ui.notes.anchor = None
-    elif ui.here.filter:
-        ui.here.filter, ui.here.highlight = None, 0
-    else:
-        ui.zoomed, ui.focus = False, ui.candidates_pane
-
-
-def notation(ui: Explorer) -> None:
-    ui.notation = NOTATIONS[(NOTATIONS.index(ui.notation) + 1) % len(NOTATIONS)]
-    ui.say(f"Notation: {ui.notation}. One chance in ten is {ui.show(math.log(0.1))}.")
-
-
-def colouring(ui: Explorer) -> None:
-    names = list(COLOURINGS)
-    ui.colouring = names[(names.index(ui.colouring) + 1) % len(names)]
-    ui.say(f"Colouring: {COLOURINGS[ui.colouring]}.")
-
-
-def sort(ui: Explorer) -> None:
-    ui.by_sampler, ui.here.highlight = not ui.by_sampler, 0
-    ui.say("Sorted by the sampler, with its running sum." if ui.by_sampler else "Sorted by the model.")
+ACTIONS = (
+    Action("up", "up k", "up in the pane", within_pane(-1)),
+    Action("down", "down j", "down in the pane", within_pane(1)),
+    Action("page-up", "pageup", "a page up", within_pane(pages=-1)),
+    Action("page-down", "pagedown", "a page down", within_pane(pages=1)),
+    Action("top", "g home", "to the top of the pane", within_pane(-FAR)),
+    Action("bottom", "G end", "to the bottom of the pane", within_pane(FAR)),
+    Action("back", "left h", "back one token", back),
+    Action("forward", "right l", "forward along the branch", forward),
+    Action("start", "^", "to the start of the text", start),
+    Action("tip", "$", "to the tip of the branch", tip),
+    Action("previous-fork", "[", "to the previous fork", fork(-1)),
+    Action("next-fork", "]", "to the next fork", fork(1)),
+    Action("previous-sibling", "K", "to the previous sibling branch", sibling(-1)),
+    Action("next-sibling", "J", "to the next sibling branch", sibling(1)),
+    Action("previous-surprise", "{", "to the previous surprising token (under 1%)", surprise(-1)),
+    Action("next-surprise", "}", "to the next surprising token", surprise(1)),
+    Action("find", "f", "find text anywhere in the tree", find, opens=True),
+    Action("next-match", "n", "to the next match", match(1)),
+    Action("previous-match", "N", "to the previous match", match(-1)),
+)

@@ -1,16 +1,12 @@
-"""Actions on the candidates and the sampler."""
+"""Actions that put a question to the model."""
 
-from collections.abc import Awaitable, Callable
-
-from tokenwalk.engine.limits import plain
 from tokenwalk.engine.sampling.candidates import matching
 from tokenwalk.models.errors import InputError
-from tokenwalk.tui.explorer.state import Explorer, Filter
+from tokenwalk.tui.explorer.state import Action, Explorer, Filter
 from tokenwalk.tui.overlays.compare import Compare
 from tokenwalk.tui.overlays.entry import LineEntry
-from tokenwalk.tui.terminal.rows import token_label
-
-BAN, BOOST = -100.0, 2.0
+from tokenwalk.tui.overlays.phrases import Phrases
+from tokenwalk.tui.overlays.walks import Walks
 
 
 def filter_vocabulary(ui: Explorer) -> None:
@@ -18,29 +14,11 @@ def filter_vocabulary(ui: Explorer) -> None:
         ui.here.filter = Filter(f'matching "{query}"', matching(ui.vocabulary.pieces, query)) if query else None
         ui.here.highlight = 0
 
-    ui.focus = ui.candidates_pane
+    ui.focus = ui.panes.candidates
     advice = "Text or an id; #640 is that id alone. A leading space counts."
-    ui.open(LineEntry("Filter the vocabulary", lambda _: None, change=change, steers=ui.candidates_pane, advice=advice))
-
-
-def _biasing(change: Callable[[float], float]) -> Callable[[Explorer], Awaitable[None]]:
-    async def bias(ui: Explorer) -> None:
-        if (token := ui.highlighted(await ui.await_candidates())) is None:
-            return
-        value = change(ui.tree.sampler.bias(token))
-        ui.set_sampler(ui.tree.sampler.with_bias(token, value))
-        name, key = token_label(ui.vocabulary.pieces[token]), ui.keymap.name("ban")
-        ui.say(f"{name} has logit bias {plain(value)} everywhere; {key} lifts it." if value else f"{name} has no bias.")
-
-    return bias
-
-
-ban = _biasing(lambda bias: 0 if bias else BAN)
-boost = _biasing(lambda bias: min(max(bias, 0) + BOOST, 100))
-
-
-def focus_sampler(ui: Explorer) -> None:
-    ui.focus = ui.candidates_pane if ui.focus is ui.sampler_pane else ui.sampler_pane
+    ui.open(
+        LineEntry("Filter the vocabulary", lambda _: None, change=change, steers=ui.panes.candidates, advice=advice)
+    )
 
 
 def pin(ui: Explorer) -> None:
@@ -57,3 +35,24 @@ def compare(ui: Explorer) -> None:
     ui.open(overlay)
     if ui.notes.pinned in (None, ui.tree.cursor):
         overlay.ask_for_model(ui)
+
+
+def select(ui: Explorer) -> None:
+    ui.notes.anchor = None if ui.notes.anchor else ui.tree.cursor
+
+
+ACTIONS = (
+    Action(
+        "walks",
+        "w",
+        "many walks: best of N, beam or exact search, expand",
+        lambda ui: ui.reopen(Walks),
+        "model",
+        opens=True,
+    ),
+    Action("filter", "/", "filter the vocabulary by text or id", filter_vocabulary, "model", opens=True),
+    Action("rank", "a", "rank phrases as continuations", lambda ui: ui.reopen(Phrases), "model", opens=True),
+    Action("pin", "p", "pin this place", pin),
+    Action("compare", "=", "compare with the pinned place, or with another model", compare, "model", opens=True),
+    Action("select", "v", "select a span, to see its sum and perplexity", select),
+)

@@ -12,9 +12,8 @@ from tokenwalk.engine.text.files import as_prompt, decode, read_file
 from tokenwalk.engine.text.tokens import unfinished
 from tokenwalk.engine.tree.node import Node
 from tokenwalk.models.errors import InputError, TokenwalkError, reason
-from tokenwalk.models.model import Ids
-from tokenwalk.models.text.vocabulary import Vocabulary
-from tokenwalk.tui.explorer.state import Explorer, Filter
+from tokenwalk.models.text.vocabulary import Ids, Vocabulary
+from tokenwalk.tui.explorer.state import Action, Explorer, Filter
 from tokenwalk.tui.overlays.carried import carry_walk
 from tokenwalk.tui.overlays.composer import Composer
 from tokenwalk.tui.terminal.rows import prose, token_label
@@ -81,7 +80,7 @@ def heal(ui: Explorer) -> None:
     ui.tree.move(node.parent)
     tokens = beginning_with(ui.vocabulary.pieces, piece)
     ui.here.filter = Filter(f"starting with {token_label(piece)}", tokens, healing=True)
-    ui.focus = ui.candidates_pane
+    ui.focus = ui.panes.candidates
     ui.say(f"Stepped back. {ui.keymap.name('take')} takes one of these; {ui.keymap.name('dismiss')} shows all.")
 
 
@@ -131,3 +130,12 @@ async def _graft(ui: Explorer, nodes: list[Node], text: str) -> None:
         kept = tree.root
     tree.move(tree.extend(kept, ids, "typed" if cut else "prompt"))
     ui.say(f"Kept {kept.depth:,} tokens, and added {len(ids):,} after them.")
+
+
+ACTIONS = (
+    Action("type", "i", "type your own text here", type_here, "model", opens=True),
+    Action("edit", "e", "edit the prompt; old branches stay", edit_prompt, "model", opens=True),
+    Action("editor", "E", "edit the text in $EDITOR", external_editor, "model"),
+    Action("heal", "H", "step back, and list the tokens that start with the last", heal, "model"),
+    Action("chat", "T", "start from a user's turn in the chat template", chat, "model", opens=True),
+)

@@ -1,4 +1,4 @@
-"""Actions that change the tree: taking, drawing, pruning, marking, and taking any of it back."""
+"""Actions that grow the tree by taking and drawing tokens."""
 
 import asyncio
 
@@ -7,8 +7,7 @@ from tokenwalk.engine.sampling.trace import Trace
 from tokenwalk.engine.tree import navigation
 from tokenwalk.engine.tree.node import Node
 from tokenwalk.models.errors import InputError
-from tokenwalk.tui.explorer.state import Explorer
-from tokenwalk.tui.overlays.entry import LineEntry
+from tokenwalk.tui.explorer.state import Action, Explorer
 from tokenwalk.tui.terminal.rows import token_label
 
 
@@ -19,8 +18,12 @@ def _step(ui: Explorer, trace: Trace, token: int, origin: str) -> Node:
         ui.say(f"{how} {token_label(tree.pieces[token])}, which is in the tree already: its branch is reused.")
     else:
         ui.say("")
-    node = tree.add(parent, token, origin, tree.sampler if origin == "drawn" else None)
-    tree.note(node, trace.distribution.figures(token))
+    figures = trace.distribution.figures(token)
+    if origin == "drawn":
+        node = tree.add_drawn(parent, token, figures, tree.sampler, parent.draws)
+    else:
+        node = tree.add(parent, token, origin)
+        tree.note(node, figures)
     tree.move(node)
     return node
 
@@ -38,7 +41,6 @@ async def _draw_one(ui: Explorer, length: int) -> Node:
     trace, tree = (await ui.await_candidates()).trace, ui.tree
     parent = ui.start(grow=True)
     token = draw_token(trace.final.logits, tree.sampler.seed, ui.ids(), parent.draws)
-    tree.use_stream(parent, parent.draws)
     node = _step(ui, trace, token, "drawn")
     tree.set(tree, "last_run", (node.id, length + 1))
     return node
@@ -92,52 +94,9 @@ async def redraw(ui: Explorer) -> None:
     await _draw_run(ui, length)
 
 
-def prune(ui: Explorer) -> None:
-    tree, node = ui.tree, ui.tree.cursor
-    if ui.focus is ui.tree_pane:
-        node = tree.runs.of(node).nodes[0]  # the row, which is what the pane points at
-    if node.parent is None or (node.depth == 1 and len(tree.root.children) == 1):
-        ui.say("That would remove the whole tree. Move to the branch to prune.")
-        return
-    size, name = tree.size, token_label(tree.pieces[node.token])
-    tree.prune(node)
-    count = size - tree.size
-    ui.say(f"Pruned {count:,} token{'s' * (count != 1)} from {name} on; {ui.keymap.name('undo')} undoes it.")
-
-
-def fold(ui: Explorer) -> None:
-    tree = ui.tree
-    run = tree.runs.of(tree.cursor)
-    end = run.nodes[-1] if run.nodes[-1].children else run.nodes[0].parent
-    if end is None:
-        ui.say("There are no branches to fold.")
-        return
-    if tree.cursor.depth > end.depth:
-        tree.move(end)
-        tree.set(end, "folded", True)
-    else:
-        tree.set(end, "folded", not end.folded)
-
-
-def bookmark(ui: Explorer) -> None:
-    node = ui.tree.cursor
-
-    def submit(text: str) -> None:
-        removing = node.bookmark is not None and not text
-        ui.tree.set(ui.tree.cursor, "bookmark", None if removing else text)  # a model may have brought a copy meanwhile
-        ui.say("Bookmark removed." if removing else f"Bookmarked; {ui.keymap.name('bookmarks')} lists them.")
-
-    advice = "A label is optional." if node.bookmark is None else "An empty label removes the bookmark."
-    ui.open(LineEntry("Bookmark", submit, node.bookmark or "", advice=advice))
-
-
-def undo(ui: Explorer) -> None:
-    label = ui.tree.undo()
-    ui.session.conform()
-    ui.say("There is nothing to undo." if label is None else f"Undid: {label}. {ui.keymap.name('redo')} redoes it.")
-
-
-def redo(ui: Explorer) -> None:
-    label = ui.tree.redo()
-    ui.session.conform()
-    ui.say("There is nothing to redo." if label is None else f"Redid: {label}.")
+ACTIONS = (
+    Action("take", "enter", "take the highlighted token", take, "model"),
+    Action("draw", "space", "draw one token with the sampler", draw, "model"),
+    Action("continue", "c", "keep drawing until a key or end-of-text", keep_drawing, "model"),
+    Action("redraw", "r", "redraw the last run as a sibling", redraw, "model"),
+)

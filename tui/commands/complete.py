@@ -14,8 +14,7 @@ from tokenwalk.engine.sampling.trace import Text, check_sampler
 from tokenwalk.engine.text.numbers import show
 from tokenwalk.engine.text.tokens import decoder, offsets, token_text
 from tokenwalk.models.errors import InputError
-from tokenwalk.models.model import Ids
-from tokenwalk.models.text.vocabulary import Vocabulary
+from tokenwalk.models.text.vocabulary import Ids, Vocabulary
 from tokenwalk.tui.commands.options import predictor_of, prompt_of, sampler_of
 from tokenwalk.tui.commands.output import print_json, print_line, print_table, progress, report, shown, write_text
 

@@ -10,6 +10,7 @@ from typing import Any, TextIO
 
 from tokenwalk.engine.text.numbers import BY_PROBABILITY
 from tokenwalk.engine.text.tokens import label, running, token_text
+from tokenwalk.models.errors import TokenwalkError, spelled
 from tokenwalk.models.model import Model
 from tokenwalk.models.text.vocabulary import Vocabulary
 from tokenwalk.tui.terminal.capabilities import ascii_only
@@ -26,7 +27,12 @@ def prepare_streams() -> None:
             stream.reconfigure(errors="backslashreplace")
 
 
-def report(message: str) -> None:
+def flag(option: str) -> str:
+    return "--" + option.replace("_", "-")
+
+
+def report(message: str | TokenwalkError | Warning) -> None:
+    message = message if isinstance(message, str) else spelled(message, flag)
     progress.clear()
     print(f"tokenwalk: {running(message)}", file=sys.stderr)
 
@@ -37,10 +43,10 @@ class _Progress:
     def __init__(self) -> None:
         self._what, self._due, self._showing = "", 0.0, False
 
-    def __call__(self, what: str, done: int, total: int) -> None:
+    def __call__(self, what: str, done: int, total: int, *, once: bool = False) -> None:
         now, terminal = time.monotonic(), sys.stderr.isatty()
         if what != self._what:
-            self._what, self._due = what, now if what.startswith(("Down", "Export", "Wait", "Quant")) else now + 1
+            self._what, self._due = what, now if once else now + 1
         if now < self._due:
             return
         self._due = now + (0.1 if terminal else 5)

@@ -1,1 +1,1 @@
-"""The app's state and what each key does to it."""
+"""The app's state, and the work that it gives the model. It knows no pane."""

@@ -1,37 +1,25 @@
 """Actions, and which keys run them."""
 
-from __future__ import annotations
-
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import Generic, Literal
 
 from tokenwalk.models.errors import InputError
+from tokenwalk.tui.explorer.views import Ui
 from tokenwalk.tui.terminal.capabilities import ascii_only
-
-if TYPE_CHECKING:
-    from tokenwalk.tui.explorer.state import Explorer
 
 _ARROWS = {"up": "↑", "down": "↓", "left": "←", "right": "→"}
 _SPELLED = {"pageup": "PgUp", "pagedown": "PgDn", "escape": "Esc"}
 
 
 @dataclass(frozen=True)
-class Action:
+class Action(Generic[Ui]):
     id: str  # its name in the config file
     keys: str  # with spaces between them
     help: str
-    run: Callable[[Explorer], Awaitable[None] | None]
-    needs_model: bool = False
-    needs_tree: bool = True  # false if it makes sense before the prompt has been tokenised
+    run: Callable[[Ui], Awaitable[None] | None]
+    needs: Literal["nothing", "tree", "model"] = "tree"  # "nothing" works before the prompt has been tokenised
     opens: bool = False  # the keys that follow go to an overlay
-
-    async def perform(self, ui: Explorer) -> None:
-        if self.needs_model or (self.needs_tree and ui.session.prompt):
-            await ui.session.ready()
-        if self.id not in ("draw", "less", "more"):  # a run of these is one undo step
-            ui.tree.begin(self.id.replace("-", " "))
-        await finished(self.run(ui))
 
 
 async def finished(result: Awaitable[None] | None) -> None:
@@ -46,12 +34,12 @@ def key_name(key: str) -> str:
     return key if len(key) == 1 or key[0] == ":" else _SPELLED.get(key, key.title())
 
 
-class Keymap:
-    def __init__(self, groups: Mapping[str, Sequence[Action]], chosen: Mapping[str, Sequence[str]]) -> None:
+class Keymap(Generic[Ui]):
+    def __init__(self, groups: Mapping[str, Sequence[Action[Ui]]], chosen: Mapping[str, Sequence[str]]) -> None:
         """A key in `chosen` replaces its action's usual keys, and leaves whichever action had it."""
         self.groups = groups
         self.actions = {action.id: action for group in groups.values() for action in group}
-        self._by_key: dict[str, Action] = {}
+        self._by_key: dict[str, Action[Ui]] = {}
         for id, keys in chosen.items():
             if id not in self.actions:
                 raise InputError(f"keys.{id} is not an action; docs/keys.md lists them")
@@ -62,7 +50,7 @@ class Keymap:
             for key in [] if action.id in chosen else action.keys.split():
                 self._by_key.setdefault(key, action)
 
-    def action(self, key: str) -> Action | None:
+    def action(self, key: str) -> Action[Ui] | None:
         return self._by_key.get(key)
 
     def id_of(self, key: str) -> str | None:

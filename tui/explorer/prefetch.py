@@ -32,7 +32,7 @@ async def work(ui: Explorer) -> None:
             pass
         if not ui.overlay:
             await _preview(ui, candidates)
-        while predictor.model.top_n is None and (node := ui.tree.line.first_unscored(0)):
+        while not predictor.model.can.costly and (node := ui.tree.line.first_unscored(0)):
             await _score_from(ui, node, len(ui.tree.line))
     except TokenwalkError as error:
         ui.trouble = str(error)
@@ -59,7 +59,7 @@ async def _prefetch(ui: Explorer, predictor: Predictor, candidates: Candidates) 
     tree, trace, ids = ui.tree, candidates.trace, ui.ids()
     tokens = [draw(trace.final.logits, tree.sampler.seed, ids, ui.start().draws), ui.highlighted(candidates)]
     back = []
-    if predictor.model.top_n is None:  # a server is shared, and each text is a request
+    if not predictor.model.can.costly:
         tokens += [*trace.distribution.top(4), tree.cursor.next.token if tree.cursor.next else None]
         back = [ids[:-steps] for steps in (1, 2) if steps <= len(ids)]
     texts = [(*ids, token) for token in dict.fromkeys(tokens) if token is not None] + back
@@ -69,7 +69,7 @@ async def _prefetch(ui: Explorer, predictor: Predictor, candidates: Candidates) 
 
 async def _score_in_view(ui: Explorer) -> bool:
     """Work out a few of the figures that are missing on the screen. False if none is."""
-    line, (first, last) = ui.tree.line, ui.prompt_pane.in_view
+    line, (first, last) = ui.tree.line, ui.in_view.depths
     last = min(last, len(line))
     if ui.notes.anchor and ui.notes.anchor in line:
         first, last = min(first, ui.notes.anchor.depth), max(last, ui.notes.anchor.depth)
@@ -79,8 +79,8 @@ async def _score_in_view(ui: Explorer) -> bool:
     if node and node.depth <= last:
         await _score_from(ui, node, last)
         return True
-    local = ui.session.predictor and ui.session.predictor.model.top_n is None
-    for run in ui.tree_pane.in_view if local else []:
+    local = ui.session.predictor and not ui.session.predictor.model.can.costly
+    for run in ui.in_view.runs if local else []:
         if not run.stale and (node := run.first_unscored()):
             await _score_from(ui, node, run.nodes[-1].depth)
             return True

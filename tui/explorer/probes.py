@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
 from tokenwalk.engine.analysis import search
 from tokenwalk.engine.analysis.scoring import Total
@@ -16,10 +15,8 @@ from tokenwalk.engine.sampling.trace import Text
 from tokenwalk.engine.tree import navigation
 from tokenwalk.engine.tree.node import Node
 from tokenwalk.models.errors import InputError
-from tokenwalk.models.model import Ids
-
-if TYPE_CHECKING:
-    from tokenwalk.tui.explorer.state import Explorer
+from tokenwalk.models.text.vocabulary import Ids
+from tokenwalk.tui.explorer.state import Explorer
 
 MOST_EXPANDED = 20_000  # nodes
 
@@ -72,10 +69,7 @@ async def _walk(ui: Explorer, report: Report, results: list[Result], sampler: Sa
             if index == len(results):
                 results.append(Result("greedy" if sampler is GREEDY else f"#{stream + 1}", report.start))
             result = results[index]
-            if sampler is not GREEDY:
-                tree.use_stream(result.node, stream)
-            result.node = tree.add(result.node, token, "drawn", sampler)
-            tree.note(result.node, figures)
+            result.node = tree.add_drawn(result.node, token, figures, sampler, None if sampler is GREEDY else stream)
             result.tokens.append(token)
             result.logprob += figures.logprob or 0.0  # a drawn token is always among those whose logprob is known
             result.finished = finished

@@ -10,7 +10,8 @@ from typing import Any, TypeVar
 from tokenwalk.engine.distribution import Distribution
 from tokenwalk.engine.predictor import Predictor
 from tokenwalk.models.load import Choice, load_model
-from tokenwalk.models.model import Ids, Model, Progress, Stop, Stopped
+from tokenwalk.models.model import Model, Progress, Stop, Stopped
+from tokenwalk.models.text.vocabulary import Ids
 
 T = TypeVar("T")
 
@@ -48,7 +49,7 @@ Loader = Callable[[Choice, Progress], Model]
 class Runner:
     def __init__(self, loader: Loader = load_model) -> None:
         self.predictor: Predictor | None = None
-        self.progress: tuple[str, int, int] | None = None  # of a model being loaded
+        self.progress: tuple[str, int, int, bool] | None = None  # of a model being loaded
         self.notify: Callable[[], None] = lambda: None  # called from the model's thread when that changes
         self.waits = 0  # how often the user has had to wait for a distribution
         self._loader = loader
@@ -59,9 +60,9 @@ class Runner:
         """Needs no event loop, so the model can load while the screen's code does."""
         stop = Stop()
 
-        def report(what: str, done: int, total: int) -> None:
+        def report(what: str, done: int, total: int, *, once: bool = False) -> None:
             stop.check()
-            self.progress = (what, done, total)
+            self.progress = (what, done, total, once)
             self.notify()
 
         def load() -> Predictor:

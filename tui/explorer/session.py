@@ -1,44 +1,45 @@
-"""The open tree and the model that it grows under."""
+"""The open document and its model, which loads in the background."""
 
 import asyncio
 from collections.abc import Callable
 from concurrent.futures import Future
-from pathlib import Path
 
+from tokenwalk.engine.document import Document
 from tokenwalk.engine.predictor import Predictor
 from tokenwalk.engine.prompt import Prompt
 from tokenwalk.engine.sampling.sampler import Sampler
 from tokenwalk.engine.sampling.trace import check_sampler, check_usable
-from tokenwalk.engine.storage.autosave import Autosave, rescue
-from tokenwalk.engine.storage.library import Library, name_for
-from tokenwalk.engine.tree.transfer import carry, fits
+from tokenwalk.engine.storage.autosave import Autosave
 from tokenwalk.engine.tree.tree import Tree
 from tokenwalk.models.errors import InputError, TokenwalkError, reason
 from tokenwalk.models.load import Choice
-from tokenwalk.models.model import Identity, Ids, Stop
+from tokenwalk.models.model import Stop
+from tokenwalk.models.text.vocabulary import Ids
 from tokenwalk.tui.explorer.runner import Runner
 
 OPENING = Prompt("Once upon a")
 
 
-def new_autosave(library: Library, choice: Choice, sampler: Sampler, name: str | None = None) -> Autosave:
-    return Autosave(library, Tree(Identity(choice.name, "", choice.precision), sampler), name)
-
-
 class Session:
     def __init__(self, autosave: Autosave, choice: Choice, prompt: Prompt | None, runner: Runner) -> None:
-        self.autosave, self.library, self.choice, self.runner = autosave, autosave.library, choice, runner
+        self.document = Document(autosave)
+        self.library, self.choice, self.runner = autosave.library, choice, runner
         self.prompt = prompt  # waiting for a vocabulary
         self.failure: TokenwalkError | None = None  # why there is no model
-        self.notices: list[str] = []  # for the user to read
-        self.rescued: list[str] = []  # where trees went that could not be saved, to be said again at the end
         self.starting = True  # until a model is attached or another tree opened: all is as the command line gave it
         self.notify: Callable[[], None] = lambda: None  # may be called from any thread
         self.on_loaded: Callable[[], None] = lambda: None
         self._early: tuple[Future[Predictor], Stop] | None = runner.start_loading(choice)
         self._loading: asyncio.Task[None] | None = None
-        runner.notify = lambda: self.notify()
-        self._adopt(autosave)
+        runner.notify = self.document.notify = lambda: self.notify()
+
+    @property
+    def autosave(self) -> Autosave:
+        return self.document.autosave
+
+    @property
+    def notices(self) -> list[str]:
+        return self.document.notices
 
     @property
     def tree(self) -> Tree:
@@ -77,12 +78,7 @@ class Session:
 
     async def open(self, autosave: Autosave, prompt: Prompt | None = None) -> None:
         """Go to another tree, and to its own model if that is another."""
-        try:
-            self.release()
-        except TokenwalkError:
-            autosave.close()
-            raise
-        self._adopt(autosave)
+        self.document.open(autosave)
         self.prompt, self.starting = prompt, False
         wanted, predictor = autosave.tree.model, self.predictor
         if predictor and (wanted.name, wanted.precision) == (
@@ -96,36 +92,11 @@ class Session:
 
     def check(self, sampler: Sampler) -> None:
         if self.predictor:
-            check_usable(sampler, self.predictor.model.top_n is not None)
+            check_usable(sampler, self.predictor.model.can.raw_logits)
 
     def conform(self) -> None:
-        """Drop the settings that the model cannot use, which a flag, a file or an undo may have brought."""
-        if self.predictor is None:
-            return
-        tree, model = self.tree, self.predictor.model
-        size = len(model.vocabulary)
-        for token in [token for token, _ in tree.sampler.biases if token >= size]:
-            tree.sampler = tree.sampler.with_bias(token, 0)
-            self.notices.append(f"The logit bias of id {token} is dropped: the ids are 0 to {size - 1}.")
-        if model.top_n is not None and "repetition-penalty" in tree.sampler.active:
-            tree.sampler = tree.sampler.with_value("repetition-penalty", 1)
-            self.notices.append("The repetition penalty is off: a server gives no raw logits.")
-
-    def release(self) -> None:
-        """Finish saving, or else export the tree. If neither works, this raises and the tree stays open."""
-        self.autosave.flush()
-        if self.autosave.fault and self.tree.edited:
-            if (path := rescue(self.tree)) is None:
-                raise TokenwalkError(f"This tree could not be saved anywhere: {self.autosave.fault}")
-            self.rescued.append(f"The tree could not be saved. To get it back: tokenwalk import {path}")
-            self.notices.append(self.rescued[-1])
-        self.autosave.close()
-
-    def _adopt(self, autosave: Autosave) -> None:
-        self.autosave = autosave
-        autosave.notify = lambda: self.notify()
-        if autosave.in_use:
-            self.notices.append(f"{autosave.in_use} is open in another tokenwalk, so changes here go to a copy.")
+        if self.predictor:
+            self.document.conform(self.predictor.model)
 
     async def _finish_loading(self, future: Future[Predictor], stop: Stop) -> None:
         try:
@@ -147,28 +118,5 @@ class Session:
             self.notices.append(f"The new prompt is left out: {error}.")
         if self.starting and not self.tree.size:
             check_sampler(self.tree.sampler, model)
-        elif not fits(self.tree, model.identity, model.vocabulary):
-            self._carry_to(predictor)
-        tree, fresh = self.tree, not self.tree.size
-        tree.bind(model.identity, model.vocabulary)
+        self.document.attach(model, ids)
         self.runner.predictor, self.prompt, self.starting = predictor, None, False
-        self.conform()
-        if ids:
-            tree.new_prompt(ids)
-        if fresh:
-            tree.settle()
-
-    def _carry_to(self, predictor: Predictor) -> None:
-        """Figures of two models never share a tree: the text goes on in a copy, and the original stays as it was."""
-        old, model = self.autosave, predictor.model
-        copy = carry(old.tree, model.identity, model.vocabulary)
-        self.release()
-        kept = old.on_disk and old.name
-        short = "server" if model.top_n else Path(model.identity.name).name[:30]
-        short = model.identity.precision if old.tree.model.name == model.identity.name else short
-        self._adopt(Autosave(self.library, copy, f"{(old.name or name_for(copy))[:30]}-{short}".strip()))
-        was = old.tree.model
-        self.notices.append(
-            f"The text is scored anew by {model.identity.name} {model.identity.precision}."
-            + (f" {kept} keeps the figures of {was.name} {was.precision}; changes here go to a copy." if kept else "")
-        )

@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Callable, Coroutine
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from tokenwalk.engine.distribution import Tokens
 from tokenwalk.engine.predictor import Predictor
@@ -14,20 +14,14 @@ from tokenwalk.engine.sampling.sampler import Sampler
 from tokenwalk.engine.sampling.trace import Text, Trace
 from tokenwalk.engine.text.numbers import NOTATIONS, show
 from tokenwalk.engine.tree.node import Node
+from tokenwalk.engine.tree.runs import Run
 from tokenwalk.engine.tree.tree import Tree
 from tokenwalk.models.load import Choice
-from tokenwalk.models.model import Identity, Ids
-from tokenwalk.models.text.vocabulary import Vocabulary
-from tokenwalk.tui.explorer.keymap import Keymap
+from tokenwalk.models.model import Identity
+from tokenwalk.models.text.vocabulary import Ids, Vocabulary
+from tokenwalk.tui.explorer import keymap as keys
+from tokenwalk.tui.explorer import views
 from tokenwalk.tui.explorer.session import Session
-from tokenwalk.tui.panes.candidates import CandidatesPane
-from tokenwalk.tui.panes.prompt import PromptPane
-from tokenwalk.tui.panes.sampler import SamplerPane
-from tokenwalk.tui.panes.tree import TreePane
-
-if TYPE_CHECKING:
-    from tokenwalk.tui.overlays.base import Overlay
-    from tokenwalk.tui.panes.base import Pane
 
 
 class Host(Protocol):
@@ -72,16 +66,34 @@ class Notes:
     overlays: dict[type, Any] = field(default_factory=dict)  # those that keep their contents when closed
 
 
+class Panes(NamedTuple):
+    """In the order in which Tab visits them."""
+
+    prompt: Pane
+    tree: Pane
+    candidates: Pane
+    sampler: Pane
+
+
+@dataclass
+class InView:
+    """What the panes last showed, which is what the model is asked about first."""
+
+    depths: tuple[int, int] = (0, 0)  # of the first and last token of the text
+    runs: list[Run] = field(default_factory=list)
+
+
 class Explorer:
-    def __init__(self, session: Session, keymap: Keymap, host: Host, new_sampler: Sampler) -> None:
+    def __init__(self, session: Session, keymap: Keymap, host: Host, panes: Panes, new_sampler: Sampler) -> None:
         self.session, self.runner, self.keymap, self.host = session, session.runner, keymap, host
         self.new_sampler = new_sampler  # the settings that a new tree starts with
-        self.prompt_pane, self.tree_pane = PromptPane(), TreePane()
-        self.candidates_pane, self.sampler_pane = CandidatesPane(), SamplerPane()
-        self.focus: Pane = self.candidates_pane
+        self.panes = panes
+        self.focus = panes.candidates
+        self.in_view = InView()
+        self.control = "temperature"  # the sampler's setting that - and + adjust
         self.zoomed = False
-        self.overlays: list[Overlay] = []
-        self.aside: Overlay | None = None  # help, opened while other keys wait for the model
+        self.overlays: list[Modal] = []
+        self.aside: Modal | None = None  # help, opened while other keys wait for the model
         self.notation = NOTATIONS[0]
         self.colouring = "probability"
         self.by_sampler = False
@@ -121,7 +133,7 @@ class Explorer:
         return self._notes
 
     @property
-    def overlay(self) -> Overlay | None:
+    def overlay(self) -> Modal | None:
         return self.aside or (self.overlays[-1] if self.overlays else None)
 
     def ids(self) -> Ids:
@@ -172,18 +184,25 @@ class Explorer:
     def show(self, logprob: float | None) -> str:
         return show(logprob, self.notation)
 
+    async def perform(self, action: Action) -> None:
+        if action.needs == "model" or (action.needs == "tree" and self.session.prompt):
+            await self.session.ready()
+        if action.id not in ("draw", "less", "more"):  # a run of these is one undo step
+            self.tree.begin(action.id.replace("-", " "))
+        await keys.finished(action.run(self))
+
     def say(self, message: str, style: str = "") -> None:
         self.message, self.message_style = message, style
 
-    def open(self, overlay: Overlay) -> None:
+    def open(self, overlay: Modal) -> None:
         self.overlays.append(overlay)
         overlay.opened(self)
 
-    def reopen(self, kind: type[Overlay]) -> None:
+    def reopen(self, kind: type[Modal]) -> None:
         """Open the overlay as it was left in this tree."""
         self.open(self.notes.overlays.setdefault(kind, kind()))
 
-    def close(self, overlay: Overlay) -> None:
+    def close(self, overlay: Modal) -> None:
         if overlay is self.aside:
             self.aside = None
         elif overlay in self.overlays:
@@ -208,3 +227,10 @@ class Explorer:
         if not job.cancelled():
             job.result()
         return not job.cancelled()
+
+
+Action = keys.Action[Explorer]
+Keymap = keys.Keymap[Explorer]
+View = views.View[Explorer]
+Pane = views.Pane[Explorer]
+Modal = views.Modal[Explorer]

@@ -1,20 +1,14 @@
 """What overlays share: closing, moving through a list, and the keys that they offer."""
 
-from __future__ import annotations
-
 from abc import abstractmethod
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Literal
 
 from tokenwalk.engine.tree.node import Node
 from tokenwalk.tui.explorer.events import Key
-from tokenwalk.tui.panes.base import View
+from tokenwalk.tui.explorer.state import Explorer, Modal
+from tokenwalk.tui.explorer.views import FAR
 from tokenwalk.tui.terminal.rows import Row, fit, prose, scrolled, styled, tail
 
-if TYPE_CHECKING:
-    from tokenwalk.tui.explorer.state import Explorer
-
-FAR = 10**9  # rows
 CANCEL = ("escape", "ctrl+c")
 
 
@@ -30,30 +24,7 @@ def cursor_corner(ui: Explorer) -> Row:
     return [(f"after {text_before(ui, ui.tree.cursor, 40)}", "faint")]
 
 
-class Overlay(View):
-    """While one is open, it gets every key."""
-
-    place: Literal["screen", "top", "bottom"] = "screen"
-
-    def opened(self, ui: Explorer) -> None:
-        """Called each time, also on an overlay that is kept while closed."""
-
-    def keys(self, ui: Explorer) -> list[tuple[str, str]]:
-        """For the footer."""
-        return [("q", "close")]
-
-    def advice(self, ui: Explorer) -> str:
-        return ""
-
-    async def key(self, ui: Explorer, key: Key) -> None:
-        self.navigate(ui, key)
-
-    def paste(self, ui: Explorer, text: str) -> None:
-        """Only overlays that take text do anything."""
-
-    async def refresh(self, ui: Explorer) -> None:
-        """Work out what is missing. It runs once the keys so far are applied, and the next key cancels it."""
-
+class Overlay(Modal):
     def go_to(self, ui: Explorer, node: Node) -> None:
         ui.tree.begin("")  # or redoing the step before would end here
         ui.tree.move(node)

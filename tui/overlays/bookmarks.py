@@ -1,17 +1,11 @@
 """The list of bookmarks."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 from tokenwalk.engine.tree.node import Node
 from tokenwalk.engine.tree.tree import Tree
 from tokenwalk.tui.explorer.events import Key
+from tokenwalk.tui.explorer.state import Explorer
 from tokenwalk.tui.overlays.base import Listing, text_before
 from tokenwalk.tui.terminal.rows import Box, Row, fit
-
-if TYPE_CHECKING:
-    from tokenwalk.tui.explorer.state import Explorer
 
 
 class Bookmarks(Listing):

@@ -1,19 +1,13 @@
 """A walk carried over to a changed prompt, and how the change moved each of its tokens."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 from tokenwalk.engine.analysis.scoring import Passage, Score, score, total
 from tokenwalk.engine.sampling.sampler import Sampler
 from tokenwalk.engine.text.numbers import show
 from tokenwalk.engine.tree.node import Node
 from tokenwalk.tui.explorer.events import Key
+from tokenwalk.tui.explorer.state import Explorer
 from tokenwalk.tui.overlays.base import Listing
 from tokenwalk.tui.terminal.rows import Box, Row, bar, token_cell
-
-if TYPE_CHECKING:
-    from tokenwalk.tui.explorer.state import Explorer
 
 
 async def carry_walk(ui: Explorer, walk: list[Node]) -> None:

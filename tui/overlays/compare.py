@@ -1,21 +1,16 @@
 """Two distributions side by side: the pinned place against the cursor's, or one place under two models."""
 
-from __future__ import annotations
-
 import math
-from typing import TYPE_CHECKING
 
 from tokenwalk.engine.distribution import Distribution, Mover, check_comparable, kl_bits, movers
 from tokenwalk.engine.predictor import Predictor
 from tokenwalk.engine.tree.node import Node
 from tokenwalk.models.load import Choice
 from tokenwalk.tui.explorer.events import Key
+from tokenwalk.tui.explorer.state import Explorer
 from tokenwalk.tui.overlays.base import Listing, text_before
 from tokenwalk.tui.overlays.entry import ask_for_model
 from tokenwalk.tui.terminal.rows import Box, Row, bar, token_cell
-
-if TYPE_CHECKING:
-    from tokenwalk.tui.explorer.state import Explorer
 
 _ROWS = 200
 _ORDERS = ("largest movers", "most likely in A", "most likely in B")

@@ -1,20 +1,14 @@
 """Writing a prompt or a continuation, with its tokens shown as it is typed."""
 
-from __future__ import annotations
-
 from collections.abc import Awaitable, Callable
-from typing import TYPE_CHECKING
 
 from tokenwalk.models.errors import TokenwalkError
-from tokenwalk.models.model import Ids
-from tokenwalk.models.text.vocabulary import Vocabulary
+from tokenwalk.models.text.vocabulary import Ids, Vocabulary
 from tokenwalk.tui.explorer.events import Key
+from tokenwalk.tui.explorer.state import Explorer
 from tokenwalk.tui.overlays.base import CANCEL, Overlay
 from tokenwalk.tui.overlays.field import Field
 from tokenwalk.tui.terminal.rows import Box, Row, tail, token_label, width_of
-
-if TYPE_CHECKING:
-    from tokenwalk.tui.explorer.state import Explorer
 
 
 class Composer(Overlay):

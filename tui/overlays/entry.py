@@ -1,22 +1,15 @@
 """Asking for one line, or for a yes."""
 
-from __future__ import annotations
-
 from collections.abc import Awaitable, Callable
-from typing import TYPE_CHECKING
 
-from tokenwalk.models.errors import InputError
 from tokenwalk.models.files.source import canonical
 from tokenwalk.models.load import PRECISIONS, Choice, check_precision
 from tokenwalk.tui.explorer.events import Key
 from tokenwalk.tui.explorer.keymap import finished
+from tokenwalk.tui.explorer.state import Explorer, View
 from tokenwalk.tui.overlays.base import CANCEL, Overlay
 from tokenwalk.tui.overlays.field import Field
-from tokenwalk.tui.panes.base import View
 from tokenwalk.tui.terminal.rows import Box, bar, tail
-
-if TYPE_CHECKING:
-    from tokenwalk.tui.explorer.state import Explorer
 
 
 class LineEntry(Overlay):
@@ -39,7 +32,7 @@ class LineEntry(Overlay):
 
     def draw(self, ui: Explorer, width: int, height: int) -> Box:
         if progress := ui.runner.progress:
-            what, done, total = progress
+            what, done, total, _ = progress
             meter = [(bar(done / total, 20), "accent"), (f"{done / total:>5.0%}", "")] if total else []
             return Box(self._title, [self._field.line(width)], [(what, "")], meter)
         return Box(self._title, [self._field.line(width)])
@@ -91,11 +84,8 @@ def ask_for_model(ui: Explorer, title: str, then: Callable[[Choice], Awaitable[N
         text = text.strip() or usual
         name, _, last = text.rpartition(" ")
         name, precision = (name, last) if name and last in PRECISIONS else (text, PRECISIONS[0])
-        try:
-            name = canonical(name)
-            check_precision(name, precision)
-        except InputError as error:
-            raise InputError(str(error).removeprefix("--model: ").removeprefix("--")) from None
+        name = canonical(name)
+        check_precision(name, precision)
         return then(Choice(name, precision, ui.session.choice.threads))
 
     advice = "gpt2, distilgpt2, a Hub id, a folder or a URL; add ' int8' for that precision."

@@ -1,23 +1,18 @@
 """Exporting the open tree: a format, then a path."""
 
-from __future__ import annotations
-
 import os
 import re
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from tokenwalk.engine.analysis.scoring import Score
 from tokenwalk.engine.storage.formats import files, page
 from tokenwalk.engine.storage.library import name_for
 from tokenwalk.models.errors import InputError, TokenwalkError
+from tokenwalk.tui.explorer.state import Explorer
 from tokenwalk.tui.overlays.base import Listing
 from tokenwalk.tui.overlays.entry import Confirm, LineEntry
 from tokenwalk.tui.terminal.rows import Box
-
-if TYPE_CHECKING:
-    from tokenwalk.tui.explorer.state import Explorer
 
 _FORMATS = [
     ("json", "everything, for `tokenwalk import`"),

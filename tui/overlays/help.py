@@ -1,15 +1,9 @@
 """The help screen: what the figures mean, and every key."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 from tokenwalk.tui.explorer.events import Key
+from tokenwalk.tui.explorer.state import Explorer
 from tokenwalk.tui.overlays.base import Overlay
 from tokenwalk.tui.terminal.rows import Box, Row, fit, token_label, wrapped
-
-if TYPE_CHECKING:
-    from tokenwalk.tui.explorer.state import Explorer
 
 _WORDS = {
     "token": "a piece of text. In one, {space} is a space, {newline} a newline, \\xe2 a raw byte.",

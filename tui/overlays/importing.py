@@ -1,11 +1,8 @@
 """Importing a tree from a file, and opening it."""
 
-from __future__ import annotations
-
 import asyncio
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from tokenwalk.engine.storage.autosave import Autosave
 from tokenwalk.engine.storage.formats.files import import_tree
@@ -13,10 +10,8 @@ from tokenwalk.engine.tree.tree import Tree
 from tokenwalk.models.errors import InputError
 from tokenwalk.models.files.source import PINNED
 from tokenwalk.models.load import load_vocabulary
+from tokenwalk.tui.explorer.state import Explorer
 from tokenwalk.tui.overlays.entry import Confirm, LineEntry
-
-if TYPE_CHECKING:
-    from tokenwalk.tui.explorer.state import Explorer
 
 
 def ask_to_import(ui: Explorer) -> None:

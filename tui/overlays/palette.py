@@ -1,17 +1,10 @@
 """The command palette: any action, by a few letters of its name or its help."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 from tokenwalk.tui.explorer.events import Key
-from tokenwalk.tui.explorer.keymap import Action
+from tokenwalk.tui.explorer.state import Action, Explorer
 from tokenwalk.tui.overlays.base import Listing
 from tokenwalk.tui.overlays.field import Field
 from tokenwalk.tui.terminal.rows import Box, Row, spread
-
-if TYPE_CHECKING:
-    from tokenwalk.tui.explorer.state import Explorer
 
 
 class Palette(Listing):
@@ -52,4 +45,4 @@ class Palette(Listing):
 
     async def choose(self, ui: Explorer) -> None:
         ui.close(self)
-        await self._matches(ui)[self.index].perform(ui)
+        await ui.perform(self._matches(ui)[self.index])

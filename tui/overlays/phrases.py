@@ -1,19 +1,13 @@
 """Ranking phrases as continuations of the text before the cursor."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 from tokenwalk.engine.analysis.scoring import Phrase, lacks_space, rank_phrases
 from tokenwalk.engine.text.numbers import show, show_share
 from tokenwalk.engine.tree.node import Node
 from tokenwalk.tui.explorer.events import Key
+from tokenwalk.tui.explorer.state import Explorer
 from tokenwalk.tui.overlays.base import Listing, cursor_corner
 from tokenwalk.tui.overlays.field import Field
 from tokenwalk.tui.terminal.rows import Box, Row, bar, token_label
-
-if TYPE_CHECKING:
-    from tokenwalk.tui.explorer.state import Explorer
 
 
 class Phrases(Listing):

@@ -1,23 +1,20 @@
 """The pipeline view: the distribution after each stage, its shape, and what 1,000 draws from it give."""
 
-from __future__ import annotations
-
 import math
 from collections import Counter
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 from tokenwalk.engine.sampling.candidates import Candidates
 from tokenwalk.engine.sampling.draw import draw
 from tokenwalk.engine.sampling.trace import Column, Curve, Trace, curve_of
 from tokenwalk.engine.text.numbers import show_share
 from tokenwalk.tui.explorer.events import Key
+from tokenwalk.tui.explorer.state import Explorer
 from tokenwalk.tui.overlays.base import Overlay, cursor_corner
+from tokenwalk.tui.overlays.control import takes
 from tokenwalk.tui.overlays.plot import plot, plot_width
+from tokenwalk.tui.panes.sampler import control_cell
 from tokenwalk.tui.terminal.rows import Box, Row, bar, fit, token_cell
-
-if TYPE_CHECKING:
-    from tokenwalk.tui.explorer.state import Explorer
 
 DRAWS = 1000
 _LABELS, _TALLY, _NARROWEST = 11, 16, 10  # cells
@@ -31,7 +28,7 @@ class Pipeline(Overlay):
 
     def draw(self, ui: Explorer, width: int, height: int) -> Box:
         corner = cursor_corner(ui)
-        control = ui.sampler_pane.control_line(ui)
+        control = control_cell(ui, ui.control, True)
         candidates = ui.candidates()
         if candidates is None:
             return Box("Pipeline", [control, [(ui.trouble or "Working…", "faint")]], corner)
@@ -47,7 +44,7 @@ class Pipeline(Overlay):
     def _table(self, ui: Explorer, trace: Trace, width: int, height: int) -> list[Row]:
         tally = self._tally[1] if self._tally and self._tally[0] is trace else None
         room = width - _LABELS - (_TALLY if tally is not None else 0)
-        columns = _in_view(trace.columns, ui.sampler_pane.chosen, room // _NARROWEST)
+        columns = _in_view(trace.columns, ui.control, room // _NARROWEST)
         size = min(room // len(columns), 28)
         partial = trace.distribution.unseen is not None
         tokens = _worth_showing(trace, height - 5 - (tally is not None))
@@ -100,15 +97,15 @@ class Pipeline(Overlay):
         return "mass kept: the model's own probability that the survivors hold."
 
     def move(self, ui: Explorer, rows: int) -> None:
-        ui.sampler_pane.move(ui, rows)
+        ui.panes.sampler.move(ui, rows)
 
     async def key(self, ui: Explorer, key: Key) -> None:
         action = ui.keymap.action(key.name)
         if key.name == "space":
             await self._draw_many(ui)
         elif action and action.id in ("less", "more", "off", "earlier", "later", "copy-flags"):
-            await action.perform(ui)
-        elif not ui.sampler_pane.takes(ui, key):
+            await ui.perform(action)
+        elif not takes(ui, key):
             self.navigate(ui, key)
 
     async def _draw_many(self, ui: Explorer) -> None:

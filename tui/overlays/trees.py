@@ -1,23 +1,19 @@
 """The picker of saved trees."""
 
-from __future__ import annotations
-
 import asyncio
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
+from tokenwalk.engine.document import new_autosave
 from tokenwalk.engine.sampling.sampler import random_seed
 from tokenwalk.engine.storage.autosave import Autosave
 from tokenwalk.engine.storage.library import local_time
 from tokenwalk.tui.explorer.events import Key
-from tokenwalk.tui.explorer.session import OPENING, new_autosave
+from tokenwalk.tui.explorer.session import OPENING
+from tokenwalk.tui.explorer.state import Explorer
 from tokenwalk.tui.overlays.base import Listing
 from tokenwalk.tui.overlays.entry import Confirm, LineEntry
 from tokenwalk.tui.overlays.importing import ask_to_import
 from tokenwalk.tui.terminal.rows import Box, Row, spread, tail
-
-if TYPE_CHECKING:
-    from tokenwalk.tui.explorer.state import Explorer
 
 
 class Trees(Listing):

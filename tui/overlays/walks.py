@@ -1,9 +1,5 @@
 """Many walks from the cursor: a few settings, and one table of results for every method."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 from tokenwalk.engine import limits
 from tokenwalk.engine.analysis.walks import merit
 from tokenwalk.engine.limits import Range
@@ -12,12 +8,11 @@ from tokenwalk.models.errors import InputError
 from tokenwalk.tui.explorer import probes
 from tokenwalk.tui.explorer.events import Key
 from tokenwalk.tui.explorer.probes import Report, Result
+from tokenwalk.tui.explorer.state import Explorer
 from tokenwalk.tui.overlays.base import Listing, cursor_corner, text_before
 from tokenwalk.tui.overlays.field import Field
+from tokenwalk.tui.panes.sampler import summary
 from tokenwalk.tui.terminal.rows import Box, Row, prose
-
-if TYPE_CHECKING:
-    from tokenwalk.tui.explorer.state import Explorer
 
 _SETTINGS: dict[str, tuple[str, Range | None, str]] = {  # the first value, what is allowed (None: text), and help
     "walks": ("8", limits.WALKS, "how many to draw with the sampler"),
@@ -99,9 +94,7 @@ class Walks(Listing):
             head.append(
                 [("> " if chosen else "  ", ""), (name.ljust(9), "faint"), *value, (gap + _SETTINGS[name][2], "faint")]
             )
-        head.append(
-            [("  sampler  ", "faint"), *ui.sampler_pane.summary(ui, width - 11)] if self._method == "best of N" else []
-        )
+        head.append([("  sampler  ", "faint"), *summary(ui, width - 11)] if self._method == "best of N" else [])
         table, report = self._table(), self._report
         size = 0 if ui.notation == "logprob" else 14 if ui.notation == "1 in N" else 11
         if report:
@@ -165,7 +158,7 @@ class Walks(Listing):
         elif key.name == "t":
             self._by_mean = not self._by_mean
         elif action and action.id in ("less", "more", "off"):
-            await action.perform(ui)
+            await ui.perform(action)
         else:
             await super().key(ui, key)
 

@@ -1,14 +1,11 @@
 """The Next token pane: every candidate for the place after the cursor."""
 
-from __future__ import annotations
-
 import math
-from typing import TYPE_CHECKING
 
 from tokenwalk.engine.sampling.candidates import Candidate, Candidates, candidate
 from tokenwalk.engine.text.numbers import show, show_all, show_share
 from tokenwalk.tui.explorer.events import Key
-from tokenwalk.tui.panes.base import Pane
+from tokenwalk.tui.explorer.state import Explorer, Pane
 from tokenwalk.tui.panes.colouring import bucket
 from tokenwalk.tui.terminal.rows import (
     Box,
@@ -23,9 +20,6 @@ from tokenwalk.tui.terminal.rows import (
     token_label,
     wrapped,
 )
-
-if TYPE_CHECKING:
-    from tokenwalk.tui.explorer.state import Explorer
 
 _TITLE = "Next token"
 
@@ -138,7 +132,7 @@ class CandidatesPane(Pane):
     def move(self, ui: Explorer, rows: int) -> None:
         here, predictor = ui.here, ui.session.predictor
         if predictor:
-            count = len(here.filter.tokens) if here.filter else predictor.model.top_n or len(predictor.vocabulary)
+            count = len(here.filter.tokens) if here.filter else predictor.model.can.top or len(predictor.vocabulary)
             here.highlight = max(min(here.highlight + rows, count - 1), 0)
 
     def click(self, ui: Explorer, x: int, y: int) -> Key | None:
@@ -170,11 +164,10 @@ def _summary(ui: Explorer, candidates: Candidates) -> str:
 def _waiting(ui: Explorer, width: int) -> list[Row]:
     session, key = ui.session, ui.keymap.name
     if progress := ui.runner.progress:
-        what, done, total = progress
+        what, done, total, once = progress
         amount = f"{done / 1e6:,.0f} of {total / 1e6:,.0f} MB" if total > 100_000 else ""
         meter: list[Row] = [[(bar(done / total, width - 6), "accent"), (f"{done / total:>5.0%}", "")]] if total else []
-        once = [] if what.startswith(("Loading", "Connecting")) else wrapped("This happens once.", width, "faint")
-        return [*wrapped(what, width), *meter, [(amount, "")], *once]
+        return [*wrapped(what, width), *meter, [(amount, "")], [("This happens once." * once, "faint")]]
     if fault := session.failure or (None if ui.job else ui.trouble):
         advice = f"{key('retry')} tries again, and {key('model')} switches model."
         return [*wrapped(str(fault), width, "warning"), *wrapped(advice, width)]

@@ -1,15 +1,9 @@
 """The ways to colour the running text, each with its legend."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 from tokenwalk.engine.text.numbers import BY_ENTROPY, BY_PROBABILITY, BY_RANK
 from tokenwalk.engine.tree.node import Node
+from tokenwalk.tui.explorer.state import Explorer
 from tokenwalk.tui.terminal.rows import Row
-
-if TYPE_CHECKING:
-    from tokenwalk.tui.explorer.state import Explorer
 
 COLOURINGS = {
     "probability": "by each token's probability",

@@ -1,29 +1,21 @@
 """The Prompt pane: the prompt and the walk as running text."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 from rich.cells import cell_len
 
 from tokenwalk.engine.predictor import window_start
 from tokenwalk.engine.text.numbers import show
 from tokenwalk.tui.explorer.events import Key
-from tokenwalk.tui.panes.base import Pane
+from tokenwalk.tui.explorer.state import Explorer, Pane
 from tokenwalk.tui.panes.colouring import legend, style_of
 from tokenwalk.tui.panes.flow import Flow, Piece
 from tokenwalk.tui.panes.span import selected
 from tokenwalk.tui.terminal.rows import Box, Row, scrolled, wrapped
-
-if TYPE_CHECKING:
-    from tokenwalk.tui.explorer.state import Explorer
 
 _CURSOR = ("▌", "accent bold")
 
 
 class PromptPane(Pane):
     def __init__(self) -> None:
-        self.in_view = (0, 0)  # the depths of the first and last token shown
         self._flow: Flow | None = None
         self._top = 0
 
@@ -48,7 +40,7 @@ class PromptPane(Pane):
         self.page = height
         shown = flow.rows[self._top : self._top + height]
         depths = [piece.depth for pieces in shown for piece in pieces] or [0]
-        self.in_view = (depths[0], depths[-1])
+        ui.in_view.depths = (depths[0], depths[-1])
         unseen = window_start(cursor, predictor.model.context) if predictor else 0
         span = selected(ui) or (0, 0)
         rows = [self._row(ui, pieces, y == row, unseen, span) for y, pieces in enumerate(shown, self._top)]

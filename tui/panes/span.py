@@ -1,16 +1,10 @@
 """The selected span: its probability as a product, and its logprob as the matching sum."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from tokenwalk.engine.text.numbers import magnitude, show
-from tokenwalk.tui.panes.base import View
+from tokenwalk.tui.explorer.state import Explorer, View
 from tokenwalk.tui.terminal.rows import Box, Row
-
-if TYPE_CHECKING:
-    from tokenwalk.tui.explorer.state import Explorer
 
 
 def selected(ui: Explorer) -> tuple[int, int] | None:

@@ -1,24 +1,14 @@
 """The Tree pane: one row for each unbranched run. It only ever looks at the rows around the cursor."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 from tokenwalk.engine.text.numbers import show
 from tokenwalk.engine.tree.runs import Run
 from tokenwalk.tui.explorer.events import Key
-from tokenwalk.tui.panes.base import Pane
+from tokenwalk.tui.explorer.state import Explorer, Pane
 from tokenwalk.tui.terminal.rows import Box, Row, fit, prose, spread, tail, token_label, width_of
-
-if TYPE_CHECKING:
-    from tokenwalk.tui.explorer.state import Explorer
 
 
 class TreePane(Pane):
     footer = (("down", "move"), ("back", "back"), ("fold", "fold"), ("prune", "prune"), ("next-pane", "pane"))
-
-    def __init__(self) -> None:
-        self.in_view: list[Run] = []
 
     def draw(self, ui: Explorer, width: int, height: int) -> Box:
         tree = ui.tree
@@ -26,7 +16,7 @@ class TreePane(Pane):
             return Box("Tree", [])
         self.page = height
         around = self._around_cursor(ui, height)
-        self.in_view = [run for run, _ in around]
+        ui.in_view.runs = [run for run, _ in around]
         # Indentation is counted from the shallowest row in view, and capped, so that a deep tree stays readable.
         base = min(level - (run.nodes[0].parent is not None) for run, level in around)
         rows = [self._row(ui, run, level - base, width) for run, level in around]
@@ -36,7 +26,7 @@ class TreePane(Pane):
         """The rows to show with their levels, keeping the first row where it was if the cursor is still in view."""
         runs = ui.tree.runs
         before = [(runs.of(ui.tree.cursor), 0)]
-        heads = [run.nodes[0] for run in self.in_view]
+        heads = [run.nodes[0] for run in ui.in_view.runs]
         while len(before) < height and (step := runs.above(before[-1][0])):
             before.append((step[0], before[-1][1] + step[1]))
         after = before[:1]
@@ -92,8 +82,8 @@ class TreePane(Pane):
         tree.move(run.nodes[-1])
 
     def click(self, ui: Explorer, x: int, y: int) -> Key | None:
-        if y < len(self.in_view) and self.in_view[y].nodes[-1].attached:
-            ui.tree.move(self.in_view[y].nodes[-1])
+        if y < len(ui.in_view.runs) and ui.in_view.runs[y].nodes[-1].attached:
+            ui.tree.move(ui.in_view.runs[y].nodes[-1])
         return None
 
 

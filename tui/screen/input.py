@@ -9,6 +9,7 @@ from tokenwalk.tui.actions import text
 from tokenwalk.tui.explorer import prefetch
 from tokenwalk.tui.explorer.events import Click, Event, Key, Paste
 from tokenwalk.tui.explorer.state import Explorer
+from tokenwalk.tui.overlays import control
 from tokenwalk.tui.overlays.help import Help
 from tokenwalk.tui.screen import layout
 
@@ -135,7 +136,7 @@ class Keyboard:
             ui.overlays[-1].paste(ui, event.text)
         elif overlay:
             await overlay.key(ui, event)
-        elif ui.focus.takes(ui, event):
+        elif ui.focus.takes(ui, event) or (ui.focus is ui.panes.sampler and control.takes(ui, event)):
             pass
         elif action := ui.keymap.action(event.name):
-            await action.perform(ui)
+            await ui.perform(action)

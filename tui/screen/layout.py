@@ -3,9 +3,8 @@
 from typing import NamedTuple
 
 from tokenwalk.tui.explorer.events import Click, Key
-from tokenwalk.tui.explorer.state import Explorer
-from tokenwalk.tui.overlays.base import Overlay
-from tokenwalk.tui.panes.base import Pane, View
+from tokenwalk.tui.explorer.state import Explorer, Modal, View
+from tokenwalk.tui.panes.sampler import rows_wanted
 from tokenwalk.tui.panes.span import SpanView
 from tokenwalk.tui.screen import status
 from tokenwalk.tui.terminal.rows import Row, fit, framed, wrapped
@@ -59,8 +58,7 @@ class Layout:
                     view.move(ui, click.wheel)
                     return None
                 ui.tree.begin("click")
-                if isinstance(view, Pane):
-                    ui.focus = view
+                ui.focus = next((pane for pane in ui.panes if pane is view), ui.focus)
                 if 0 < click.y - y < height - 1:
                     return view.click(ui, click.x - x - 2, click.y - y - 1)
         return None
@@ -74,10 +72,10 @@ class Layout:
         if ui.zoomed and not overlay:
             return [Place(ui.focus, 0, 1, width, height)]
 
-        top: View = ui.prompt_pane
-        bottom: View = ui.sampler_pane
+        top: View = ui.panes.prompt
+        bottom: View = ui.panes.sampler
         upper = max(4, height // 4)
-        lower = 2 + ui.sampler_pane.rows_wanted(width - 4, focused=ui.focus is bottom, roomy=height >= 32)
+        lower = 2 + rows_wanted(width - 4, focused=ui.focus is bottom, roomy=height >= 32)
         if overlay and overlay.place == "bottom":
             bottom, lower = overlay, 3
         elif overlay:
@@ -85,19 +83,19 @@ class Layout:
         elif ui.notes.anchor:
             bottom, lower = _SPAN, 4
         if height - upper - lower < 11:
-            upper = max(height - lower - 11, 4 if top is ui.prompt_pane else 8)
-        if height - upper - lower < 5 and top is ui.prompt_pane:
+            upper = max(height - lower - 11, 4 if top is ui.panes.prompt else 8)
+        if height - upper - lower < 5 and top is ui.panes.prompt:
             upper = 0  # the smallest window, with every control open
         middle, left = height - upper - lower, min(max(width * 7 // 20, 16), max(width - 52, 16))
         places = [
             Place(top, 0, 1, width, upper),
-            Place(ui.tree_pane, 0, 1 + upper, left, middle),
-            Place(ui.candidates_pane, left, 1 + upper, width - left, middle),
+            Place(ui.panes.tree, 0, 1 + upper, left, middle),
+            Place(ui.panes.candidates, left, 1 + upper, width - left, middle),
             Place(bottom, 0, 1 + upper + middle, width, lower),
         ]
         return [place for place in places if place.height > 2]
 
-    def _covering(self, overlay: Overlay) -> Overlay | None:
+    def _covering(self, overlay: Modal) -> Modal | None:
         return next(
             (each for each in reversed(self.ui.overlays) if each is not overlay and each.place == "screen"), None
         )

@@ -13,7 +13,7 @@ from tokenwalk.engine.text.tokens import label, running, texts
 from tokenwalk.engine.tree.node import Node
 from tokenwalk.engine.tree.transfer import stretches
 from tokenwalk.engine.tree.tree import Tree
-from tokenwalk.models.model import Ids
+from tokenwalk.models.text.vocabulary import Ids
 
 _ALTERNATIVES = 5
 _DEEPEST = 24  # levels of indentation

@@ -1,0 +1,59 @@
+"""Actions on the sampler."""
+
+from collections.abc import Awaitable, Callable
+
+from tokenwalk.engine.limits import plain
+from tokenwalk.tui.explorer import controls
+from tokenwalk.tui.explorer.clipboard import to_clipboard
+from tokenwalk.tui.explorer.state import Action, Explorer
+from tokenwalk.tui.overlays.pipeline import Pipeline
+from tokenwalk.tui.terminal.rows import token_label
+
+BAN, BOOST = -100.0, 2.0
+
+
+def _biasing(change: Callable[[float], float]) -> Callable[[Explorer], Awaitable[None]]:
+    async def bias(ui: Explorer) -> None:
+        if (token := ui.highlighted(await ui.await_candidates())) is None:
+            return
+        value = change(ui.tree.sampler.bias(token))
+        ui.set_sampler(ui.tree.sampler.with_bias(token, value))
+        name, key = token_label(ui.vocabulary.pieces[token]), ui.keymap.name("ban")
+        ui.say(f"{name} has logit bias {plain(value)} everywhere; {key} lifts it." if value else f"{name} has no bias.")
+
+    return bias
+
+
+ban = _biasing(lambda bias: 0 if bias else BAN)
+
+
+boost = _biasing(lambda bias: min(max(bias, 0) + BOOST, 100))
+
+
+def focus_sampler(ui: Explorer) -> None:
+    ui.focus = ui.panes.candidates if ui.focus is ui.panes.sampler else ui.panes.sampler
+
+
+def copy_flags(ui: Explorer) -> None:
+    to_clipboard(ui, ui.tree.sampler.flags(), ui.tree.sampler.flags())
+
+
+ACTIONS = (
+    Action("sampler", "s", "go to the sampler, where arrows adjust and digits type", focus_sampler),
+    Action("less", "-", "lower the chosen control", lambda ui: controls.adjust(ui, -1)),
+    Action("more", "+", "raise the chosen control", lambda ui: controls.adjust(ui, 1)),
+    Action("off", "x", "switch the chosen control off", controls.switch_off),
+    Action("earlier", "<", "run the chosen stage earlier", lambda ui: controls.reorder(ui, -1)),
+    Action("later", ">", "run the chosen stage later", lambda ui: controls.reorder(ui, 1)),
+    Action("ban", "b", "ban the highlighted token, or lift its bias", ban, "model"),
+    Action("boost", "B", "boost the highlighted token", boost, "model"),
+    Action(
+        "pipeline",
+        "V",
+        "pipeline view: each stage, a plot, 1,000 draws",
+        lambda ui: ui.open(Pipeline()),
+        "model",
+        opens=True,
+    ),
+    Action("copy-flags", "Y", "copy the settings as command-line flags", copy_flags),
+)

@@ -1,0 +1,84 @@
+"""Actions on the tree as a whole: folding, pruning, marking, and its files."""
+
+from tokenwalk.engine.storage.formats import files
+from tokenwalk.tui.explorer.clipboard import to_clipboard
+from tokenwalk.tui.explorer.state import Action, Explorer
+from tokenwalk.tui.overlays.bookmarks import Bookmarks
+from tokenwalk.tui.overlays.entry import LineEntry
+from tokenwalk.tui.overlays.export import Export
+from tokenwalk.tui.overlays.importing import ask_to_import
+from tokenwalk.tui.overlays.trees import Trees
+from tokenwalk.tui.panes.span import selected
+from tokenwalk.tui.terminal.rows import token_label
+
+
+def prune(ui: Explorer) -> None:
+    tree, node = ui.tree, ui.tree.cursor
+    if ui.focus is ui.panes.tree:
+        node = tree.runs.of(node).nodes[0]  # the row, which is what the pane points at
+    if node.parent is None or (node.depth == 1 and len(tree.root.children) == 1):
+        ui.say("That would remove the whole tree. Move to the branch to prune.")
+        return
+    size, name = tree.size, token_label(tree.pieces[node.token])
+    tree.prune(node)
+    count = size - tree.size
+    ui.say(f"Pruned {count:,} token{'s' * (count != 1)} from {name} on; {ui.keymap.name('undo')} undoes it.")
+
+
+def fold(ui: Explorer) -> None:
+    tree = ui.tree
+    run = tree.runs.of(tree.cursor)
+    end = run.nodes[-1] if run.nodes[-1].children else run.nodes[0].parent
+    if end is None:
+        ui.say("There are no branches to fold.")
+        return
+    if tree.cursor.depth > end.depth:
+        tree.move(end)
+        tree.set(end, "folded", True)
+    else:
+        tree.set(end, "folded", not end.folded)
+
+
+def bookmark(ui: Explorer) -> None:
+    node = ui.tree.cursor
+
+    def submit(text: str) -> None:
+        removing = node.bookmark is not None and not text
+        ui.tree.set(ui.tree.cursor, "bookmark", None if removing else text)  # a model may have brought a copy meanwhile
+        ui.say("Bookmark removed." if removing else f"Bookmarked; {ui.keymap.name('bookmarks')} lists them.")
+
+    advice = "A label is optional." if node.bookmark is None else "An empty label removes the bookmark."
+    ui.open(LineEntry("Bookmark", submit, node.bookmark or "", advice=advice))
+
+
+def undo(ui: Explorer) -> None:
+    label = ui.tree.undo()
+    ui.session.conform()
+    ui.say("There is nothing to undo." if label is None else f"Undid: {label}. {ui.keymap.name('redo')} redoes it.")
+
+
+def redo(ui: Explorer) -> None:
+    label = ui.tree.redo()
+    ui.session.conform()
+    ui.say("There is nothing to redo." if label is None else f"Redid: {label}.")
+
+
+def copy(ui: Explorer) -> None:
+    if span := selected(ui):
+        to_clipboard(ui, ui.tree.spell(ui.tree.line.nodes[span[0] : span[1]]).decode(errors="replace"), "the span")
+    else:
+        to_clipboard(ui, files.branch_text(ui.tree), "the text")
+
+
+ACTIONS = (
+    Action("undo", "u", "undo", undo),
+    Action("redo", "U", "redo", redo),
+    Action("fold", "z", "fold or unfold the branches here", fold),
+    Action("prune", "d", "prune the last token and all after it; in Tree, the row", prune),
+    Action("bookmark", "m", "bookmark and label this place", bookmark, opens=True),
+    Action("bookmarks", "M", "list the bookmarks", lambda ui: ui.open(Bookmarks()), opens=True),
+    Action("copy", "y", "copy the text, or the selected span", copy),
+    Action("trees", "o", "open, start, rename or delete trees", lambda ui: ui.open(Trees(ui)), "nothing", opens=True),
+    Action("export", "O", "export as JSON, Loom, text or HTML", lambda ui: ui.open(Export()), opens=True),
+    Action("import", "I", "import a tree from JSON or Loom", ask_to_import, "nothing", opens=True),
+)

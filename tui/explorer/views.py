@@ -1,0 +1,63 @@
+"""What the explorer and the screen need from anything in a box. `Ui` is the state that it is drawn from."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Generic, Literal, TypeVar
+
+from tokenwalk.tui.explorer.events import Key
+from tokenwalk.tui.terminal.rows import Box
+
+Ui = TypeVar("Ui")
+FAR = 10**9  # rows
+
+
+class View(ABC, Generic[Ui]):
+    page = 10  # rows; kept up to date by `draw`
+
+    @abstractmethod
+    def draw(self, ui: Ui, width: int, height: int) -> Box:
+        """The contents, for this much room inside the border."""
+
+    def move(self, ui: Ui, rows: int) -> None:
+        """Up or down, by keys or the wheel."""
+
+    def click(self, ui: Ui, x: int, y: int) -> Key | None:
+        """Act on a click inside the border, or return the key that it stands for."""
+        return None
+
+
+class Pane(View[Ui]):
+    footer: Sequence[tuple[str, str]] = ()  # action ids and their words, if not the usual ones
+
+    def takes(self, ui: Ui, key: Key) -> bool:
+        """Handle a key that has a meaning of its own while this pane has the focus."""
+        return False
+
+
+class Modal(View[Ui]):
+    """While one is open, it gets every key."""
+
+    place: Literal["screen", "top", "bottom"] = "screen"
+
+    def opened(self, ui: Ui) -> None:
+        """Called each time, also on an overlay that is kept while closed."""
+
+    def keys(self, ui: Ui) -> list[tuple[str, str]]:
+        """For the footer."""
+        return [("q", "close")]
+
+    def advice(self, ui: Ui) -> str:
+        return ""
+
+    @abstractmethod
+    def navigate(self, ui: Ui, key: Key) -> None:
+        """The keys that need no model: closing, and moving."""
+
+    async def key(self, ui: Ui, key: Key) -> None:
+        self.navigate(ui, key)
+
+    def paste(self, ui: Ui, text: str) -> None:
+        """Only overlays that take text do anything."""
+
+    async def refresh(self, ui: Ui) -> None:
+        """Work out what is missing. It runs once the keys so far are applied, and the next key cancels it."""
