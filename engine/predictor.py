@@ -7,17 +7,19 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Self
 
 from tokenwalk.engine.distribution import Distribution
+from tokenwalk.models.errors import InputError, Option
 from tokenwalk.models.model import Model, Query, Stop
 from tokenwalk.models.text.vocabulary import Ids
 
-CACHED = 96  # distributions, 200 KB each for GPT-2
+CACHED = 96  # distributions
 READ_ROWS = 256  # distributions held at once while reading a text
+_USUAL_SIZE = 1 << 16  # tokens. A larger vocabulary gets fewer rows, so those two stay within 25 MB and 67 MB.
 
 
-def window_start(index: int, context: int) -> int:
-    """The first token that the model sees when it predicts the token at `index`."""
-    half = max(context // 2, 1)
-    return max(0, -((context - index) // half)) * half
+def window_start(index: int, context: int, stride: int | None = None) -> int:
+    """Where the window starts for the token at `index`. It moves by `stride`, or else by half the context."""
+    stride = stride or max(context // 2, 1)
+    return max(0, -((context - index) // stride)) * stride
 
 
 class Predictor:
@@ -37,7 +39,7 @@ class Predictor:
         return bound
 
     def window(self, ids: Sequence[int]) -> Ids:
-        return tuple(ids[window_start(len(ids), self.model.context) :]) or (self.vocabulary.start,)
+        return self._cut(ids, window_start(len(ids), self.model.context), len(ids)) or (self.vocabulary.start,)
 
     def cached(self, ids: Sequence[int]) -> Distribution | None:
         window = self.window(ids)
@@ -67,23 +69,37 @@ class Predictor:
                 self._keep(window, found[window])
         return [found[window] for window in windows]
 
-    def read(self, texts: Iterable[tuple[Ids, int]], rows: int = READ_ROWS) -> Iterator[Distribution]:
+    def read(
+        self, texts: Iterable[tuple[Ids, int]], rows: int = READ_ROWS, stride: int | None = None
+    ) -> Iterator[Distribution]:
         """For each (ids, first): the distribution that each token from index `first` on came from. `first` ≥ 1."""
+        if stride is not None and not 1 <= stride <= self.model.context:
+            raise InputError(Option("stride"), f" must be from 1 to the model's context of {self.model.context:,}")
+        rows = min(rows, self._within_memory(READ_ROWS))
         if self.model.can.costly:
             rows = min(rows, self.model.batch)
         batch: list[Query] = []
         room = rows
         for ids, index in texts:
             while index < len(ids):
-                start = window_start(index, self.model.context)
+                start = window_start(index, self.model.context, stride)
                 end = min(len(ids), index + room, start + self.model.context + 1)
-                batch.append(Query(ids[start : end - 1], end - index))
+                batch.append(Query(self._cut(ids, start, end - 1), end - index))
                 room -= end - index
                 index = end
                 if not room:
                     yield from self._answer(batch)
                     batch, room = [], rows
         yield from self._answer(batch)
+
+    def _cut(self, ids: Sequence[int], start: int, end: int) -> Ids:
+        """A model that was trained with a beginning-of-text token needs it, so it takes each window's first place."""
+        if start and ids[0] == self.vocabulary.beginning:
+            return (ids[0], *ids[start + 1 : end])
+        return tuple(ids[start:end])
+
+    def _within_memory(self, rows: int) -> int:
+        return max(1, min(rows, rows * _USUAL_SIZE // len(self.vocabulary)))
 
     def _answer(self, batch: list[Query]) -> Iterator[Distribution]:
         self.stop.check()
@@ -92,5 +108,5 @@ class Predictor:
     def _keep(self, window: Ids, distribution: Distribution) -> None:
         with self._lock:
             self._cache[window] = distribution
-            if len(self._cache) > CACHED:
+            if len(self._cache) > self._within_memory(CACHED):
                 self._cache.popitem(last=False)
