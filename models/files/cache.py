@@ -122,6 +122,11 @@ def unwritable(error: OSError) -> TokenwalkError:
     return TokenwalkError(f"cannot write to the model cache ({reason(error)}). Make room, or set TOKENWALK_CACHE_DIR.")
 
 
+def is_cached(name: str) -> bool:
+    """Whether the weights of a model, by its canonical name, were exported here. It looks only in the cache."""
+    return name in cached_names() and (Entry(name).folder / "fp32" / _MANIFEST).is_file()
+
+
 def cached_names() -> list[str]:
     names = []
     for manifest in sorted(cache_folder().glob(f"*/vocabulary/{_MANIFEST}")):

@@ -1,6 +1,7 @@
 """Whatever happens to an export or to its files, the next start gets the right model."""
 
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -12,7 +13,8 @@ import pytest
 from tests.models.running import assert_runs_right, files_in, load
 from tests.support.tiny_models import tiny_gpt2
 from tokenwalk.models.errors import TokenwalkError
-from tokenwalk.models.files.cache import Entry, cached_names
+from tokenwalk.models.files.cache import Entry, cached_names, is_cached
+from tokenwalk.models.load import Choice, load_vocabulary
 from tokenwalk.models.model import Stopped, silent
 
 # Prints its progress, and halts in the middle of the export until it reads a line.
@@ -161,6 +163,14 @@ def test_a_running_model_outlives_its_removal_from_the_cache(tiny, cache):
     Entry(tiny.name).remove(silent)
     assert (cached_names(), files_in(cache)) == ([], [])
     assert_runs_right(tiny, model)
+
+
+def test_a_model_counts_as_cached_once_its_weights_are_and_without_its_folder(tiny):
+    load_vocabulary(Choice(tiny.name))
+    assert not any(map(is_cached, (tiny.name, "owner/other", "http://127.0.0.1:1", "", "a\0b", "\ud800")))
+    load(tiny)
+    shutil.rmtree(tiny.folder)
+    assert is_cached(tiny.name)
 
 
 def test_a_cache_that_cannot_be_written_says_what_to_do(tiny, cache):
