@@ -74,6 +74,9 @@ class Sampler:
         biases = dict(self.biases) | {token: STAGES[BIAS].allowed.check(bias, BIAS)}
         return replace(self, biases=tuple(sorted(item for item in biases.items() if item[1])))
 
+    def without(self, stage: str) -> Self:
+        return replace(self, biases=()) if stage == BIAS else self.with_value(stage, STAGES[stage].off)
+
     def with_preset(self, name: str) -> Self:
         if name not in PRESETS:
             raise InputError(f"preset must be one of {', '.join(PRESETS)}, not {name!r:.40}")

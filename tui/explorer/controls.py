@@ -34,7 +34,7 @@ def switch_off(ui: Explorer) -> None:
     if name == "preset":
         ui.set_sampler(sampler.with_preset("default"))
     elif name in STAGES:
-        ui.set_sampler(replace(sampler, biases=()) if name == BIAS else sampler.with_value(name, STAGES[name].off))
+        ui.set_sampler(sampler.without(name))
 
 
 def reorder(ui: Explorer, direction: int) -> None:
