@@ -21,6 +21,10 @@ class Encoder(Protocol):
         ...
 
 
+def _digest(pieces: Iterable[bytes]) -> str:
+    return hashlib.sha256(b"\xff\x00\xff".join(pieces)).hexdigest()[:16]
+
+
 @dataclass(frozen=True, eq=False)
 class Vocabulary:
     pieces: Sequence[bytes]  # by id
@@ -30,6 +34,7 @@ class Vocabulary:
     beginning: int | None = None  # set only where the tokenizer opens every text with it
     specials: Mapping[str, int] = field(default_factory=dict)
     chat_template: Callable[[str], str] | None = None  # a user's turn, up to the start of the reply
+    former: Mapping[int, bytes] = field(default_factory=dict)  # pieces that release 0.1.0 spelled wrongly, as it did
 
     def __len__(self) -> int:
         return len(self.pieces)
@@ -37,7 +42,16 @@ class Vocabulary:
     @cached_property
     def digest(self) -> str:
         """Equal for two vocabularies in which every id means the same bytes."""
-        return hashlib.sha256(b"\xff\x00\xff".join(self.pieces)).hexdigest()[:16]
+        return _digest(self.pieces)
+
+    def owns(self, digest: str, pieces: Mapping[int, bytes]) -> bool:
+        """Whether tokens that were saved with this digest and these pieces are this vocabulary's."""
+        if digest != self.digest and digest != _digest(self.former.get(*pair) for pair in enumerate(self.pieces)):
+            return False
+        return all(
+            token < len(self) and piece in (self.pieces[token], self.former.get(token))
+            for token, piece in pieces.items()
+        )
 
     @cached_property
     def ends(self) -> frozenset[int]:
@@ -59,6 +73,21 @@ class Vocabulary:
         """Ids for the start of a text, after the beginning-of-text token if the tokenizer adds one."""
         ids = self._encode(text, special=special, opening=True)
         return ids if self.beginning is None or ids[:1] == (self.beginning,) else (self.beginning, *ids)
+
+    def encode_after(self, before: Ids, text: str, *, special: bool = False) -> Ids:
+        """Ids for text that follows `before`. After nothing but the start token, it opens a text."""
+        return self._encode(text, special=special, opening=before in ((), (self.start,)))
+
+    def as_written(self, text: str, pieces: Iterable[bytes]) -> list[bytes]:
+        """The pieces of `text`, without the spaces that a SentencePiece tokenizer put before it or a part of it."""
+        data, at, written = text.encode(), 0, list(pieces)
+        for index, piece in enumerate(written):
+            if not data.startswith(piece, at):
+                if not (piece.startswith(b" ") and data.startswith(piece[1:], at)):
+                    break  # the tokenizer has normalised the text
+                written[index] = piece[1:]
+            at += len(written[index])
+        return written
 
     def encode_chat(self, text: str, *, special: bool = False) -> Ids:
         """Ids for `text` as a user's turn. The template's special tokens are special; the user's only on request."""
