@@ -1,109 +1,169 @@
-"""Text being edited, with a cursor. It takes keys at once and in order, and shows any character safely."""
+"""Text being edited, with a caret. It takes keys at once and in order, and shows any character safely."""
 
 import re
-
-from rich.cells import cell_len
+from functools import lru_cache
 
 from tokenwalk.engine.text.files import LONGEST_TEXT, MB, unix_lines
 from tokenwalk.engine.text.tokens import running
 from tokenwalk.models.errors import InputError
 from tokenwalk.tui.explorer.events import Key
 from tokenwalk.tui.terminal.capabilities import ascii_only
-from tokenwalk.tui.terminal.rows import Row, tail
+from tokenwalk.tui.terminal.cells import cell_len, clusters
+from tokenwalk.tui.terminal.rows import CARET, Row, tail
+
+_NEAR = 50_000  # characters on each side of the caret that a key may copy
+_WORD = 200  # characters that one key takes for a word, or for a letter with its marks
+_STRIDE = 2048  # a long text is wrapped from a multiple of this, so that its rows do not shift with every key
+_CUTS = ("backspace", "delete", "ctrl+w", "ctrl+u", "ctrl+k")
 
 
 class Field:
-    def __init__(self, text: str = "") -> None:
-        self.text, self.at = text, len(text)
+    """`at` is the caret's index, by default the end. While the text is `selected`, the first edit replaces it all."""
+
+    def __init__(self, text: str = "", *, at: int | None = None, selected: bool = False) -> None:
+        self.at = len(text) if at is None else min(max(at, 0), len(text))
+        self.selected = selected and bool(text)
+        self.edits = 0  # how often the text has changed
+        self._parts = ("", text, "")  # only the middle one is edited, so that a key never copies a long text
         self._width = 80
 
+    @property
+    def text(self) -> str:
+        """This copies a long text, so what runs at every key asks for `size` and `between`."""
+        return "".join(self._parts)
+
+    @property
+    def size(self) -> int:
+        return sum(map(len, self._parts))
+
+    def between(self, start: int, end: int) -> str:
+        found = []
+        for part in self._parts:
+            found.append(part[max(start, 0) : max(end, 0)])
+            start, end = start - len(part), end - len(part)
+        return "".join(found)
+
     def insert(self, text: str) -> None:
-        if len(self.text) + len(text) > LONGEST_TEXT:
+        start, end = (0, self.size) if self.selected else (self.at, self.at)
+        if self.size - (end - start) + len(text) > LONGEST_TEXT:
             raise InputError(f"The text would be over the limit of {LONGEST_TEXT // MB} MB.")
-        self._replace(self.at, self.at, unix_lines(text))
+        self._replace(start, end, unix_lines(text))
 
     def edit(self, key: Key) -> bool:
         """Apply an editing key. False if it is none."""
-        text, at, name = self.text, self.at, key.name
-        line_start = text.rfind("\n", 0, at) + 1
-        line_end = len(text) if (found := text.find("\n", at)) < 0 else found
-        word_start = at - _word(text[max(at - 200, 0) : at][::-1])
-        places = {
-            "left": max(at - 1, 0),
-            "right": min(at + 1, len(text)),
-            "ctrl+left": word_start,
-            "ctrl+right": at + _word(text[at : at + 200]),
-            **dict.fromkeys(("home", "ctrl+a"), line_start),
-            **dict.fromkeys(("end", "ctrl+e"), line_end),
-        }
-        cuts = {
-            "backspace": (max(at - 1, 0), at),
-            "delete": (at, at + 1),
-            "ctrl+w": (word_start, at),
-            "ctrl+u": (line_start if at > line_start else max(at - 1, 0), at),
-            "ctrl+k": (at, max(line_end, at + 1)),
-        }
         if key.text is not None:
             self.insert(key.text)
-        elif name in places:
-            self.at = places[name]
-        elif name in cuts:
-            self._replace(*cuts[name], "")
-        else:
+        elif (place := self._reach(key.name)) is None:
             return False
+        elif key.name in _CUTS:
+            self._replace(*((0, self.size) if self.selected else (min(place, self.at), max(place, self.at))), "")
+        else:
+            self.at = {"left": 0, "right": self.size}.get(key.name, place) if self.selected else place
+            self.selected = False
         return True
 
     def move(self, rows: int) -> None:
-        lines = self._lines(abs(rows) + 1)
-        index = next(i for i, (start, end) in enumerate(lines) if start <= self.at < end)
+        self.selected = False
+        lines, index = self._lines(abs(rows) + 1)
         if 0 <= index + rows < len(lines):
+            column = cell_len(_shown(self.between(lines[index][0], self.at)))
             start, end = lines[index + rows]
-            self.at = min(start + self.at - lines[index][0], end - 1)
+            places = clusters(self.between(start, end))[: None if end > self.size else -1]
+            self.at = start + _fitting("".join(places), column)
         else:
-            self.at = 0 if rows < 0 else len(self.text)
+            self.at = 0 if rows < 0 else self.size
 
     def rows(self, width: int, height: int) -> list[Row]:
-        """The wrapped rows around the cursor."""
+        """The wrapped rows around the caret."""
         self._width = width
-        lines = self._lines(height)
-        index = next(i for i, (start, end) in enumerate(lines) if start <= self.at < end)
+        lines, index = self._lines(height)
         top = max(min(index - height // 2, len(lines) - height), 0)
         return [self._row(start, end) for start, end in lines[top : top + height]]
 
     def line(self, width: int) -> Row:
-        """The text on one row, scrolled so that the cursor shows."""
-        before, *rest = self._row(max(self.at - width, 0), self.at + width)
-        return [(tail(before[0], width - 2), ""), *rest]
+        """The text on one row, scrolled so that the caret shows."""
+        (before, style), *rest = self._row(self.at - 2 * width, self.at + 2 * width + 1)
+        return [(tail(before, width - 2), style), *rest]
+
+    def _reach(self, name: str) -> int | None:
+        """Where the key moves the caret to, or cuts the text to."""
+        at = self.at
+        before, after = self.between(at - _WORD, at), self.between(at, at + _WORD)
+        match name:
+            case "backspace":  # a mark comes off its letter, as it was typed
+                return max(at - 1, 0)
+            case "left":
+                return at - len(clusters(before)[-1]) if before else at
+            case "right" | "delete":
+                return at + len(clusters(after)[0]) if after else at
+            case "ctrl+left" | "ctrl+w":
+                return at - _word(before[::-1])
+            case "ctrl+right":
+                return at + _word(after)
+            case "home" | "ctrl+a" | "ctrl+u":
+                start = self.text.rfind("\n", 0, at) + 1
+                return max(at - 1, 0) if name == "ctrl+u" and start == at else start
+            case "end" | "ctrl+e" | "ctrl+k":
+                end = self.size if (found := self.text.find("\n", at)) < 0 else found
+                return min(at + 1, self.size) if name == "ctrl+k" and end == at else end
+        return None
 
     def _replace(self, start: int, end: int, text: str) -> None:
-        self.text, self.at = self.text[:start] + text + self.text[end:], start + len(text)
+        before, near, after = self._parts
+        if start < len(before) or end > len(before) + len(near) or len(near) > 4 * _NEAR:
+            whole, first, last = self.text, max(start - _NEAR, 0), end + _NEAR
+            before, near, after = whole[:first], whole[first:last], whole[last:]
+        self._parts = (before, near[: start - len(before)] + text + near[end - len(before) :], after)
+        self.at, self.selected, self.edits = start + len(text), False, self.edits + 1
 
-    def _lines(self, reach: int) -> list[tuple[int, int]]:
-        """Where the wrapped rows near the cursor start and end. The last has room for the cursor after the text."""
-        span = (reach + 1) * self._width
-        first = max(self.at - span, 0) // 4096 * 4096  # rounded, so that rows do not shift with every key
-        last = min(self.at + span, len(self.text))
-        lines, start, used = [], first, 0
-        for index in range(first, last):
-            size = cell_len(_shown(self.text[index]))
-            if used + size >= self._width:
-                lines.append((start, index))
-                start, used = index, 0
-            used += size
-            if self.text[index] == "\n":
-                lines.append((start, index + 1))
-                start, used = index + 1, 0
-        return [*lines, (start, last + 1)]
+    def _lines(self, reach: int) -> tuple[list[tuple[int, int]], int]:
+        """Where the wrapped rows near the caret start and end, and which holds it. The last has room for it too."""
+        room = max(self._width - 1, 1)  # one cell is the caret's
+        span = (reach + 1) * room * 2
+        first = max(self.at - span, 0) // _STRIDE * _STRIDE
+        text = self.between(first, self.at + span)
+        lines, start, index = [], 0, None
+        while index is None or len(lines) <= index + reach:
+            end = start + _row_length(text[start : start + 4 * room], room)
+            if index is None and self.at < first + end:
+                index = len(lines)
+            lines.append((first + start, first + end))
+            if (start := end) > len(text):
+                break
+        return lines, index or 0
 
     def _row(self, start: int, end: int) -> Row:
-        text, at = self.text, self.at
-        if not start <= at < end:
-            return [(_shown(text[start:end]), "")]
-        return [(_shown(text[start:at]), ""), ("▌", "accent bold"), (_shown(text[at:end]), "")]
+        style = "reverse" if self.selected else ""
+        if not start <= self.at < end:
+            return [(_shown(self.between(start, end)), style)]
+        return [(_shown(self.between(start, self.at)), style), CARET, (_shown(self.between(self.at, end)), style)]
 
 
 def _shown(text: str) -> str:
     return running(text, ascii_only=ascii_only()).replace("\n", "↵")
+
+
+def _fitting(text: str, width: int) -> int:
+    """How much of the text's start can be shown in `width` cells."""
+    if text.isascii() and text[:width].isprintable():
+        return min(len(text), width)
+    length = 0
+    for cluster in clusters(text):
+        if (width := width - cell_len(_shown(cluster))) < 0:
+            break
+        length += len(cluster)
+    return length
+
+
+@lru_cache(maxsize=1024)
+def _row_length(text: str, width: int) -> int:
+    """How much of the text goes into a row: up to a line end, or else whole words. One more if it all ends there."""
+    length = _fitting(text[: text.find("\n") + 1 or None], width)
+    if text[:length].endswith("\n"):
+        return length
+    if length == len(text) < 4 * width:
+        return length + 1
+    return text.rfind(" ", 0, length) + 1 or length or 1
 
 
 def _word(text: str) -> int:

@@ -1,12 +1,22 @@
 """The one widget: it shows a list of rows, and repaints only those that changed."""
 
 from rich.segment import Segment
-from textual.geometry import Region
+from rich.style import Style
+from textual.geometry import Offset, Region
 from textual.strip import Strip
 from textual.widget import Widget
 
-from tokenwalk.tui.terminal.rows import Row, width_of
+from tokenwalk.tui.terminal.cells import cell_len, disputed, joins
+from tokenwalk.tui.terminal.rows import CARET, Row, width_of
 from tokenwalk.tui.terminal.theme import Theme
+
+
+class _Pinned(Strip):
+    """A row with text whose width terminals disagree on. What follows such text is sent to its column by number."""
+
+    def crop_extend(self, start: int, end: int, style: Style | None) -> Strip:
+        """It is painted whole or not at all, since a cut could fall inside a code."""
+        return self if (start, end) == (0, self.cell_length) else Strip.blank(end - start)
 
 
 class Canvas(Widget):
@@ -27,15 +37,16 @@ class Canvas(Widget):
             if row == old:
                 strips.append(self._strips[y])
                 continue
-            strip = Strip([Segment(text, self._theme.style(style)) for text, style in row])
-            strips.append(strip)
+            strips.append(self._strip(row))
+            pinned = any(isinstance(strip, _Pinned) for strip in (strips[y], *self._strips[y : y + 1]))
             same = 0  # Textual repaints from a row's left edge, so only its unchanged end can be left out
-            while same < min(len(row), len(old)) and row[-1 - same] == old[-1 - same]:
+            while not pinned and same < min(len(row), len(old)) and row[-1 - same] == old[-1 - same]:
                 same += 1
             changed = row[: len(row) - same]
             self.refresh(Region(0, y, width_of(changed), 1))
             cost += 8 + sum(len(text.encode()) + (16 if style else 0) for text, style in changed)
         self.rows, self._strips = rows, strips
+        self.app.cursor_position = _caret(rows)  # an input method shows its candidates there
         return cost
 
     def render_lines(self, crop: Region) -> list[Strip]:
@@ -44,3 +55,22 @@ class Canvas(Widget):
             self._strips[y].crop_extend(crop.x, crop.right, None) if y < len(self._strips) else Strip.blank(crop.width)
             for y in crop.line_range
         ]
+
+    def _strip(self, row: Row) -> Strip:
+        if not any(disputed(text) for text, _ in row):
+            return Strip([Segment(text, self._theme.style(style)) for text, style in row])
+        segments, x, unsure = [Segment("\x1b[2K")], 0, ""
+        for text, style in row:
+            if unsure and not joins(unsure, text):
+                segments.append(Segment(f"\x1b[{x + 1}G"))
+                unsure = ""
+            segments.append(Segment(text, self._theme.style(style)))
+            x += cell_len(text)
+            if unsure or disputed(text):
+                unsure += text
+        return _Pinned(segments, x)
+
+
+def _caret(rows: list[Row]) -> Offset:
+    places = [(row[:i], y) for y, row in enumerate(rows) for i, (_, style) in enumerate(row) if style == CARET[1]]
+    return Offset(width_of(places[-1][0]), places[-1][1]) if places else Offset(0, 0)

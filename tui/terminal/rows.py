@@ -1,17 +1,17 @@
 """A row of the screen is a list of (text, style) spans. `fit` is the one gate through which text reaches it."""
 
-import textwrap
+import re
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from rich.cells import cell_len, set_cell_size
-
 from tokenwalk.engine.text.tokens import label, running
 from tokenwalk.tui.terminal.capabilities import ascii_only
+from tokenwalk.tui.terminal.cells import cell_len, chop, clusters, padded
 
 Span = tuple[str, str]  # text, and style names from the theme with spaces between them
 Row = list[Span]
+CARET: Span = ("▌", "caret")  # where typing goes; the terminal's own cursor is put there too
 
 # One cell for one, so that columns stay aligned.
 _ASCII = str.maketrans(
@@ -47,7 +47,7 @@ def fit(row: Sequence[Span], width: int) -> Row:
     for raw, style in row:
         text, size = _safe(raw)
         if cut and size >= room:
-            return [*fitted, (set_cell_size(text, room - 1) + _safe("…")[0], style)] if room > 0 else fitted
+            return [*fitted, (padded(text, room - 1) + _safe("…")[0], style)] if room > 0 else fitted
         if fitted and fitted[-1][1] == style:
             fitted[-1] = (fitted[-1][0] + text, style)
         elif text:
@@ -66,17 +66,31 @@ def styled(row: Sequence[Span], style: str) -> Row:
 
 
 def wrapped(text: str, width: int, style: str = "") -> list[Row]:
-    return [[(line, style)] for line in textwrap.wrap(_safe(text)[0], max(width, 1), break_on_hyphens=False)]
+    """Rows of whole words. Only a word that is longer than a row is cut."""
+    lines: list[str] = []
+    width, room = max(width, 1), 0
+    for gap, word in re.findall(r"( *)([^ ]+)", _safe(text)[0]):
+        size = len(gap) + cell_len(word)
+        if size <= room:
+            lines[-1] += gap + word
+            room -= size
+        else:
+            lines += chop(word if lines else gap + word, width)
+            room = width - cell_len(lines[-1])
+    return [[(line, style)] for line in lines]
 
 
 def tail(text: str, width: int) -> str:
     """The end of the text, in at most `width` cells."""
-    text, size = _safe(text[-width - 1 :])
+    text, size = _safe(text[-4 * width - 1 :])  # marks take no room
     if size <= width:
         return text
-    while text and cell_len(text) > width - 1:
-        text = text[1:]
-    return "…" + text
+    kept, width = "", width - 1
+    for cluster in reversed(clusters(text)):
+        if (width := width - cell_len(cluster)) < 0:
+            break
+        kept = cluster + kept
+    return "…" + kept
 
 
 def bar(share: float, width: int) -> str:
@@ -93,8 +107,8 @@ def token_cell(piece: bytes, token: int, width: int) -> str:
     text = token_label(piece)
     if cell_len(text) > width:
         mark = f"…#{token}"
-        text = set_cell_size(text, max(width - len(mark), 0)) + mark
-    return set_cell_size(text, width)
+        text = padded(text, max(width - len(mark), 0)) + mark
+    return padded(text, width)
 
 
 def prose(data: bytes) -> str:

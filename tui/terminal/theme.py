@@ -27,6 +27,7 @@ class Theme:
         }
         self._meanings["b4"] += " bold"
         self._meanings["warning"] += " bold"
+        self._meanings["caret"] = self._meanings["accent"] + " bold"
         self._meanings["joined"] = "italic" if colours else ""
         self._styles: dict[str, Style] = {}
 
