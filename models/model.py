@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
+from tokenwalk.models.errors import TokenwalkError
 from tokenwalk.models.text.vocabulary import Ids, Vocabulary
 
 if TYPE_CHECKING:
@@ -36,14 +37,20 @@ class Identity:
     source: str | None = field(default=None, compare=False, repr=False)  # the whole model, where a tree holds it
 
 
-class Query(NamedTuple):
+@dataclass(frozen=True)
+class Query:
     """Asks what follows each of the last `rows` tokens of `ids`, which fit the model's context."""
 
     ids: Ids
     rows: int = 1
+    ahead: Ids = ()  # where a text is being read, its rest within this window: at least the token that is scored
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter((self.ids, self.rows))
 
 
-class Prediction(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Prediction:
     """Raw logits for the whole vocabulary, or what a server tells of them.
 
     With `unseen` set, `logits` holds logprobs for the most likely tokens and -inf for the rest,
@@ -52,6 +59,17 @@ class Prediction(NamedTuple):
 
     logits: NDArray[np.float32]  # [vocabulary]
     unseen: float | None = None
+    # The logprob and rank of tokens for which the list would give none, or a wrong one.
+    placed: Mapping[int, tuple[float, int | None]] = field(default_factory=dict)
+    borrowed: bool = False  # the list is that of the same text in other tokens: good to draw from, but no figures
+    caveat: str = ""  # a sentence on why figures are missing. It is always set if the list is empty.
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter((self.logits, self.unseen))
+
+
+class Unknown(TokenwalkError):
+    """The model knows no candidate at this place, and asking again will not help."""
 
 
 @dataclass(frozen=True)
