@@ -1,26 +1,24 @@
 """The current branch, from the first token through the cursor to its tip."""
 
-from bisect import bisect_left
-from collections import deque
-from collections.abc import Sequence
+from collections import defaultdict
 
 from tokenwalk.engine.analysis.scoring import Total
+from tokenwalk.engine.prefix import BLOCK, Block, Prefix
 from tokenwalk.engine.tree.node import Node
 from tokenwalk.engine.tree.runs import Runs
 
-LONG = 200  # tokens of a branch, beyond which what was worked out for it is kept when the cursor leaves
-_Sums = list[tuple[float, int, int]]  # by depth: the known logprobs' sum, how many are unknown, how many unscored
-
 
 class Line:
-    """Kept up to date piece by piece, so that a key costs no more on a long line than on a short one."""
+    """Its ids and sums are kept by the block, so that a key costs no more on a long line than on a short one."""
 
     def __init__(self, root: Node, runs: Runs) -> None:
         self.root, self._runs = root, runs
         self.nodes: list[Node] = []  # the node of depth d is at index d - 1
         self.ids: list[int] = []
-        self._sums: _Sums = [(0.0, 0, 0)]
-        self._left: deque[tuple[list[Node], _Sums]] = deque(maxlen=8)
+        self._blocks: list[Block] = []
+        self._scored = 0  # a depth down to which every node is known to be scored
+        # By a block's number and its last node, so that those of other branches are there when the cursor returns.
+        self._sums: defaultdict[int, dict[Node, float | None]] = defaultdict(dict)
 
     def __len__(self) -> int:
         return len(self.nodes)
@@ -35,47 +33,56 @@ class Line:
     def tip(self) -> Node:
         return self.at(len(self.nodes))
 
-    def shared_with(self, nodes: Sequence[Node]) -> int:
-        """How many nodes an earlier line has in common with this one. Two lines never meet again once they part."""
-        return bisect_left(range(min(len(nodes), len(self))), True, key=lambda i: nodes[i] is not self.nodes[i])
+    def prefix(self, node: Node) -> Prefix:
+        """The ids down to any node of the tree. It costs only what lies off this line."""
+        off = []
+        while node not in self:
+            assert node.parent
+            off.append(node.token)
+            node = node.parent
+        whole = node.depth - node.depth % BLOCK
+        self._blocks += (Block(self.ids[at : at + BLOCK]) for at in range(len(self._blocks) * BLOCK, whole, BLOCK))
+        return Prefix(tuple(self._blocks[: whole // BLOCK]), (*self.ids[whole : node.depth], *reversed(off)))
 
     def follow(self, depth: int) -> None:
         """Keep the line down to `depth`, and go on from there by the remembered children."""
-        if len(self._sums) > depth + LONG:
-            self._left.append((self.nodes[:], self._sums[:]))
-        del self.nodes[depth:], self.ids[depth:], self._sums[depth + 1 :]
+        del self.nodes[depth:], self.ids[depth:], self._blocks[depth // BLOCK :]
+        self._scored = min(self._scored, depth)
         while node := self.tip.next:
             run = self._runs.of(node).nodes
             self.nodes += run[node.depth - run[0].depth :]
         self.ids += [node.token for node in self.nodes[depth:]]
-        for nodes, sums in self._left:
-            self._sums += sums[len(self._sums) : self.shared_with(nodes) + 1]
 
     def rescored(self, node: Node) -> None:
-        if node in self:
-            del self._sums[node.depth :]
-        for nodes, sums in self._left:
-            if node.depth <= len(nodes) and nodes[node.depth - 1] is node:
-                del sums[node.depth :]
+        self._sums.pop((node.depth - 1) // BLOCK, None)
 
     def total(self, after: int, through: int) -> Total:
         """The summed logprob of the tokens deeper than `after`, down to `through`. A first token does not count."""
         after = min(max(after, 1), through)
-        (before, unknown_before, _), (whole, unknown, _) = self._sum(after), self._sum(through)
-        return Total(whole - before if unknown == unknown_before else None, through - after)
+        whole, at = 0.0, after
+        while at < through:
+            number, end = at // BLOCK, min(at - at % BLOCK + BLOCK, through)
+            if end - at < BLOCK:
+                part = _sum(self.nodes[at:end])
+            elif (last := self.nodes[end - 1]) in self._sums[number]:
+                part = self._sums[number][last]
+            else:
+                part = self._sums[number][last] = _sum(self.nodes[at:end])
+            if part is None:
+                return Total(None, through - after)
+            whole, at = whole + part, end
+        return Total(whole, through - after)
 
-    def first_unscored(self, after: int) -> Node | None:
-        """The first node deeper than `after` that the model has not scored yet."""
-        known = self._sum(after)[2]
-        if self._sum(len(self))[2] == known:
-            return None
-        return self.at(bisect_left(self._sums, known + 1, key=lambda sums: sums[2]))
+    def first_unscored(self, after: int, through: int | None = None) -> Node | None:
+        """The first node deeper than `after`, down to `through` or the tip, that the model has not scored yet."""
+        nodes, start = self.nodes, max(after, self._scored)
+        end = len(nodes) if through is None else min(through, len(nodes))
+        found = next((index for index in range(start, end) if not nodes[index].scored), end)
+        if start == self._scored:
+            self._scored = max(found, start)
+        return nodes[found] if found < end else None
 
-    def _sum(self, depth: int) -> tuple[float, int, int]:
-        whole, unknown, unscored = self._sums[-1]
-        for node in self.nodes[len(self._sums) - 1 : depth]:
-            whole += node.logprob or 0.0
-            unknown += node.logprob is None
-            unscored += not node.scored
-            self._sums.append((whole, unknown, unscored))
-        return self._sums[depth]
+
+def _sum(nodes: list[Node]) -> float | None:
+    known = [node.logprob for node in nodes if node.logprob is not None]
+    return sum(known) if len(known) == len(nodes) else None

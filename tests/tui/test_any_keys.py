@@ -3,7 +3,6 @@
 import random
 
 import pytest
-from rich.cells import cell_len
 
 from tests.support.table_model import TableModel
 from tests.tui.driving import explore, until
@@ -12,12 +11,14 @@ from tokenwalk.engine.storage.formats import native
 from tokenwalk.tui.actions.table import ACTIONS
 from tokenwalk.tui.explorer.events import Click, Key, Paste
 from tokenwalk.tui.panes.flow import Flow
+from tokenwalk.tui.terminal.cells import cell_len
 
 # These reach outside the test: they start a program, end the app, or name a file or a model.
 OUTSIDE = {"editor", "quit", "export", "palette"}
 KEYS = [key for group in ACTIONS.values() for each in group if each.id not in OUTSIDE for key in each.keys.split()]
 KEYS += ["enter", "space", "left", "escape", "down", "tab"] * 6 + ["ctrl+r", "ctrl+j", "backspace", "1", "0", "."]
 TEXTS = ["🙂 It’s", "\x1b]0;title\x07[/bold]", "a\r\nb\n\n", " " * 90, "漢字" * 50, "\u202eabc\u200d", " the cat"]
+TEXTS += ["मुझे यह किताब पसंद है" * 3]
 SIZES = [(80, 24), (120, 40), (60, 20), (200, 60), (61, 33), (30, 8)]
 
 
@@ -33,8 +34,11 @@ def check_wrapping(user):
     kept = user.ui.panes.prompt._laid_out(user.ui)
     fresh = Flow(user.tree, kept.width, as_tokens=kept.as_tokens)
     fresh.update(kept._tags)
+    if kept._start not in user.tree.line:
+        return
+    fresh._start_after(kept._start)
     for flow in (kept, fresh):
-        flow.row_of(len(user.tree.line), 0)
+        flow._extend(len(user.tree.line), 0)
     assert kept.rows == fresh.rows
     assert all(sum(cell_len(piece.text) for piece in row) <= kept.width for row in kept.rows)
 

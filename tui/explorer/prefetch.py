@@ -5,6 +5,7 @@ import asyncio
 from tokenwalk.engine.analysis.scoring import Passage, score
 from tokenwalk.engine.analysis.walks import GREEDY, Walk, draw_walks
 from tokenwalk.engine.predictor import Predictor
+from tokenwalk.engine.prefix import Prefix
 from tokenwalk.engine.sampling.candidates import Candidates
 from tokenwalk.engine.sampling.draw import draw
 from tokenwalk.engine.sampling.sampler import Sampler
@@ -56,13 +57,13 @@ async def _answer_here(ui: Explorer) -> Candidates:
 
 async def _prefetch(ui: Explorer, predictor: Predictor, candidates: Candidates) -> None:
     """One batch with every place that the next key is likely to lead to."""
-    tree, trace, ids = ui.tree, candidates.trace, ui.ids()
+    tree, trace, ids = ui.tree, candidates.trace, Prefix.of(ui.ids())
     tokens = [draw(trace.final.logits, tree.sampler.seed, ids, ui.start().draws), ui.highlighted(candidates)]
     back = []
     if not predictor.model.can.costly:
         tokens += [*trace.distribution.top(4), tree.cursor.next.token if tree.cursor.next else None]
-        back = [ids[:-steps] for steps in (1, 2) if steps <= len(ids)]
-    texts = [(*ids, token) for token in dict.fromkeys(tokens) if token is not None] + back
+        back = [ids.upto(len(ids) - steps) for steps in (1, 2) if steps <= len(ids)]
+    texts = [ids.plus(token) for token in dict.fromkeys(tokens) if token is not None] + back
     if missing := [text for text in texts if not predictor.cached(text)]:
         await ui.runner.fetch(missing)
 
@@ -73,11 +74,11 @@ async def _score_in_view(ui: Explorer) -> bool:
     last = min(last, len(line))
     if ui.notes.anchor and ui.notes.anchor in line:
         first, last = min(first, ui.notes.anchor.depth), max(last, ui.notes.anchor.depth)
-    node = line.first_unscored(min(max(first - 1, 0), len(line)))
+    node = line.first_unscored(max(first - 1, 0), last)
     if ui.colouring == "removed":
         node = next((node for node in line.nodes[max(first - 1, 1) : last] if node not in ui.notes.verdicts), node)
-    if node and node.depth <= last:
-        await _score_from(ui, node, last)
+    if node:
+        await _score_from(ui, node, last, judging=ui.colouring == "removed")
         return True
     local = ui.session.predictor and not ui.session.predictor.model.can.costly
     for run in ui.in_view.runs if local else []:
@@ -87,16 +88,15 @@ async def _score_in_view(ui: Explorer) -> bool:
     return False
 
 
-async def _score_from(ui: Explorer, node: Node, last_depth: int) -> None:
+async def _score_from(ui: Explorer, node: Node, last_depth: int, *, judging: bool = False) -> None:
     tree, predictor = ui.tree, ui.session.predictor
     assert predictor
     nodes = [node]
     while len(nodes) < predictor.model.batch and nodes[-1].depth < last_depth and (onward := nodes[-1].next):
         nodes.append(onward)
     end = nodes[-1]
-    ids = tuple(tree.line.ids[: end.depth]) if end in tree.line else end.ids()
-    judging = ui.colouring == "removed" and end in tree.line
-    sampler, passage = tree.sampler if judging else Sampler(), Passage(ids, node.depth - 1, end.prompt_length)
+    passage = Passage(tuple(tree.line.prefix(end)), node.depth - 1, end.prompt_length)
+    sampler = tree.sampler if judging else Sampler()
     scores = await ui.runner.run(lambda predictor: list(score(predictor, [passage], sampler)))
     for scored, each in zip(nodes, scores, strict=True):
         tree.note(scored, each.figures)
@@ -111,7 +111,7 @@ async def _preview(ui: Explorer, candidates: Candidates) -> None:
     if token is None or token in here.previews or token in ui.vocabulary.ends:
         return
     await asyncio.sleep(_RESTING)
-    text, walk = Text((*ui.ids(), token), 0), Walk(0)
+    text, walk = Text(Prefix.of(ui.ids()).plus(token), 0), Walk(0)
     await ui.runner.run(lambda predictor: list(draw_walks(predictor, text, GREEDY, [walk], _PREVIEW)))
     here.previews[token] = ui.vocabulary.spell([token, *walk.tokens])
     ui.host.repaint()

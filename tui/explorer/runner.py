@@ -82,20 +82,31 @@ class Runner:
             stop.set()
             raise
 
-    async def run(self, job: Callable[[Predictor], T], predictor: Predictor | None = None) -> T:
-        stop, predictor = Stop(), predictor or self.predictor
+    async def run(
+        self, job: Callable[[Predictor], T], predictor: Predictor | None = None, stop: Stop | None = None
+    ) -> T:
+        stop, predictor = stop or Stop(), predictor or self.predictor
         assert predictor
         self._make_way()
         bound = predictor.until(stop)
         return await self.finish(self._worker.submit(lambda: job(bound), stop), stop)
 
     async def stream(self, job: Callable[[Predictor], Iterable[T]], take: Callable[[T], None]) -> None:
-        """Hand each item to `take` on this thread as it comes, and none after the wait is cancelled."""
-        loop, wanted = asyncio.get_running_loop(), True
+        """Hand each item to `take` on this thread as it comes, and none after the wait has ended.
+
+        If `take` raises, the job is stopped and the error is raised here.
+        """
+        loop, stop, wanted = asyncio.get_running_loop(), Stop(), True
+        failure: Exception | None = None
 
         def deliver(item: T) -> None:
-            if wanted:
-                take(item)
+            nonlocal wanted, failure
+            try:
+                if wanted:
+                    take(item)
+            except Exception as error:
+                wanted, failure = False, error
+                stop.set()
 
         def produce(predictor: Predictor) -> None:
             for item in job(predictor):
@@ -103,11 +114,13 @@ class Runner:
                 loop.call_soon_threadsafe(deliver, item)
 
         try:
-            await self.run(produce)
+            await self.run(produce, stop=stop)
         finally:
             wanted = False
+            if failure:
+                raise failure from failure.__cause__
 
-    async def distribution(self, ids: Ids) -> Distribution:
+    async def distribution(self, ids: Sequence[int]) -> Distribution:
         assert self.predictor
         if known := self.predictor.cached(ids):
             return known
@@ -116,7 +129,7 @@ class Runner:
             pass
         return known
 
-    async def fetch(self, texts: Sequence[Ids]) -> Distribution | None:
+    async def fetch(self, texts: Sequence[Sequence[int]]) -> Distribution | None:
         """Fill the cache, and return the first text's distribution, or None if other work came first.
 
         The pass outlives a cancelled wait, since the next key often wants the very same results.

@@ -1,17 +1,17 @@
-"""Wrapping the current line into rows, a piece at a time: only what changed, and only as far as is in view."""
+"""Wrapping the current line into rows, a piece at a time: only what changed, and only around what is in view."""
 
-from bisect import bisect_right
-from collections import deque
+from bisect import bisect_left, bisect_right
 from typing import NamedTuple
 
-from rich.cells import cell_len, chop_cells
-
 from tokenwalk.engine.text.tokens import running, unfinished
-from tokenwalk.engine.tree.line import LONG
 from tokenwalk.engine.tree.node import Node
 from tokenwalk.engine.tree.tree import Tree
 from tokenwalk.tui.terminal.capabilities import ascii_only
+from tokenwalk.tui.terminal.cells import cell_len, chop, joins
 from tokenwalk.tui.terminal.rows import token_label
+
+_TALLEST = 500  # rows; a move by more than this goes to an end of the text
+_PARAGRAPH = 300  # tokens
 
 
 class Piece(NamedTuple):
@@ -22,71 +22,81 @@ class Piece(NamedTuple):
     tag: bool = False  # a note after the token, not the token itself
 
 
-class _Layout(NamedTuple):
-    nodes: list[Node]
-    rows: list[list[Piece]]
-    was_tip: bool
-    tags: dict[Node, str]
-
-
 class Flow:
+    """`rows` start some way before the place last asked for, which in a long text is not at its start."""
+
     def __init__(self, tree: Tree, width: int, *, as_tokens: bool) -> None:
         self.tree, self.width, self.as_tokens = tree, width, as_tokens
-        self.rows: list[list[Piece]] = [[]]
-        self._nodes: list[Node] = []  # those laid out
-        self._was_tip = False  # whether the last of them ended the line
+        self.top = 0  # the first row in view, which stays in view when the rows start anew
+        self._reach = 2  # rows to keep on each side of a place
         self._tags: dict[Node, str] = {}
-        self._left: deque[_Layout] = deque(maxlen=8)  # of long branches, so that going back to one lays nothing out
+        self._start_after(tree.root)
 
     def update(self, tags: dict[Node, str]) -> None:
         """Drop the rows that no longer hold."""
-        line = self.tree.line
-        self._resume()
-        valid = line.shared_with(self._nodes)
+        line, start = self.tree.line, self._start.depth
+        valid = start + bisect_left(self._nodes, True, key=lambda node: node not in line)
         if tags != self._tags:
-            valid = min(valid, *(node.depth - 1 for node, _ in tags.items() ^ self._tags.items()))
-            self._tags = tags
-        if valid == len(self._nodes) and self._was_tip == (valid == len(line)):
+            changed = [node.depth - 1 for node, _ in tags.items() ^ self._tags.items() if node.depth > start]
+            valid, self._tags = min([valid, *changed]), tags
+        if valid == self._end and self._was_tip == (valid == len(line)):
             return
         # The row before may take a word back, and a token that was or is the last may hold half a character.
         row = max(self._find(valid) - 1, 0)
         while row and not (self.rows[row] and self.rows[row][0].depth > self._last_depth(row - 1)):
             row -= 1
-        del self._nodes[self.rows[row][0].depth - 1 if row else 0 :]
+        del self._nodes[self.rows[row][0].depth - 1 - start if row else 0 :]
         self.rows[row:] = [[]]
         self._was_tip = False
 
-    def _resume(self) -> None:
-        """Put a long layout aside if the line has left it, and take up the one that has most of the line."""
-        shared_with = self.tree.line.shared_with
-        valid = shared_with(self._nodes)
-        best = max(self._left, key=lambda layout: shared_with(layout.nodes), default=None)
-        if len(self._nodes) - valid > LONG:
-            self._left.append(_Layout(self._nodes[:], self.rows[:], self._was_tip, self._tags))
-        if best and shared_with(best.nodes) > valid + LONG:
-            self._left = deque((layout for layout in self._left if layout is not best), self._left.maxlen)
-            self._nodes, self.rows, self._was_tip, self._tags = best
-
     def row_of(self, depth: int, beyond: int) -> int:
-        """The row in which the token at `depth` ends, having laid out `beyond` more rows if there are any."""
+        """The row in which the token at `depth` ends, having laid out `beyond` rows on each side if there are any."""
+        if beyond <= _TALLEST:
+            self._reach = max(self._reach, beyond)
+        back, old = self._reach * self.width // 2, self._find(depth)  # tokens, which nearly always fill those rows
+        if self._start not in self.tree.line or not self._start.depth <= depth <= self._end + 2 * back:
+            self._start_after(self._opening(depth - back))
         self._extend(depth, 0)
-        self._extend(0, self._find(depth) + beyond + 2)
+        while self._start.depth and self._find(depth) <= self._reach:
+            back *= 2
+            self._start_after(self._opening(depth - back))
+            self._extend(depth, 0)
+            self.top, old = self.top + self._find(depth) - old, self._find(depth)
+        self._extend(0, self._find(depth) + self._reach + 2)
         return self._find(depth)
 
+    def _start_after(self, node: Node) -> None:
+        self.rows: list[list[Piece]] = [[]]
+        self._start = node
+        self._nodes: list[Node] = []  # those laid out
+        self._was_tip = False  # whether the last of them ended the line
+
+    def _opening(self, depth: int) -> Node:
+        """The end of a paragraph shortly before `depth`, after which rows are the same as in the whole text."""
+        line, pieces = self.tree.line, self.tree.pieces
+        if depth <= _PARAGRAPH:
+            return line.root
+        nearby = reversed(line.nodes[depth - _PARAGRAPH : depth])
+        return next((node for node in nearby if pieces[node.token].endswith(b"\n")), line.at(depth))
+
+    @property
+    def _end(self) -> int:
+        return self._start.depth + len(self._nodes)
+
     def _last_depth(self, row: int) -> int:
-        return self.rows[row][-1].depth if self.rows[row] else len(self._nodes)
+        return self.rows[row][-1].depth if self.rows[row] else self._end
 
     def _find(self, depth: int) -> int:
         def first_depth(row: list[Piece]) -> int:
-            return row[0].depth if row else len(self._nodes)  # the empty row after a last newline is that token's
+            return row[0].depth if row else self._end  # the empty row after a last newline is that token's
 
         return max(bisect_right(self.rows, depth, key=first_depth) - 1, 0)
 
     def _extend(self, depth: int, rows: int) -> None:
         nodes = self.tree.line.nodes
         used = sum(cell_len(piece.text) for piece in self.rows[-1])
-        while len(self._nodes) < len(nodes) and (len(self._nodes) < depth or len(self.rows) < rows):
-            node = nodes[len(self._nodes)]
+        while (end := self._end) < len(nodes) and (end < depth or len(self.rows) < rows):
+            node = nodes[end]
             self._nodes.append(node)
             self._was_tip = node.depth == len(nodes)
             *lines, last = self._text(node).split("\n")
@@ -102,7 +112,9 @@ class Flow:
     def _text(self, node: Node) -> str:
         tree = self.tree
         piece = tree.pieces[node.token]
-        data = unfinished(tree.spell(tree.line.nodes[max(node.depth - 4, 0) : node.depth - 1])) + piece
+        data = piece
+        if node.parent and not tree.pieces.get(node.parent.token, b"").isascii():
+            data = unfinished(tree.spell(tree.line.nodes[max(node.depth - 4, 0) : node.depth - 1])) + piece
         if self.as_tokens or not data.strip(b" "):  # a token of nothing but spaces would not show otherwise
             return token_label(piece)
         if not self._was_tip and not data.isascii():
@@ -113,18 +125,25 @@ class Flow:
         """Add the piece, and return how much of the last row is then used."""
         size, row = cell_len(piece.text), self.rows[-1]
         if used + size > self.width and row:
-            starts = [i for i, each in enumerate([*row, piece]) if self._starts_word(each)]
-            cut = starts[-1] if starts and starts[-1] > 0 else len(row)
-            moved = sum(cell_len(each.text) for each in row[cut:])
-            cut, used = (cut, moved) if moved + size <= self.width else (len(row), 0)
+            cut = self._cut([*row, piece])
             self.rows.append(row[cut:])
             del row[cut:]
-        *full, rest = chop_cells(piece.text, self.width) if size > self.width else [piece.text]
+            used = sum(cell_len(each.text) for each in self.rows[-1])
+        *full, rest = chop(piece.text, self.width) if size > self.width else [piece.text]
         for text in full:
             self.rows[-1].append(piece._replace(text=text))
             self.rows.append([])
         self.rows[-1].append(piece._replace(text=rest) if full else piece)
         return cell_len(rest) if full else used + size
 
-    def _starts_word(self, piece: Piece) -> bool:
-        return not piece.tag if self.as_tokens else piece.text.startswith(" ")
+    def _cut(self, pieces: list[Piece]) -> int:
+        """Which piece starts the next row: the last word's first if that word fits there, or else a character's."""
+        texts, whole = [piece.text for piece in pieces], 0
+        for cut in range(len(pieces) - 1, 0, -1):
+            if cell_len(after := "".join(texts[cut:])) > self.width:
+                break
+            if not pieces[cut].tag if self.as_tokens else texts[cut].startswith(" "):
+                return cut
+            if not whole and not joins("".join(texts[:cut]), after):
+                whole = cut
+        return whole or len(pieces) - 1
