@@ -6,8 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from tokenwalk.models.model import Unknown
 from tokenwalk.models.errors import InputError
 from tokenwalk.models.model import Model, Prediction
+from tokenwalk.models.text.vocabulary import Vocabulary
 
 Floats = NDArray[np.float64]
 Tokens = NDArray[np.intp]
@@ -35,15 +37,20 @@ def largest(values: NDArray[Any], count: int) -> Tokens:
 
 
 class Distribution:
-    def __init__(self, prediction: Prediction) -> None:
-        self.logits, self.unseen = prediction
-        self.seen = len(self.logits)  # how many tokens have a known probability
+    def __init__(self, prediction: Prediction, vocabulary: Vocabulary | None = None) -> None:
+        self.vocabulary = vocabulary  # for the stages that read text
+        self.logits, self.unseen = prediction.logits, prediction.unseen
+        self.placed, self.borrowed, self.caveat = prediction.placed, prediction.borrowed, prediction.caveat
+        self.seen = len(self.logits)  # how many tokens are known to be possible
         self.entropy: float | None = None
         self._log_total = 0.0
         self._order: Tokens = np.empty(0, np.intp)
         if self.unseen is None:
             peak = self.logits.max()
             shifted = self.logits - peak
+            if shifted.min() == -np.inf:  # a table model rules tokens out
+                shifted = shifted[shifted > -np.inf]
+                self.seen = len(shifted)
             weights = np.exp(shifted)
             total = float(weights.sum())
             self._log_total = float(peak) + math.log(total)
@@ -51,15 +58,26 @@ class Distribution:
         else:
             self.seen = int(np.isfinite(self.logits).sum())
 
+    def check(self) -> None:
+        if not self.seen:
+            raise Unknown(self.caveat)
+
     def logprobs(self) -> Floats:
-        """Every token's logprob; -inf where it is unknown."""
+        """Every token's logprob; -inf where its probability is 0, or unknown."""
+        if self.borrowed:
+            return np.full(len(self.logits), -np.inf)
         return self.logits.astype(np.float64) - self._log_total
 
     def logprob(self, token: int) -> float | None:
+        """None if it is unknown, and -inf if the probability is 0."""
+        if self.borrowed or token in self.placed:
+            return None if self.borrowed else self.placed[token][0]
         logit = float(self.logits[token])
-        return min(logit - self._log_total, 0.0) if math.isfinite(logit) else None
+        return min(logit - self._log_total, 0.0) if math.isfinite(logit) or self.unseen is None else None
 
     def rank(self, token: int) -> int | None:
+        if self.borrowed or token in self.placed:
+            return None if self.borrowed else self.placed[token][1]
         logit = self.logits[token]
         if not math.isfinite(logit):
             return None
@@ -98,12 +116,16 @@ def kl_bits(a: Distribution, b: Distribution) -> float | None:
     """KL(A‖B); unknown unless both are whole."""
     if a.unseen is not None or b.unseen is not None:
         return None
-    logprobs = a.logprobs()
-    return max(float((np.exp(logprobs) * (logprobs - b.logprobs())).sum()) / BITS, 0.0)
+    possible = np.isfinite(a.logits)
+    in_a, in_b = a.logprobs()[possible], b.logprobs()[possible]
+    return math.inf if in_b.min() == -np.inf else max(float((np.exp(in_a) * (in_a - in_b)).sum()) / BITS, 0.0)
 
 
 def movers(a: Distribution, b: Distribution, count: int, tokens: list[int] | None = None) -> list[Mover]:
     """These tokens, or those whose probability changes most. One that a server hides on one side counts there as 0."""
+    for side in (a, b):
+        if side.borrowed or not side.seen:
+            raise Unknown(side.caveat)
     change = np.exp(b.logprobs()) - np.exp(a.logprobs())
     known = np.flatnonzero(np.isfinite(a.logits) | np.isfinite(b.logits))
     tokens = tokens or known[largest(np.abs(change[known]), count)].tolist()

@@ -27,19 +27,19 @@ class Range:
             number: float = value
             if abs(number) < 1e308 and self.low <= number <= self.high and not (self.open_below and number == self.low):
                 return number if self.whole else float(number) + 0.0
-        raise InputError(f"{name} must be {self}, not {value!r:.40}")
+        raise InputError(name, f" must be {self}, not {value!r:.40}")
 
     def parse(self, text: str, name: str) -> float:
         text = text.strip().replace("−", "-")
         if re.fullmatch(r"[-+]?\d*,[\d,]+", text):
             advice = "without a comma" if self.whole else "with a decimal point, not a comma"
-            raise InputError(f"{name} must be {self}, {advice}: {text:.40}")
+            raise InputError(name, f" must be {self}, {advice}: {text:.40}")
         for kind in (int, float):
             try:
                 return self.check(kind(text), name)
             except ValueError:
                 continue
-        raise InputError(f"{name} must be {self}, not {text!r:.40}")
+        raise InputError(name, f" must be {self}, not {text!r:.40}")
 
 
 def plain(number: float) -> str:
@@ -54,4 +54,11 @@ SEARCH_LENGTH = Range(1, 10_000, whole=True)
 BEAMS = Range(1, 1_000, whole=True)
 BUDGET = Range(1, 10_000_000, whole=True)
 THREADS = Range(1, 1024, whole=True)
+COUNT = Range(0, whole=True)
+LOGPROBS = Range(0, 1000, whole=True)
+
+DEFAULT_TOP = 10
+DEFAULT_LENGTH = 16
+DEFAULT_SEARCH_LENGTH = 3  # each token more takes far longer to prove
+DEFAULT_RESULTS = 5
 DEFAULT_BUDGET = 5_000

@@ -64,7 +64,7 @@ class Predictor:
         missing = [window for window in dict.fromkeys(windows) if window not in found]
         predictions = self.model.predict([Query(window) for window in missing], self.stop) if missing else []
         for window, prediction in zip(missing, predictions, strict=True):
-            found[window] = Distribution(prediction)
+            found[window] = Distribution(prediction, self.vocabulary)
             if keep:
                 self._keep(window, found[window])
         return [found[window] for window in windows]
@@ -103,7 +103,8 @@ class Predictor:
 
     def _answer(self, batch: list[Query]) -> Iterator[Distribution]:
         self.stop.check()
-        return map(Distribution, self.model.predict(batch, self.stop) if batch else [])
+        predictions = self.model.predict(batch, self.stop) if batch else []
+        return (Distribution(prediction, self.vocabulary) for prediction in predictions)
 
     def _keep(self, window: Ids, distribution: Distribution) -> None:
         with self._lock:

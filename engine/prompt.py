@@ -1,9 +1,10 @@
 """A prompt as the user gave it, before a vocabulary has turned it into ids."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tokenwalk.engine.text.tokens import offsets
 from tokenwalk.models.errors import Option
+from tokenwalk.models.text.chat import Chat
 from tokenwalk.models.text.vocabulary import Ids, Vocabulary
 
 
@@ -13,15 +14,37 @@ class Prompt:
     ids: Ids | None = None  # given in place of a text
     special: bool = False
     chat: bool = False
+    bos: bool = False
+    system: str | None = None
+    messages: Chat | None = None  # the conversation that the text, if there is one, is added to
 
-    def tokens(self, vocabulary: Vocabulary, *, continuing: bool = False) -> Ids:
+    def of(self, text: str) -> "Prompt":
+        """Another text, to be read in the same way."""
+        return replace(self, text=text, ids=None)
+
+    def tokens(self, vocabulary: Vocabulary, *, continuing: bool = False, after: Ids | None = None) -> Ids:
         if self.ids is not None:
             vocabulary.check(self.ids, Option("ids"))
-            return self.ids
-        if continuing:
-            return vocabulary.encode(self.text, special=self.special)
-        encode = vocabulary.encode_chat if self.chat else vocabulary.encode_opening
-        return encode(self.text, special=self.special)
+            ids = self.ids
+        elif after is not None:
+            ids = vocabulary.encode_after(after, self.text, special=self.special)
+        elif continuing:
+            ids = vocabulary.encode(self.text, special=self.special)
+        elif self.chat:
+            ids = vocabulary.encode_chat(self._conversation(), special=self.special)
+        else:
+            ids = vocabulary.encode_opening(self.text, special=self.special)
+        return (vocabulary.start, *ids) if self.bos and not continuing and after is None and ids[:1] != (vocabulary.start,) else ids
+
+    def _conversation(self) -> Chat:
+        chat = self.messages or Chat(())
+        turns = list(chat.messages)
+        if chat.open:
+            turns[-1] = {**turns[-1], "content": turns[-1]["content"] + self.text}
+        elif self.text or not turns:
+            turns.append({"role": "user", "content": self.text})
+        system = [] if self.system is None else [{"role": "system", "content": self.system}]
+        return replace(chat, messages=(*system, *turns))
 
     def context(self, vocabulary: Vocabulary) -> Ids:
         """The tokens to predict from, of which there must be one."""
@@ -30,8 +53,9 @@ class Prompt:
     def pieces(self, vocabulary: Vocabulary, ids: Ids) -> list[bytes]:
         """The bytes of `ids`, which start with this prompt's. A first token that the user did not write has none."""
         pieces = [vocabulary.pieces[token] for token in ids]
-        if ids[:1] == (vocabulary.start,) and not (self.ids or self.chat or self.text.encode().startswith(pieces[0])):
-            pieces[0] = b""
+        if ids[:1] == (vocabulary.start,):
+            written = self.ids[0] == ids[0] if self.ids else self.text.encode().startswith(pieces[0])
+            pieces[0] = pieces[0] if written or (self.chat and not self.bos) else b""
         return pieces
 
     def offsets(self, vocabulary: Vocabulary, ids: Ids) -> list[int]:

@@ -17,12 +17,22 @@ from tokenwalk.engine.storage.library import Library
 from tokenwalk.models.errors import InputError, TokenwalkError, reason
 from tokenwalk.models.files.source import canonical, is_url
 from tokenwalk.models.load import Choice, check_precision
-from tokenwalk.tui.commands.options import optional_prompt, sampler_of
+from tokenwalk.tui.commands.flags import Parser
+from tokenwalk.tui.commands.options import model_flags, optional_prompt, text_flags
 from tokenwalk.tui.commands.output import report
+from tokenwalk.tui.commands.sampler import sampler_flags, sampler_of
 from tokenwalk.tui.config import Config, config_path, read_config
 from tokenwalk.tui.explorer.runner import Runner
 from tokenwalk.tui.explorer.session import OPENING, Session
 from tokenwalk.tui.terminal.capabilities import ascii_only
+
+
+def explore_flags(parser: Parser) -> None:
+    text_flags(parser)
+    model_flags(parser)
+    sampler_flags(parser)
+    parser.add_argument("--tree", metavar="NAME", help="open the tree of this name, or start it")
+    parser.switch("--resume", "open the newest tree")
 
 
 def explore(options: Namespace) -> NoReturn:
@@ -42,7 +52,7 @@ def explore(options: Namespace) -> NoReturn:
         raise InputError(f"{path}: {error}") from None
     library = Library()
     autosave, choice = _open(options, config, library)
-    _need_terminal(reopen=options.text == "-" or options.file == "-")
+    _need_terminal(reopen="-" in (options.text, options.file, options.messages))
     session = Session(autosave, choice, prompt or (None if autosave.tree.size else OPENING), Runner())
 
     os.environ.setdefault("TEXTUAL_FPS", "1000")  # or a key would wait for the next sixtieth of a second
@@ -77,7 +87,8 @@ def _open(options: Namespace, config: Config, library: Library) -> tuple[Autosav
     autosave = Autosave.open(library, name) if name is not None and name in library else None
     choice = Choice.of(autosave.tree.model, config.choice.threads) if autosave else config.choice
     if options.model is not None:
-        choice = replace(choice, name=canonical(options.model), named=True)
+        choice = replace(choice, name=canonical(options.model), named=True, source=None)
+    choice = replace(choice, served=options.served or choice.served, tokenizer=options.tokenizer or choice.tokenizer)
     check_precision(choice.name, options.precision)
     choice = replace(choice, precision=options.precision or choice.precision, threads=options.threads or choice.threads)
     if autosave is None:

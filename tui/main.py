@@ -9,7 +9,7 @@ from collections.abc import Sequence
 def main(arguments: Sequence[str] | None = None) -> int:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy's idle threads would take cores from the model
     from tokenwalk.models.errors import TokenwalkError, reason
-    from tokenwalk.tui.commands.output import prepare_streams, report
+    from tokenwalk.tui.commands.output import prepare_streams, report, reporting_warnings
     from tokenwalk.tui.commands.parser import parse
 
     prepare_streams()
@@ -17,7 +17,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         try:
             options = parse(sys.argv[1:] if arguments is None else arguments)
             module, function = options.run.split(":")
-            status: int | None = getattr(importlib.import_module(f"tokenwalk.tui.{module}"), function)(options)
+            with reporting_warnings():
+                status: int | None = getattr(importlib.import_module(f"tokenwalk.tui.{module}"), function)(options)
             return status or 0
         finally:
             sys.stdout.flush()

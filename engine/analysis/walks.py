@@ -1,7 +1,8 @@
 """Drawing whole walks, many at a time over their shared prefix."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 
 from tokenwalk.engine.analysis.scoring import Score, Total, alternatives, total
 from tokenwalk.engine.predictor import Predictor
@@ -29,25 +30,26 @@ def draw_walks(
     predictor: Predictor,
     text: Text,
     sampler: Sampler,
-    walks: Sequence[Walk],
+    walks: Iterable[Walk],
     length: int,
     *,
     stops: Sequence[str] = (),
     top: int = 0,
 ) -> Iterator[list[Walk]]:
-    """Grow the walks until each ends, yielding those that grew after every model pass."""
+    """Grow the walks until each ends, yielding those that grew after every model pass.
+
+    Each is taken from `walks` only when there is room for it, and let go once it has ended.
+    """
     vocabulary, prompt = predictor.vocabulary, tuple(text.ids)
     endings = [stop.encode() for stop in stops]
     width = max(1, min(predictor.model.batch, predictor.model.room // max(length, 1)))
-    waiting, live = list(reversed(walks)), list[Walk]()
+    waiting, live = iter(walks), list[Walk]()
     if length == 0:
         for walk in walks:
             walk.finish = "length"
         return
     predictor.after(prompt)  # every walk starts from it, so have it cached
-    while waiting or live:
-        while waiting and len(live) < width:
-            live.append(waiting.pop())
+    while live := [*live, *islice(waiting, width - len(live))]:
         paths = [prompt + tuple(walk.tokens) for walk in live]
         traces: dict[tuple[int, ...], Trace] = {}
         for walk, path, distribution in zip(live, paths, predictor.after_each(paths, keep=False), strict=True):

@@ -1,1 +1,40 @@
-"""A debugger for language model sampling."""
+"""A debugger for language model sampling.
+
+    import tokenwalk
+
+    gpt2 = tokenwalk.load("gpt2")
+    gpt2.next("Once upon a", top=5, top_p=0.9)
+
+Only the names in `__all__`, and the results that they give, are public.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from tokenwalk.models.errors import InputError, TokenwalkError, TokenwalkWarning
+
+    from .methods import Model, load
+    from .saved import open_tree
+
+__all__ = ["InputError", "Model", "TokenwalkError", "TokenwalkWarning", "load", "open_tree"]
+
+_HOMES = {
+    "InputError": "tokenwalk.models.errors",
+    "Model": "tokenwalk.methods",
+    "TokenwalkError": "tokenwalk.models.errors",
+    "TokenwalkWarning": "tokenwalk.models.errors",
+    "load": "tokenwalk.methods",
+    "open_tree": "tokenwalk.saved",
+}
+
+if not TYPE_CHECKING:  # a type checker would take any name for one of ours
+
+    def __getattr__(name: str) -> object:
+        """Each name is imported when it is first used, so that `import tokenwalk` costs nothing."""
+        if name not in _HOMES:
+            raise AttributeError(f"module 'tokenwalk' has no attribute {name!r}")
+        return getattr(import_module(_HOMES[name]), name)
+
+    def __dir__() -> list[str]:
+        return __all__

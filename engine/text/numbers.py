@@ -7,6 +7,7 @@ from typing import NamedTuple
 NOTATIONS = ("percent", "decimal", "1 in N", "logprob", "bits")
 UNKNOWN = "?"
 _LN10 = math.log(10)
+_TELLS_NOTHING = -20 * _LN10  # below this a percentage gives way to its logprob, as a power of e
 
 
 def show(logprob: float | None, notation: str) -> str:
@@ -15,6 +16,8 @@ def show(logprob: float | None, notation: str) -> str:
     logprob = min(logprob, 0.0)
     if logprob == -math.inf:
         return {"percent": "0%", "decimal": "0", "1 in N": "never", "logprob": "-inf", "bits": "inf bits"}[notation]
+    if notation == "percent" and logprob < _TELLS_NOTHING:
+        return "e^" + (f"{logprob:.1f}" if logprob > -1000 else _fixed(logprob).removesuffix(".00"))
     if notation == "percent":
         return _below(logprob + 2 * _LN10, 100) + "%"
     if notation == "decimal":
@@ -32,6 +35,10 @@ def show_share(probability: float, notation: str) -> str:
 
 def show_all(logprob: float | None) -> list[str]:
     return [("logprob " if notation == "logprob" else "") + show(logprob, notation) for notation in NOTATIONS]
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{('es' if noun.endswith('ch') else 's') * (count != 1)}"
 
 
 def magnitude(log: float) -> str:

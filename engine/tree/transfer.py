@@ -1,7 +1,6 @@
 """Moving a tree's text to where its tokens or figures no longer hold: another model, another wording, a file."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import NamedTuple
 
 from tokenwalk.engine.text.tokens import unfinished
@@ -52,7 +51,7 @@ def fits(tree: Tree, model: Identity, vocabulary: Vocabulary) -> bool:
 def carry(tree: Tree, model: Identity, vocabulary: Vocabulary) -> Tree:
     """A copy of the tree for another model, with its text, bookmarks and cursor but none of its figures."""
     same = _same_tokens(tree, vocabulary)
-    copy = Tree(model, tree.sampler if same else replace(tree.sampler, biases=()))
+    copy = Tree(model, tree.sampler if same else tree.sampler.without("logit-bias"))
     copy.bind(model, vocabulary)
     copy.set(copy.root, "bookmark", tree.root.bookmark)
     twins = {tree.root: copy.root}

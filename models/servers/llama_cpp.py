@@ -14,6 +14,7 @@ import numpy as np
 from tokenwalk.models.errors import TokenwalkError
 from tokenwalk.models.model import Capabilities, Identity, Model, Prediction, Progress, Query, Stop, Stopped
 from tokenwalk.models.servers.transport import Transport
+from tokenwalk.models.text.chat import Chat
 from tokenwalk.models.text.vocabulary import Ids, Vocabulary
 
 TOP_N = 100
@@ -159,7 +160,7 @@ def _read_vocabulary(transport: Transport, props: Mapping[str, Any], size: int, 
         end=end,
         beginning=tokenizer.beginning,
         specials=tokenizer.specials(end),
-        chat_template=tokenizer.user_turn if chats else None,
+        chat_template=tokenizer.write_chat if chats else None,
     )
 
 
@@ -203,8 +204,10 @@ class _Tokenizer:
         parsed = set(self._ids(texts, parse_special=True)) - set(self._ids(texts))
         return {name: token for token, name in names.items() if token in parsed}
 
-    def user_turn(self, text: str) -> str:
-        reply = self._transport.ask("/apply-template", {"messages": [{"role": "user", "content": text}]})
+    def write_chat(self, chat: Chat) -> str:
+        extras = {"tools": chat.tools, "chat_template_kwargs": chat.variables}
+        request = {"messages": chat.messages} | {key: value for key, value in extras.items() if value}
+        reply = self._transport.ask("/apply-template", request)
         # The server leaves out a beginning-of-text token that it would add itself.
         opening = "" if self.beginning is None else self._pieces[self.beginning].decode(errors="replace")
         with _reading(self._transport, "/apply-template"):

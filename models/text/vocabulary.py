@@ -2,17 +2,18 @@
 
 import hashlib
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Protocol
+from typing import Any, Protocol
 
 from tokenwalk.models.errors import InputError, Option
+from tokenwalk.models.text.chat import Chat, Template
 
 Ids = tuple[int, ...]
 
 LONGEST_BLANK = 100_000  # characters; tiktoken's pattern overflows its stack on much longer runs
-_MASK = "\U000f0000"  # a private-use character that stands in for a special token's text
+_MASK, _SPARE = "\U000f0000", "\U000f0001"  # private-use characters; the two together stand for the first itself
 
 
 class Encoder(Protocol):
@@ -33,7 +34,7 @@ class Vocabulary:
     other_ends: frozenset[int] = frozenset()  # such as a chat model's end of turn
     beginning: int | None = None  # set only where the tokenizer opens every text with it
     specials: Mapping[str, int] = field(default_factory=dict)
-    chat_template: Callable[[str], str] | None = None  # a user's turn, up to the start of the reply
+    chat_template: Template | None = None
     former: Mapping[int, bytes] = field(default_factory=dict)  # pieces that release 0.1.0 spelled wrongly, as it did
 
     def __len__(self) -> int:
@@ -89,27 +90,48 @@ class Vocabulary:
             at += len(written[index])
         return written
 
-    def encode_chat(self, text: str, *, special: bool = False) -> Ids:
-        """Ids for `text` as a user's turn. The template's special tokens are special; the user's only on request."""
+    def encode_chat(self, chat: Chat | str, *, special: bool = False) -> Ids:
+        """Ids for a conversation, or for one user's turn. A last reply is left open, as if it were being drawn."""
         if self.chat_template is None:
             raise InputError(Option("chat"), " needs a model with a chat template, and this one has none")
-        self.encode(text)  # so that a fault is placed in the user's text, not in the template's
-        names = sorted(self.specials, key=len, reverse=True)
-        pattern = re.compile("(" + "|".join(map(re.escape, names)) + ")")
-        if special or not names or not pattern.search(text):
-            return self._encode(self.chat_template(text), special=True, opening=True)
-        mask = _MASK * (text.count(_MASK) + 1)
-        masked = pattern.sub(lambda match: mask.join(match[0]), text)
+        chat = Chat.of(("user", chat)) if isinstance(chat, str) else chat
+        for message in chat.messages:
+            self.encode(message["content"])  # so that a fault is placed in the user's text, not in the template's
+        closed, reply = (chat.messages[:-1], chat.messages[-1]["content"]) if chat.open else (chat.messages, "")
+        messages, tools, reply = (closed, chat.tools, reply) if special else self.masked((closed, chat.tools, reply))
+        return self.encode_marked(
+            self.chat_template(Chat(tuple(messages), tools, chat.variables)) + reply, opening=True
+        )
+
+    def masked(self, value: Any) -> Any:
+        """A text, or the texts within a message, such that `encode_marked` reads no special token in them."""
+        if isinstance(value, str):
+            text = value.replace(_MASK, _MASK + _SPARE)
+            return self._special_names.sub(lambda match: _MASK.join(match[0]), text)
+        if isinstance(value, Mapping):
+            return {key: self.masked(item) for key, item in value.items()}
+        return [self.masked(item) for item in value] if isinstance(value, list | tuple) else value
+
+    def encode_marked(self, text: str, *, opening: bool) -> Ids:
+        """Ids for what a template wrote. Its special tokens are special, and those that were `masked` are not."""
+        if _MASK not in text:
+            return self._encode(text, special=True, opening=opening)
         # Some tokenizers treat what follows a special token as the opening of a text.
-        probe = self._encode(names[0] + "a", special=True, opening=True)
+        probe = self._encode(next(iter(self.specials), "") + "a", special=True, opening=True)
         reopens = probe[1:] == self._encode("a", special=False, opening=True)
         ids: list[int] = []
-        for index, part in enumerate(pattern.split(self.chat_template(masked))):
+        for index, part in enumerate(self._special_names.split(text)):
             if part in self.specials:
                 ids.append(self.specials[part])
             else:
-                ids += self._encode(part.replace(mask, ""), special=False, opening=reopens or index == 0)
+                plain = re.sub(f"{_MASK}({_SPARE})?", lambda match: _MASK if match[1] else "", part)
+                ids += self._encode(plain, special=False, opening=reopens if index else opening)
         return tuple(ids)
+
+    @cached_property
+    def _special_names(self) -> re.Pattern[str]:
+        names = sorted(self.specials, key=len, reverse=True)
+        return re.compile("(" + ("|".join(map(re.escape, names)) or "(?!)") + ")")
 
     def check(self, ids: Iterable[int], option: Option) -> None:
         for token in ids:

@@ -7,6 +7,7 @@ import pytest
 from tests.support.tiny_models import byte_level, edit_json, legacy_sentencepiece, old_files, sentencepiece, tiny_llama
 from tokenwalk.models.errors import InputError, TokenwalkError
 from tokenwalk.models.load import Choice, load_vocabulary
+from tokenwalk.models.text.chat import Chat
 
 pytestmark = pytest.mark.usefixtures("cache")
 both_sentencepieces = pytest.mark.parametrize("tokenizer", [sentencepiece, legacy_sentencepiece])
@@ -114,9 +115,9 @@ def test_a_template_is_read_from_its_own_file_or_from_a_list(folder):
     tiny_llama(folder)
     named = [{"name": "tools", "template": "x"}, {"name": "default", "template": "list {{ messages[0].content }}"}]
     edit_json(folder / "tokenizer_config.json", chat_template=named)
-    assert read(folder).chat_template("hi") == "list hi"
+    assert read(folder).chat_template(Chat.of(("user", "hi"))) == "list hi"
     (folder / "chat_template.jinja").write_text("file {{ messages[0].content }}\n", "utf-8-sig")
-    assert read(folder).chat_template("hi") == "file hi"
+    assert read(folder).chat_template(Chat.of(("user", "hi"))) == "file hi"
 
 
 def with_template(folder, template):
@@ -128,7 +129,7 @@ def with_template(folder, template):
 def test_a_template_can_use_what_transformers_offers_it(folder):
     template = "{{ messages[0].content | tojson }}{% generation %}!{% endgeneration %}{{ tools is none }}"
     vocabulary = with_template(folder, template)
-    assert vocabulary.chat_template("é <b>") == '"é <b>"!True'
+    assert vocabulary.chat_template(Chat.of(("user", "é <b>"))) == '"é <b>"!True'
     assert vocabulary.spell(vocabulary.encode_chat("</s>")) == b' "</s>"!True'
 
 

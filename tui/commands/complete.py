@@ -1,124 +1,100 @@
-"""`complete`: drawn continuations, as streaming text or as OpenAI's completions response."""
+"""`complete`: drawn continuations, printed as they come."""
 
-import secrets
-import time
+import json
 from argparse import Namespace
-from collections.abc import Iterable, Sequence
-from typing import Any
 
-from tokenwalk.engine.analysis import scoring
-from tokenwalk.engine.analysis.scoring import Passage, Score
-from tokenwalk.engine.analysis.walks import Walk, draw_walks, merit
-from tokenwalk.engine.sampling.sampler import Sampler, random_seed
-from tokenwalk.engine.sampling.trace import Text, check_sampler
+from tokenwalk.completion import RANKINGS, Drawing
+from tokenwalk.engine import limits
+from tokenwalk.engine.analysis.walks import Walk
 from tokenwalk.engine.text.numbers import show
-from tokenwalk.engine.text.tokens import decoder, offsets, token_text
-from tokenwalk.models.errors import InputError
-from tokenwalk.models.text.vocabulary import Ids, Vocabulary
-from tokenwalk.tui.commands.options import predictor_of, prompt_of, sampler_of
-from tokenwalk.tui.commands.output import print_json, print_line, print_table, progress, report, shown, write_text
+from tokenwalk.engine.text.tokens import decoder
+from tokenwalk.result import as_json
+from tokenwalk.tui.commands.flags import Parser
+from tokenwalk.tui.commands.options import handle_of, model_flags, text_flags, text_keywords
+from tokenwalk.tui.commands.output import print_line, print_table, report, shown, write_text
+from tokenwalk.tui.commands.sampler import sampler_flags, sampler_keywords
+
+_HELD = 1 << 20  # characters of JSON, so that a short answer is printed whole or not at all
+
+
+def walk_flags(parser: Parser, length: int | None = limits.DEFAULT_LENGTH, help: str = "the length of each") -> None:
+    """What every command that draws walks takes."""
+    model_flags(parser)
+    sampler_flags(parser)
+    parser.number("--max-tokens", limits.LENGTH, help, length)
+    parser.add_argument("--stop", action="append", default=[], metavar="S", help="end a walk at this text; repeats")
+
+
+def complete_flags(parser: Parser) -> None:
+    text_flags(parser)
+    walk_flags(parser)
+    parser.number("--n", limits.WALKS, "how many to print", 1)
+    parser.number("--best-of", limits.WALKS, "draw this many, and print the most likely")
+    parser.add_argument("--rank-by", choices=RANKINGS, default="sum", help="the logprob that --best-of ranks by")
+    parser.number("--logprobs", limits.LOGPROBS, "give logprobs, with the top K in each place", name="K")
+    parser.switch("--echo", "put the prompt first")
 
 
 def complete(options: Namespace) -> None:
-    prompt, sampler = prompt_of(options), sampler_of(options, Sampler(seed=random_seed()))
-    if options.best_of is not None and options.best_of < options.n:
-        raise InputError(f"--best-of must be at least --n, which is {options.n}")
-    for stop in options.stop:
-        if not stop or any("\ud800" <= character <= "\udfff" for character in stop):
-            raise InputError("--stop must be text of at least one character")
-    predictor = predictor_of(options)
-    check_sampler(sampler, predictor.model)
-    vocabulary, top = predictor.vocabulary, options.logprobs or 0
-    ids = prompt.context(vocabulary)
-    pieces = prompt.pieces(vocabulary, ids)
-    echo = b"".join(pieces) if options.echo else b""
-    if options.seed is None and not options.json and sampler.value("temperature") != 0:
-        report(f"seed {sampler.seed}")
-    echoed: list[Score] = []
-    if options.echo and options.logprobs is not None:
-        echoed = list(scoring.score(predictor, [Passage(ids, 0, len(ids))], Sampler(), top=top))
-
-    walks = [Walk(stream) for stream in range(options.best_of or options.n)]
-    chosen = walks
-    passes = draw_walks(predictor, Text(ids, len(ids)), sampler, walks, options.max_tokens, stops=options.stop, top=top)
-    if options.json or options.best_of:
-        drawn = 0
-        for grown in passes:
-            drawn += len(grown)
-            progress("Drawing", drawn, len(walks) * options.max_tokens)
-    if options.best_of:
-        mean = options.rank_by == "mean"
-        chosen = sorted(walks, key=lambda walk: -merit(walk.total, mean=mean))[: options.n]
-
-    if not options.json:
-        for index, walk in enumerate(chosen, 1):
-            if len(chosen) > 1:
-                print_line(f"--- {index} of {len(chosen)} ---")
-            _stream(walk, echo, passes, options.stop)
-            if options.logprobs is not None:
-                _print_logprobs(vocabulary, ids[: len(echoed)] + tuple(walk.tokens), echoed + walk.scores)
+    keywords = text_keywords(options) | sampler_keywords(options)
+    own = {
+        name: getattr(options, name) for name in ("max_tokens", "n", "best_of", "rank_by", "logprobs", "echo", "stop")
+    }
+    drawing = Drawing(handle_of(options), keywords.pop("text"), **own, options=keywords)
+    if options.json:
+        _print_json(drawing)
         return
-    choices = [
-        {
-            "index": index,
-            "text": (echo + walk.data).decode(errors="replace"),
-            "finish_reason": walk.finish,
-            "logprobs": None if options.logprobs is None else _logprobs(vocabulary, ids, pieces, echoed, walk),
-            "token_ids": walk.tokens,
-            "logprob": walk.total.logprob,
-        }
-        for index, walk in enumerate(chosen)
-    ]
-    used = sum(len(walk.tokens) for walk in walks)
-    result = {
-        "id": f"cmpl-{secrets.token_hex(12)}",
-        "object": "text_completion",
-        "created": int(time.time()),
-        "choices": choices,
-        "usage": {"prompt_tokens": len(ids), "completion_tokens": used, "total_tokens": len(ids) + used},
-        "seed": sampler.seed,
-    }
-    print_json(result, predictor.model)
+    if options.seed is None and drawing.sampler.value("temperature") != 0:
+        report(f"seed {drawing.sampler.seed}")
+    printer = _Printer(drawing)
+    for walk in drawing.walks(printer.show):
+        printer.show(walk)
+        if drawing.top is not None:
+            _print_logprobs(drawing, walk)
 
 
-def _stream(walk: Walk, echo: bytes, passes: Iterable[object], stops: Sequence[str]) -> None:
-    """Print the walk as it grows, holding back half a character and whatever a stop string could still cut."""
-    characters, written, growing = decoder(), 0, iter(passes)
-    held = max((len(stop.encode()) - 1 for stop in stops), default=0)
-    write_text(characters.decode(echo))
-    while walk.finish is None:
-        safe = max(written, len(walk.data) - held)
-        write_text(characters.decode(walk.data[written:safe]))
-        written = safe
-        next(growing, None)
-    write_text(characters.decode(walk.data[written:], final=True) + "\n")
+def _print_json(drawing: Drawing) -> None:
+    """The choices come first, since the rest is known only after them."""
+    text = '{"choices": ['
+    for choice in drawing.choices():
+        if len(text) > _HELD:
+            write_text(text)
+            text = ""
+        text += ", " * bool(choice.index) + json.dumps(as_json(choice), allow_nan=False)
+    rest = drawing.result(()).to_dict()
+    del rest["choices"]
+    write_text(f"{text}], {json.dumps(rest)[1:]}\n")
 
 
-def _logprobs(vocabulary: Vocabulary, ids: Ids, pieces: list[bytes], echoed: list[Score], walk: Walk) -> dict[str, Any]:
-    skipped = len(ids) - len(echoed)
-    tokens, scores = (*ids[skipped:], *walk.tokens), echoed + walk.scores
-    return {
-        "tokens": [token_text(vocabulary.pieces[token]) for token in tokens],
-        "token_logprobs": [each.figures.logprob for each in scores],
-        "top_logprobs": [
-            {
-                token_text(vocabulary.pieces[other]): logprob
-                for other, logprob in (*each.alternatives, (token, each.figures.logprob))
-                if logprob is not None
-            }
-            for token, each in zip(tokens, scores, strict=True)
-        ],
-        "text_offset": offsets(pieces + [vocabulary.pieces[token] for token in walk.tokens])[skipped:],
-    }
+class _Printer:
+    """Prints each walk as it grows, holding back half a character and whatever a stop string could still cut."""
+
+    def __init__(self, drawing: Drawing) -> None:
+        self._drawing, self._characters = drawing, decoder()
+        self._held = max((len(stop.encode()) - 1 for stop in drawing.stops), default=0)
+        self._walk: Walk | None = None
+        self._number = self._written = 0
+
+    def show(self, walk: Walk) -> None:
+        if walk is not self._walk:
+            self._walk, self._number, self._written = walk, self._number + 1, 0
+            if self._drawing.count > 1:
+                print_line(f"--- {self._number} of {self._drawing.count} ---")
+            write_text(self._characters.decode(self._drawing.echo))
+        ended = walk.finish is not None
+        safe = len(walk.data) if ended else max(self._written, len(walk.data) - self._held)
+        write_text(self._characters.decode(walk.data[self._written : safe], final=ended) + "\n" * ended)
+        self._written = safe
 
 
-def _print_logprobs(vocabulary: Vocabulary, tokens: Ids, scores: list[Score]) -> None:
+def _print_logprobs(drawing: Drawing, walk: Walk) -> None:
+    pieces, scores = drawing.vocabulary.pieces, drawing.echoed + walk.scores
     rows = (
         (
-            shown(vocabulary.pieces[token]),
+            shown(pieces[token]),
             show(each.figures.logprob, "logprob"),
-            "  ".join(f"{shown(vocabulary.pieces[other])} {show(lp, 'logprob')}" for other, lp in each.alternatives),
+            "  ".join(f"{shown(pieces[other])} {show(logprob, 'logprob')}" for other, logprob in each.alternatives),
         )
-        for token, each in zip(tokens, scores, strict=True)
+        for token, each in zip((*drawing.ids[: len(drawing.echoed)], *walk.tokens), scores, strict=True)
     )
     print_table(("token", ">logprob", "most likely"), rows, (each.figures.logprob for each in scores))

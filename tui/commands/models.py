@@ -5,8 +5,15 @@ from argparse import Namespace
 from tokenwalk.models.errors import InputError
 from tokenwalk.models.files.cache import Entry, cached_names
 from tokenwalk.models.files.source import PINNED, canonical, is_url
-from tokenwalk.models.load import Choice, fetch
+from tokenwalk.models.load import PRECISIONS, Choice, fetch
+from tokenwalk.tui.commands.flags import Parser
 from tokenwalk.tui.commands.output import print_json, print_table, progress
+
+
+def models_flags(parser: Parser) -> None:
+    parser.add_argument("action", nargs="?", choices=("fetch", "remove"))
+    parser.add_argument("name", nargs="?", metavar="NAME")
+    parser.add_argument("--precision", choices=PRECISIONS, default="fp32", help="which export to fetch")
 
 
 def models(options: Namespace) -> None:

@@ -1,90 +1,120 @@
-"""From parsed options to a text, a model and a sampler."""
+"""The flags for a model and for a text, and the keywords of the Python interface that they stand for."""
 
 import re
 import sys
 from argparse import Namespace
-from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
-from tokenwalk.engine.predictor import Predictor
+from tokenwalk.engine import limits
 from tokenwalk.engine.prompt import Prompt
-from tokenwalk.engine.sampling.sampler import TOKEN_ID, Sampler
-from tokenwalk.engine.sampling.stages import BIAS, STAGES
-from tokenwalk.engine.text.files import LONGEST_TEXT, as_prompt, decode, read_file, read_stream
+from tokenwalk.engine.text.files import LONGEST_TEXT, read_file, read_stream
+from tokenwalk.engine.text.messages import parse_chat
+from tokenwalk.handle import Handle
+from tokenwalk.methods import Model, choose
 from tokenwalk.models.errors import InputError
 from tokenwalk.models.files.source import DEFAULT
-from tokenwalk.models.load import Choice, check_precision, load_model
-from tokenwalk.tui.commands.output import progress, report
+from tokenwalk.models.load import PRECISIONS, Choice
+from tokenwalk.options import file_prompt, file_text, prompt_of
+from tokenwalk.tui.commands.flags import Parser
+from tokenwalk.tui.commands.output import progress
+
+MODELS = "gpt2 (default), distilgpt2, toy, a Hub id, a folder, a table's .toml file or a server's URL"
 
 
-def read_source(name: str, limit: int = LONGEST_TEXT) -> str:
-    """The text of a file, or of stdin for "-"."""
-    if name != "-":
-        data = read_file(Path(name), limit)
-    elif sys.stdin is None:
-        raise InputError("stdin is closed")
-    else:
-        name, data = "stdin", read_stream(sys.stdin.buffer, "stdin", limit)
-    if not data:  # what a failed step leaves, and an empty prompt would still give figures
-        report(f"{name} is empty")
-    return decode(data, name, report)
-
-
-def text_prompt(options: Namespace, text: str, *, is_path: bool = False) -> Prompt:
-    if is_path or text == "-":
-        text = read_source(text)
-        text = text if options.verbatim else as_prompt(text)
-    return Prompt(text, special=options.special, chat=options.chat)
-
-
-def optional_prompt(options: Namespace) -> Prompt | None:
-    if sum(value is not None for value in (options.text, options.file, options.ids)) > 1:
-        raise InputError("give only one of TEXT, --file and --ids")
-    if options.ids is not None:
-        if options.chat:
-            raise InputError("--chat wraps a text, and cannot be used with --ids")
-        words = [word for word in re.split(r"[\s,]+", options.ids.strip("[] \n")) if word]
-        if wrong := [word for word in words if not re.fullmatch(r"-?[0-9]{1,12}", word)]:
-            raise InputError(f"--ids must be whole numbers with commas between them, not {wrong[0]!r:.40}")
-        return Prompt(ids=tuple(map(int, words)))
-    if options.file is not None:
-        return text_prompt(options, options.file, is_path=True)
-    return None if options.text is None else text_prompt(options, options.text)
-
-
-def prompt_of(options: Namespace) -> Prompt:
-    prompt = optional_prompt(options)
-    if prompt is None:
-        raise InputError("give a TEXT, - for stdin, --file PATH or --ids ID,ID")
-    return prompt
+def model_flags(parser: Parser, *, repeats: bool = False) -> None:
+    action = "append" if repeats else "store"
+    parser.add_argument("--model", action=action, metavar="NAME", help=MODELS + "; repeats" * repeats)
+    parser.add_argument("--precision", choices=PRECISIONS, help="int8 is faster, and slightly off")
+    parser.number("--threads", limits.THREADS, "default: the cores that the process may use")
+    parser.add_argument("--served", metavar="NAME", help="which of a server's models")
+    parser.add_argument("--tokenizer", metavar="NAME", help="the model whose vocabulary a server's has")
 
 
 def choice_of(options: Namespace, name: str | None = None) -> Choice:
     name = next(given for given in (name, options.model, DEFAULT) if given is not None)
-    check_precision(name, options.precision)
-    return Choice(name, options.precision or "fp32", options.threads)
+    return choose(name, options.precision, options.threads, options.served, options.tokenizer)
 
 
-def predictor_of(options: Namespace, name: str | None = None) -> Predictor:
-    return Predictor(load_model(choice_of(options, name), progress))
+def handle_of(options: Namespace, name: str | None = None) -> Handle:
+    return Handle(choice_of(options, name), progress)
 
 
-def sampler_of(options: Namespace, base: Sampler | None = None) -> Sampler:
-    """`base`, changed by the flags that were given."""
-    sampler = base or Sampler()
-    try:
-        sampler = sampler.with_preset(options.preset) if options.preset else sampler
-        if options.order is not None:
-            sampler = sampler.with_order([name.strip() for name in options.order.split(",")])
-    except InputError as error:
-        raise InputError(f"--{error}") from None
-    for name in STAGES:
-        if name != BIAS and (value := getattr(options, name.replace("-", "_"))) is not None:
-            sampler = sampler.with_value(name, value)
-    for pair in options.logit_bias or []:
-        token, equals, bias = pair.partition("=")
-        if not equals:
-            raise InputError(f"--{BIAS} takes ID=VALUE, such as 640=-5, not {pair!r:.40}")
-        id = int(TOKEN_ID.parse(token, f"the id in --{BIAS}"))
-        sampler = sampler.with_bias(id, STAGES[BIAS].allowed.parse(bias, f"the value in --{BIAS}"))
-    return sampler if options.seed is None else replace(sampler, seed=options.seed)
+def model_of(options: Namespace, name: str | None = None) -> Model:
+    return Model(handle_of(options, name))
+
+
+def manner_flags(parser: Parser) -> None:
+    parser.switch("--special", "read <|endoftext|> and its like as single tokens")
+    parser.switch("--bos", "put the model's start token first")
+    parser.switch("--chat", "wrap the text as a user's turn in the model's chat template")
+    parser.add_argument("--system", metavar="TEXT", help="a system turn before the user's; implies --chat")
+    parser.add_argument("--messages", metavar="FILE", help="a conversation as JSON; a last reply is left open")
+    parser.switch("--verbatim", "keep the line ends of a file or stdin as they are")
+
+
+def text_flags(parser: Parser, name: str = "TEXT") -> None:
+    parser.add_argument("text", nargs="?", metavar=name, help="the text, or - for stdin")
+    parser.add_argument("--file", metavar="PATH", help="read the text from a file")
+    parser.add_argument("--ids", metavar="ID,ID", help="token ids in place of a text")
+    manner_flags(parser)
+
+
+def manner_keywords(options: Namespace) -> dict[str, Any]:
+    keywords = {name: getattr(options, name) for name in ("special", "bos", "chat", "system", "messages")}
+    if options.messages == "-":
+        try:
+            keywords["messages"] = parse_chat(read_source("-"))
+        except InputError as error:
+            raise InputError("stdin: ", *error.args) from None
+    return keywords
+
+
+def text_keywords(options: Namespace) -> dict[str, Any]:
+    """With the text itself as `text`."""
+    piped = options.file == "-" and options.text is None
+    return manner_keywords(options) | {
+        "text": given_text(options, "-" if piped else options.text),
+        "file": None if piped else options.file,
+        "ids": None if options.ids is None else _ids(options.ids),
+        "verbatim": options.verbatim,
+    }
+
+
+def given_text(options: Namespace, text: str | None) -> str | None:
+    """The argument, or stdin for "-"."""
+    if text != "-":
+        return text
+    return file_prompt(_stdin(LONGEST_TEXT), "stdin", verbatim=options.verbatim, special=options.special)
+
+
+def has_other_text(options: Namespace) -> bool:
+    """Whether a flag gives the prompt, so that no argument does."""
+    return (options.file, options.ids, options.messages) != (None, None, None)
+
+
+def optional_prompt(options: Namespace) -> Prompt | None:
+    if options.text is None and not has_other_text(options):
+        if options.system is not None:
+            raise InputError("--system needs a TEXT for the user's turn")
+        return None
+    keywords = text_keywords(options)
+    return prompt_of(keywords.pop("text"), keywords)
+
+
+def read_source(name: str, limit: int = LONGEST_TEXT) -> str:
+    """The text of a file, or of stdin for "-"."""
+    return file_text(_stdin(limit), "stdin") if name == "-" else file_text(read_file(Path(name), limit), name)
+
+
+def _stdin(limit: int) -> bytes:
+    if sys.stdin is None:
+        raise InputError("stdin is closed")
+    return read_stream(sys.stdin.buffer, "stdin", limit)
+
+
+def _ids(text: str) -> list[int]:
+    words = [word for word in re.split(r"[\s,]+", text.strip("[] \n")) if word]
+    if wrong := [word for word in words if not re.fullmatch(r"-?[0-9]{1,12}", word)]:
+        raise InputError(f"--ids must be whole numbers with commas between them, not {wrong[0]!r:.40}")
+    return list(map(int, words))

@@ -5,14 +5,14 @@ import json
 import os
 import sys
 import time
-from collections.abc import Iterable, Sequence
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, TextIO
 
 from tokenwalk.engine.text.numbers import BY_PROBABILITY
-from tokenwalk.engine.text.tokens import label, running, token_text
-from tokenwalk.models.errors import TokenwalkError, spelled
-from tokenwalk.models.model import Model
-from tokenwalk.models.text.vocabulary import Vocabulary
+from tokenwalk.engine.text.tokens import label, running
+from tokenwalk.models.errors import TokenwalkError, TokenwalkWarning, spelled
 from tokenwalk.tui.terminal.capabilities import ascii_only
 
 _BUCKET_COLOURS = ("34", "36", "39", "33", "35")
@@ -63,17 +63,6 @@ class _Progress:
 progress = _Progress()
 
 
-def token_json(vocabulary: Vocabulary, token: int) -> dict[str, Any]:
-    piece = vocabulary.pieces[token]
-    return {"id": token, "text": token_text(piece), "bytes": list(piece)}
-
-
-def print_json(result: dict[str, Any], model: Model | None = None) -> None:
-    progress.clear()
-    about = {"model": model.identity.name, "precision": model.identity.precision} if model else {}
-    print(json.dumps(result | about, allow_nan=False))
-
-
 def print_line(text: str) -> None:
     progress.clear()
     print(running(text))
@@ -120,3 +109,24 @@ def _wants_colour(stream: TextIO) -> bool:
 
 def count(value: int | None) -> str:
     return "?" if value is None else f"{value:,}"
+
+
+def print_json(result: dict[str, Any]) -> None:
+    progress.clear()
+    print(json.dumps(result, allow_nan=False))
+
+
+@contextmanager
+def reporting_warnings() -> Iterator[None]:
+    """The library's warnings become lines on stderr, whatever filters the user's Python has."""
+    with warnings.catch_warnings(action="always", category=TokenwalkWarning):
+        usual = warnings.showwarning
+
+        def show(message: Warning | str, *place: Any) -> None:
+            if isinstance(message, TokenwalkWarning):
+                report(message)
+            else:
+                usual(message, *place)
+
+        warnings.showwarning = show  # type: ignore[assignment]
+        yield

@@ -2,34 +2,30 @@
 
 from argparse import Namespace
 
-from tokenwalk.engine.analysis.search import Outcome, beam_search, exact_search, verdict
+from tokenwalk.engine import limits
 from tokenwalk.engine.text.numbers import show, show_share
-from tokenwalk.tui.commands.options import predictor_of, prompt_of
-from tokenwalk.tui.commands.output import print_json, print_line, print_table, progress, quoted
+from tokenwalk.tui.commands.flags import Parser
+from tokenwalk.tui.commands.options import model_flags, model_of, text_flags, text_keywords
+from tokenwalk.tui.commands.output import print_json, print_line, print_table, quoted
+
+
+def search_flags(parser: Parser) -> None:
+    text_flags(parser)
+    model_flags(parser)
+    parser.number("--max-tokens", limits.SEARCH_LENGTH, "their length", limits.DEFAULT_SEARCH_LENGTH, "L")
+    parser.number("--n", limits.WALKS, "how many to find", limits.DEFAULT_RESULTS)
+    parser.number("--beams", limits.BEAMS, "beam search of this width, in place of exact search", name="B")
+    parser.number(
+        "--budget", limits.BUDGET, "the most nodes that exact search explores", limits.DEFAULT_BUDGET, "NODES"
+    )
 
 
 def search(options: Namespace) -> None:
-    prompt = prompt_of(options)
-    predictor = predictor_of(options)
-    vocabulary, length = predictor.vocabulary, options.max_tokens
-    ids = prompt.context(vocabulary)
-    if options.beams:
-        steps, most = beam_search(predictor, ids, length, options.n, options.beams), options.beams * length
-    else:
-        steps, most = exact_search(predictor, ids, length, options.n, options.budget), options.budget
-    outcome = Outcome([], 0)
-    for outcome in steps:
-        progress("Searching", outcome.explored, most)
-    texts = [
-        vocabulary.spell(token for token in found.tokens if token not in vocabulary.ends).decode(errors="replace")
-        for found in outcome.results
-    ]
-    pairs = list(zip(texts, outcome.results, strict=True))
+    own = {name: getattr(options, name) for name in ("max_tokens", "n", "beams", "budget")}
+    found = model_of(options).search(**own, **text_keywords(options))
     if options.json:
-        results = [{"text": text, "token_ids": found.tokens, "logprob": found.logprob} for text, found in pairs]
-        about = {"proved": outcome.proved, "mass": outcome.mass, "bound": outcome.open_bound, "nodes": outcome.explored}
-        print_json({"results": results} | about, predictor.model)
+        print_json(found.to_dict())
         return
-    rows = ((show(found.logprob, "logprob"), show(found.logprob, "percent"), quoted(text)) for text, found in pairs)
+    rows = ((show(each.logprob, "logprob"), show(each.logprob, "percent"), quoted(each.text)) for each in found.results)
     print_table((">logprob", ">probability", "text"), rows)
-    print_line(f"{verdict(outcome)}; together {show_share(outcome.mass, 'percent')}")
+    print_line(f"{found.verdict}; together {show_share(found.mass, 'percent')}")

@@ -14,8 +14,13 @@ from tokenwalk.engine.tree.tree import Tree
 from tokenwalk.models.errors import InputError, TokenwalkError
 from tokenwalk.models.files.source import canonical
 from tokenwalk.models.load import Choice, load_model, load_vocabulary
-from tokenwalk.tui.commands.options import choice_of
+from tokenwalk.tui.commands.flags import Parser
+from tokenwalk.tui.commands.options import choice_of, model_flags
 from tokenwalk.tui.commands.output import print_json, print_line, print_table, progress, report, write_text
+
+
+def trees_flags(parser: Parser) -> None:
+    """It has none of its own."""
 
 
 def trees(options: Namespace) -> None:
@@ -32,6 +37,14 @@ def trees(options: Namespace) -> None:
         print_table(("name", "model", ">nodes", "updated"), rows)
     else:
         print_line("No trees are saved yet.")
+
+
+def export_flags(parser: Parser) -> None:
+    model_flags(parser)
+    parser.add_argument("name", metavar="NAME")
+    parser.add_argument("--format", choices=list(files.SUFFIXES), help="default: by PATH's ending, or json")
+    parser.add_argument("-o", "--output", metavar="PATH", help="default: stdout")
+    parser.switch("--force", "replace PATH if it exists")
 
 
 def export(options: Namespace) -> None:
@@ -73,6 +86,12 @@ def _scores(tree: Tree, options: Namespace) -> list[Score] | None:
     except TokenwalkError as error:
         report(f"the page shows only the alternatives that are in the tree: {error}")
         return None
+
+
+def import_flags(parser: Parser) -> None:
+    model_flags(parser)
+    parser.add_argument("path", metavar="PATH")
+    parser.add_argument("--tree", metavar="NAME", help="default: from its opening words")
 
 
 def import_(options: Namespace) -> None:

@@ -160,6 +160,8 @@ class Explorer:
         if known and known.trace.sampler == self.tree.sampler:
             trace = known.trace
         elif distribution := known.trace.distribution if known else predictor.cached(self.tree.ids()):
+            if not distribution.seen:
+                return None
             trace = Trace(distribution, self.tree.sampler, self.text())
         else:
             return None
@@ -169,7 +171,7 @@ class Explorer:
 
     async def await_candidates(self) -> Candidates:
         while (candidates := self.candidates()) is None:
-            await self.runner.distribution(self.tree.ids())
+            (await self.runner.distribution(self.tree.ids())).check()
         self.trouble = None
         return candidates
 

@@ -6,7 +6,6 @@ from typing import NamedTuple
 import pytest
 
 from tests.support.table_model import TableModel
-from tokenwalk.models.files.source import is_url
 from tokenwalk.models.load import load_model
 from tokenwalk.tui.main import main
 
@@ -22,13 +21,13 @@ def _refuse(constant):
 
 
 class Shell:
-    """Runs commands in this process. `models` holds what each `--model` means, and URLs are connected to."""
+    """Runs commands in this process. `models` holds what each `--model` means, and any other is really loaded."""
 
     def __init__(self, capsys, monkeypatch, models):
         self.capsys, self.monkeypatch, self.models = capsys, monkeypatch, models
 
     def load(self, choice, progress):
-        return load_model(choice, progress) if is_url(choice.name) else self.models[choice.name]
+        return self.models.get(choice.name) or load_model(choice, progress)
 
     def __call__(self, *arguments, stdin=b""):
         self.monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(stdin)))
@@ -51,10 +50,9 @@ def shell(capsys, monkeypatch):
     """The default model is a table model."""
     shell = Shell(capsys, monkeypatch, {"gpt2": TableModel(name="gpt2"), "distilgpt2": TableModel(name="distilgpt2")})
     monkeypatch.setenv("TOKENWALK_DEBUG", "1")
-    for module in ("options", "trees"):
-        monkeypatch.setattr(f"tokenwalk.tui.commands.{module}.load_model", shell.load)
-    for module in ("inspect", "trees"):
-        monkeypatch.setattr(f"tokenwalk.tui.commands.{module}.load_vocabulary", lambda *a: shell.load(*a).vocabulary)
+    for module in ("handle", "tui.commands.trees"):
+        monkeypatch.setattr(f"tokenwalk.{module}.load_model", shell.load)
+        monkeypatch.setattr(f"tokenwalk.{module}.load_vocabulary", lambda *a: shell.load(*a).vocabulary)
     return shell
 
 

@@ -40,7 +40,6 @@ from tokenwalk.tui.commands.parser import build, parse
         ("complete a --best-of 10001", "--best-of must be a whole number from 1 to 10,000"),
         ("complete a --n 3 --best-of 2", "--best-of must be at least --n"),
         ("complete a --stop=", "--stop must be text"),
-        ("search a", "--max-tokens"),
         ("search a --max-tokens 0", "--max-tokens must be"),
         ("rank a", "PROMPT and at least one PHRASE"),
         ("score a --jsonl -", "goes without TEXT"),

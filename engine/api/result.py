@@ -1,0 +1,93 @@
+"""What all results share. A result's fields are its command's JSON."""
+
+import math
+from dataclasses import MISSING, dataclass, field, fields, is_dataclass
+from functools import cache
+from typing import Any
+
+from tokenwalk.engine.predictor import Predictor
+from tokenwalk.engine.text.tokens import token_text
+from tokenwalk.models.text.vocabulary import Vocabulary
+
+
+def unlisted() -> Any:
+    """A field that only the printed table needs. It is internal, and not in the JSON."""
+    return field(repr=False, metadata={"unlisted": True})
+
+
+@cache
+def _listed(kind: Any) -> list[tuple[str, Any]]:
+    return [(each.name, each.default) for each in fields(kind) if not each.metadata]
+
+
+def as_json(value: Any) -> Any:
+    """A field that has a default is left out while it holds it."""
+    if value is None or isinstance(value, str | int | float):
+        return value
+    if isinstance(value, dict):
+        return {key: as_json(item) for key, item in value.items()}
+    if is_dataclass(value):
+        items = ((name, getattr(value, name), default) for name, default in _listed(type(value)))
+        return {name: as_json(item) for name, item, default in items if default is MISSING or item != default}
+    return [as_json(item) for item in value]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Result:
+    def to_dict(self) -> dict[str, Any]:
+        """Exactly what the command prints with `--json`."""
+        return as_json(self)  # type: ignore[no-any-return]
+
+    def rows(self) -> list[dict[str, Any]]:
+        """Flat rows with the same keys in each, as `pandas.DataFrame` and `csv.DictWriter` take them."""
+        raise NotImplementedError
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelResult(Result):
+    model: str
+    precision: str
+
+
+def made_by(predictor: Predictor) -> dict[str, Any]:
+    """The fields of a `ModelResult`."""
+    return {"model": predictor.model.identity.name, "precision": predictor.model.identity.precision}
+
+
+def flat(records: Any) -> list[dict[str, Any]]:
+    """Each record's fields that hold a single value."""
+    rows = ({name: getattr(record, name) for name, _ in _listed(type(record))} for record in records)
+    return [{name: value for name, value in row.items() if not isinstance(value, tuple | bytes)} for row in rows]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Token:
+    id: int
+    text: str  # like "bytes:\xe2\x80" if the bytes are not UTF-8 alone
+    bytes: bytes
+
+
+def token(vocabulary: Vocabulary, id: int) -> dict[str, Any]:
+    """The fields of a `Token`."""
+    return {"id": id, "text": token_text(vocabulary.pieces[id]), "bytes": vocabulary.pieces[id]}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scored:
+    logprob: float | None  # None if it is unknown, or if the probability is 0
+    impossible: bool = False  # the probability is 0, as only in a table model
+
+
+def scored(logprob: float | None) -> dict[str, Any]:
+    """The fields of a `Scored`."""
+    return {"logprob": finite(logprob), "impossible": logprob == -math.inf}
+
+
+def figure(record: Scored) -> float | None:
+    """Its logprob as the engine has it."""
+    return -math.inf if record.impossible else record.logprob
+
+
+def finite(number: float | None) -> float | None:
+    """JSON has no infinity."""
+    return number if number is not None and math.isfinite(number) else None

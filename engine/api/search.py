@@ -1,0 +1,73 @@
+"""`search`: the most likely continuations."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from tokenwalk.engine import limits
+from tokenwalk.engine.analysis.search import Outcome, beam_search, exact_search, verdict
+from tokenwalk.models.text.vocabulary import Ids
+
+from .handle import Handle
+from .options import Options, context_of, no_more, prompt_of, whole
+from .result import ModelResult, flat, made_by, unlisted
+
+
+@dataclass(frozen=True, kw_only=True)
+class Found:
+    text: str
+    token_ids: Ids
+    logprob: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Search(ModelResult):
+    """The most likely continuations, best first, and how far they are proved to be that."""
+
+    results: tuple[Found, ...]
+    proved: bool | None
+    mass: float
+    bound: float | None
+    nodes: int
+    verdict: str = unlisted()
+
+    def rows(self) -> list[dict[str, Any]]:
+        """One for each continuation."""
+        return flat(self.results)
+
+
+def search(
+    handle: Handle, text: str | None, max_tokens: int, n: int, beams: int | None, budget: int, options: Options
+) -> Search:
+    length, n = whole(max_tokens, limits.SEARCH_LENGTH, "max_tokens"), whole(n, limits.WALKS, "n")
+    beams, budget = (
+        None if beams is None else whole(beams, limits.BEAMS, "beams"),
+        whole(budget, limits.BUDGET, "budget"),
+    )
+    prompt = prompt_of(text, options)
+    no_more(options)
+    with handle.running() as predictor:
+        vocabulary, outcome = predictor.vocabulary, Outcome([], 0)
+        ids = context_of(prompt, vocabulary)
+        if beams:
+            steps, most = beam_search(predictor, ids, length, n, beams), beams * length
+        else:
+            steps, most = exact_search(predictor, ids, length, n, budget), budget
+        for outcome in steps:
+            handle.progress("Searching", outcome.explored, most)
+    results = tuple(
+        Found(
+            text=vocabulary.spell(token for token in tokens if token not in vocabulary.ends).decode(errors="replace"),
+            token_ids=tokens,
+            logprob=logprob,
+        )
+        for tokens, logprob in outcome.results
+    )
+    return Search(
+        **made_by(predictor),
+        results=results,
+        proved=outcome.proved,
+        mass=outcome.mass,
+        bound=outcome.open_bound,
+        nodes=outcome.explored,
+        verdict=verdict(outcome),
+    )

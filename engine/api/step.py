@@ -1,0 +1,98 @@
+"""`tokens` and `next`: one text, one look."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+from tokenwalk.engine import limits
+from tokenwalk.engine.sampling.candidates import Candidates
+from tokenwalk.engine.sampling.keywords import sampler_from
+from tokenwalk.engine.sampling.trace import Text, Trace
+
+from . import notebook
+from .handle import Handle
+from .options import Options, context_of, no_more, prompt_of, whole
+from .result import ModelResult, Result, Token, flat, made_by, token, unlisted
+
+
+@dataclass(frozen=True, kw_only=True)
+class PlacedToken(Token):
+    offset: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tokens(Result):
+    """A text's tokens."""
+
+    tokens: tuple[PlacedToken, ...]
+
+    def rows(self) -> list[dict[str, Any]]:
+        """One for each token."""
+        return flat(self.tokens)
+
+
+def tokens(handle: Handle, text: str | None, options: Options) -> Tokens:
+    prompt = prompt_of(text, options)
+    no_more(options)
+    vocabulary = handle.vocabulary()
+    ids = prompt.tokens(vocabulary)
+    places = zip(ids, prompt.offsets(vocabulary, ids), strict=True)
+    return Tokens(tokens=tuple(PlacedToken(**token(vocabulary, id), offset=offset) for id, offset in places))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Candidate(Token):
+    rank: int | None
+    logprob: float | None
+    sampler_probability: float
+    removed_by: str | None
+    sampler_logprob: float = unlisted()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Step(ModelResult):
+    """The candidates for the next token, in the model's order."""
+
+    entropy_bits: float | None
+    kept: int | None
+    candidates: tuple[Candidate, ...]
+    unseen_mass: float | None = None
+    seen: int = unlisted()
+    size: int = unlisted()  # of the vocabulary
+
+    def rows(self) -> list[dict[str, Any]]:
+        """One for each candidate."""
+        return flat(self.candidates)
+
+    def _repr_html_(self) -> str:
+        return notebook.bars([(c.bytes, c.logprob, c.sampler_probability, c.removed_by) for c in self.candidates])
+
+
+def next_token(handle: Handle, text: str | None, top: int, options: Options) -> Step:
+    top, prompt, sampler = whole(top, limits.COUNT, "top"), prompt_of(text, options), sampler_from(options)
+    with handle.running(sampler) as predictor:
+        ids = context_of(prompt, predictor.vocabulary)
+        distribution = predictor.after(ids)
+    distribution.check()
+    trace = Trace(distribution, sampler, Text(ids, len(ids)))
+    everyone = Candidates(trace)
+    candidates = tuple(
+        Candidate(
+            **token(predictor.vocabulary, each.token),
+            rank=each.rank,
+            logprob=each.logprob,
+            sampler_probability=math.exp(each.sampler_logprob),
+            removed_by=each.removed_by,
+            sampler_logprob=each.sampler_logprob,
+        )
+        for each in (everyone[index] for index in range(min(top or everyone.count, everyone.count)))
+    )
+    return Step(
+        **made_by(predictor),
+        entropy_bits=distribution.entropy,
+        kept=trace.kept,
+        candidates=candidates,
+        unseen_mass=None if distribution.borrowed else distribution.unseen,
+        seen=distribution.seen,
+        size=len(predictor.vocabulary),
+    )

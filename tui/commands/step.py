@@ -1,0 +1,55 @@
+"""`tokens` and `next`: one text, one look."""
+
+from argparse import Namespace
+
+from tokenwalk.engine import limits
+from tokenwalk.engine.text.numbers import counted, show, show_share
+from tokenwalk.tui.commands.flags import Parser
+from tokenwalk.tui.commands.options import model_flags, model_of, text_flags, text_keywords
+from tokenwalk.tui.commands.output import count, print_json, print_line, print_table, shown
+from tokenwalk.tui.commands.sampler import sampler_flags, sampler_keywords
+
+
+def tokens_flags(parser: Parser) -> None:
+    text_flags(parser)
+    model_flags(parser)
+
+
+def tokens(options: Namespace) -> None:
+    result = model_of(options).tokens(**text_keywords(options))
+    if options.json:
+        print_json(result.to_dict())
+        return
+    rows = ((each.offset, each.id, shown(each.bytes), each.bytes.hex(" ")) for each in result.tokens)
+    print_table((">offset", ">id", "token", "bytes"), rows)
+    print_line(counted(len(result.tokens), "token"))
+
+
+def next_token_flags(parser: Parser) -> None:
+    tokens_flags(parser)
+    sampler_flags(parser)
+    parser.number("--top", limits.COUNT, "how many to list; 0 for all", limits.DEFAULT_TOP)
+
+
+def next_token(options: Namespace) -> None:
+    step = model_of(options).next(top=options.top, **text_keywords(options), **sampler_keywords(options))
+    if options.json:
+        print_json(step.to_dict())
+        return
+    rows = (
+        (
+            each.rank,
+            each.id,
+            shown(each.bytes),
+            show(each.logprob, "percent"),
+            show(each.logprob, "logprob"),
+            each.removed_by or show(each.sampler_logprob, "percent"),
+        )
+        for each in step.candidates
+    )
+    heads = (">rank", ">id", "token", ">model", ">logprob", ">sampler")
+    print_table(heads, rows, (each.logprob for each in step.candidates))
+    rest = f"entropy {step.entropy_bits or 0:.2f} bits"
+    if step.unseen_mass is not None:
+        rest = f"{show_share(step.unseen_mass, 'percent')} lies beyond the server's top {step.seen}"
+    print_line(f"{count(step.kept)} of {step.size:,} kept; {rest}")
