@@ -6,9 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tokenwalk.models.model import Unknown
 from tokenwalk.models.errors import InputError
-from tokenwalk.models.model import Model, Prediction
+from tokenwalk.models.model import Model, Prediction, Unknown
 from tokenwalk.models.text.vocabulary import Vocabulary
 
 Floats = NDArray[np.float64]

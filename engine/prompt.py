@@ -34,7 +34,11 @@ class Prompt:
             ids = vocabulary.encode_chat(self._conversation(), special=self.special)
         else:
             ids = vocabulary.encode_opening(self.text, special=self.special)
-        return (vocabulary.start, *ids) if self.bos and not continuing and after is None and ids[:1] != (vocabulary.start,) else ids
+        return (
+            (vocabulary.start, *ids)
+            if self.bos and not continuing and after is None and ids[:1] != (vocabulary.start,)
+            else ids
+        )
 
     def _conversation(self) -> Chat:
         chat = self.messages or Chat(())

@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import MISSING, dataclass, field, fields, is_dataclass
-from functools import cache
 from typing import Any
 
 from tokenwalk.engine.predictor import Predictor
@@ -15,9 +14,8 @@ def unlisted() -> Any:
     return field(repr=False, metadata={"unlisted": True})
 
 
-@cache
-def _listed(kind: Any) -> list[tuple[str, Any]]:
-    return [(each.name, each.default) for each in fields(kind) if not each.metadata]
+def _listed(record: Any) -> list[tuple[str, Any]]:
+    return [(each.name, each.default) for each in fields(record) if not each.metadata]
 
 
 def as_json(value: Any) -> Any:
@@ -27,7 +25,7 @@ def as_json(value: Any) -> Any:
     if isinstance(value, dict):
         return {key: as_json(item) for key, item in value.items()}
     if is_dataclass(value):
-        items = ((name, getattr(value, name), default) for name, default in _listed(type(value)))
+        items = ((name, getattr(value, name), default) for name, default in _listed(value))
         return {name: as_json(item) for name, item, default in items if default is MISSING or item != default}
     return [as_json(item) for item in value]
 
@@ -56,7 +54,7 @@ def made_by(predictor: Predictor) -> dict[str, Any]:
 
 def flat(records: Any) -> list[dict[str, Any]]:
     """Each record's fields that hold a single value."""
-    rows = ({name: getattr(record, name) for name, _ in _listed(type(record))} for record in records)
+    rows = ({name: getattr(record, name) for name, _ in _listed(record)} for record in records)
     return [{name: value for name, value in row.items() if not isinstance(value, tuple | bytes)} for row in rows]
 
 

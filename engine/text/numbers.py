@@ -17,7 +17,7 @@ def show(logprob: float | None, notation: str) -> str:
     if logprob == -math.inf:
         return {"percent": "0%", "decimal": "0", "1 in N": "never", "logprob": "-inf", "bits": "inf bits"}[notation]
     if notation == "percent" and logprob < _TELLS_NOTHING:
-        return "e^" + (f"{logprob:.1f}" if logprob > -1000 else _fixed(logprob).removesuffix(".00"))
+        return "e^" + (f"{logprob:.{int(logprob > -1000)}f}" if logprob > -1e6 else f"{logprob:.0e}")
     if notation == "percent":
         return _below(logprob + 2 * _LN10, 100) + "%"
     if notation == "decimal":

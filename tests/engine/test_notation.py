@@ -20,7 +20,7 @@ def test_a_product_of_probabilities_is_a_sum_of_logprobs():
 def test_two_thousand_tokens_are_not_zero():
     whole = total([math.log(0.05)] * 2000)
     assert show_all(whole.logprob) == [
-        "8.71e-2601%",
+        "e^-5991",
         "8.71e-2603",
         "1 in 1.15e2602",
         "logprob -5991.46",

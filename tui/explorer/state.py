@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Protocol
 
 from tokenwalk.engine.distribution import Tokens
 from tokenwalk.engine.predictor import Predictor
+from tokenwalk.engine.prefix import Prefix
 from tokenwalk.engine.sampling.candidates import Candidates
 from tokenwalk.engine.sampling.sampler import Sampler
 from tokenwalk.engine.sampling.trace import Text, Trace
@@ -18,7 +19,7 @@ from tokenwalk.engine.tree.runs import Run
 from tokenwalk.engine.tree.tree import Tree
 from tokenwalk.models.load import Choice
 from tokenwalk.models.model import Identity
-from tokenwalk.models.text.vocabulary import Ids, Vocabulary
+from tokenwalk.models.text.vocabulary import Vocabulary
 from tokenwalk.tui.explorer import keymap as keys
 from tokenwalk.tui.explorer import views
 from tokenwalk.tui.explorer.session import Session
@@ -136,9 +137,9 @@ class Explorer:
     def overlay(self) -> Modal | None:
         return self.aside or (self.overlays[-1] if self.overlays else None)
 
-    def ids(self) -> Ids:
+    def ids(self) -> Prefix:
         """The text before the cursor, as the model gets it."""
-        return self.tree.ids() or (self.vocabulary.start,)
+        return self.tree.line.prefix(self.tree.cursor) or Prefix.of([self.vocabulary.start])
 
     def text(self) -> Text:
         return Text(self.ids(), max(self.tree.cursor.prompt_length, 1))
@@ -159,7 +160,7 @@ class Explorer:
         known, only = here.candidates, here.filter.tokens if here.filter else None
         if known and known.trace.sampler == self.tree.sampler:
             trace = known.trace
-        elif distribution := known.trace.distribution if known else predictor.cached(self.tree.ids()):
+        elif distribution := known.trace.distribution if known else predictor.cached(self.ids()):
             if not distribution.seen:
                 return None
             trace = Trace(distribution, self.tree.sampler, self.text())
@@ -171,7 +172,7 @@ class Explorer:
 
     async def await_candidates(self) -> Candidates:
         while (candidates := self.candidates()) is None:
-            (await self.runner.distribution(self.tree.ids())).check()
+            (await self.runner.distribution(self.ids())).check()
         self.trouble = None
         return candidates
 

@@ -62,7 +62,7 @@ class Phrases(Listing):
         self._field = Field(rest)
 
     async def refresh(self, ui: Explorer) -> None:
-        place, texts, ids = ui.tree.cursor, self._texts, ui.ids()
+        place, texts, ids = ui.tree.cursor, self._texts, tuple(ui.ids())
         if texts and self._ranked_for != (place, texts):
             self._ranked = await ui.runner.run(lambda predictor: rank_phrases(predictor, ids, texts))
             self._ranked_for = (place, texts)

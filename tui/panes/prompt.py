@@ -1,7 +1,5 @@
 """The Prompt pane: the prompt and the walk as running text."""
 
-from rich.cells import cell_len
-
 from tokenwalk.engine.predictor import window_start
 from tokenwalk.engine.text.numbers import show
 from tokenwalk.tui.explorer.events import Key
@@ -9,6 +7,7 @@ from tokenwalk.tui.explorer.state import Explorer, Pane
 from tokenwalk.tui.panes.colouring import legend, style_of
 from tokenwalk.tui.panes.flow import Flow, Piece
 from tokenwalk.tui.panes.span import selected
+from tokenwalk.tui.terminal.cells import cell_len
 from tokenwalk.tui.terminal.rows import Box, Row, scrolled, wrapped
 
 _CURSOR = ("▌", "accent bold")
@@ -17,7 +16,6 @@ _CURSOR = ("▌", "accent bold")
 class PromptPane(Pane):
     def __init__(self) -> None:
         self._flow: Flow | None = None
-        self._top = 0
 
     def _laid_out(self, ui: Explorer, width: int | None = None) -> Flow:
         flow, as_tokens = self._flow, ui.colouring == "tokens"
@@ -36,14 +34,14 @@ class PromptPane(Pane):
         flow = self._laid_out(ui, width - 1)  # one cell is the cursor's
         row = flow.row_of(cursor, height)
         below = min(row + (height > 2), len(flow.rows) - 1)  # keep a little of what follows in view
-        self._top = scrolled(scrolled(self._top, below, height, len(flow.rows)), row, height, len(flow.rows))
+        flow.top = scrolled(scrolled(flow.top, below, height, len(flow.rows)), row, height, len(flow.rows))
         self.page = height
-        shown = flow.rows[self._top : self._top + height]
+        shown = flow.rows[flow.top : flow.top + height]
         depths = [piece.depth for pieces in shown for piece in pieces] or [0]
         ui.in_view.depths = (depths[0], depths[-1])
         unseen = window_start(cursor, predictor.model.context) if predictor else 0
         span = selected(ui) or (0, 0)
-        rows = [self._row(ui, pieces, y == row, unseen, span) for y, pieces in enumerate(shown, self._top)]
+        rows = [self._row(ui, pieces, y == row, unseen, span) for y, pieces in enumerate(shown, flow.top)]
 
         walked = cursor > tree.cursor.prompt_length
         whole = tree.line.total(tree.cursor.prompt_length if walked else 0, cursor)
@@ -75,7 +73,7 @@ class PromptPane(Pane):
 
     def move(self, ui: Explorer, rows: int) -> None:
         flow = self._laid_out(ui)
-        target = flow.row_of(ui.tree.cursor.depth, max(rows, 0)) + rows
+        target = flow.row_of(ui.tree.cursor.depth, abs(rows)) + rows
         if target < 0:
             ui.tree.move(ui.tree.root)
         else:
@@ -86,10 +84,10 @@ class PromptPane(Pane):
     def click(self, ui: Explorer, x: int, y: int) -> Key | None:
         flow = self._laid_out(ui)
         cursor_row = flow.row_of(ui.tree.cursor.depth, self.page)
-        pieces = flow.rows[self._top + y] if self._top + y < len(flow.rows) else []
+        pieces = flow.rows[flow.top + y] if flow.top + y < len(flow.rows) else []
         for piece in pieces:
             x -= cell_len(piece.text)
-            if x < (self._top + y == cursor_row and piece.depth > ui.tree.cursor.depth) or piece is pieces[-1]:
+            if x < (flow.top + y == cursor_row and piece.depth > ui.tree.cursor.depth) or piece is pieces[-1]:
                 ui.tree.move(ui.tree.line.at(piece.depth))
                 break
         return None

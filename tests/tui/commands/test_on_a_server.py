@@ -35,7 +35,7 @@ def test_a_token_beyond_the_top_makes_its_figures_and_the_sum_unknown(shell, on)
     result = shell.json("score", "--ids", f"{THE},{RARE}", *on)
     assert (result["logprob"], result["perplexity"]) == (None, None)
     assert [result["tokens"][1][key] for key in ("logprob", "rank", "removed_by")] == [None, None, "top-k"]
-    assert shell("score", "--ids", f"{THE},{RARE}", *on).out.endswith("logprob ? over 1 tokens; perplexity ?\n")
+    assert shell("score", "--ids", f"{THE},{RARE}", *on).out.endswith("logprob ? over 1 token; perplexity ?\n")
     assert shell.json("score", "--ids", f"{CAT},{END}", *on)["logprob"] == approx(logprobs([CAT])[END], abs=1e-5)
     line = json.dumps({"after": " the", "text": chr(RARE)}).encode()
     assert shell.json("score", "--jsonl", "-", *on, stdin=line)["logprob"] is None

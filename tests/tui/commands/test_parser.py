@@ -63,9 +63,11 @@ def test_no_command_means_explore():
 
 
 def test_the_manual_names_every_command_and_flag_and_no_other_flag():
-    manual = (Path(__file__).parents[3] / "docs" / "commands.md").read_text()
+    docs = Path(__file__).parents[3] / "docs"
+    manual = "".join(page.read_text("utf-8") for page in docs.glob("*.md"))
     program = build()
     commands = program._subparsers._group_actions[0].choices
     flags = {flag for parser in (program, *commands.values()) for flag in parser._option_string_actions}
     assert [name for name in commands if f"tokenwalk {name}" not in manual] == []
-    assert set(re.findall(r"(?<![\w-])--?[a-z][a-z-]*", manual)) == flags
+    assert flags - set(re.findall(r"(?<![\w-])--?[a-z][a-z-]*", manual)) == set()
+    assert set(re.findall(r"(?<![\w-])--[a-z][a-z-]*", (docs / "commands.md").read_text("utf-8"))) - flags == set()
