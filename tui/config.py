@@ -5,28 +5,39 @@ import re
 import tomllib
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, Literal
+
+import msgspec
 
 from tokenwalk.engine.limits import THREADS
 from tokenwalk.engine.sampling.sampler import Sampler, random_seed
 from tokenwalk.engine.text.files import Warn, decode, read_file, unix_lines
 from tokenwalk.models.errors import InputError
 from tokenwalk.models.files.source import DEFAULT
-from tokenwalk.models.load import PRECISIONS, Choice
+from tokenwalk.models.load import Choice
 
-THEMES = ("auto", "dark", "light")
-_KEYS = ("model", "precision", "threads", "theme", "sampler", "keys")
 _NAMED_KEY = re.compile(
     r"((ctrl|alt|shift)\+)*(enter|space|tab|escape|backspace|delete|insert|home|end|page(up|down)|up|down|left|right"
     r"|f([1-9]|1[0-9]|2[0-4]))|((ctrl|alt)\+)+[a-z]"
 )
 
 
+class _File(msgspec.Struct, forbid_unknown_fields=True):
+    """Each setting's type, and how to put that to someone who gave another."""
+
+    model: Annotated[str, "a name in quotes"] = DEFAULT
+    precision: Annotated[Literal["fp32", "int8"], "one of fp32, int8"] = "fp32"
+    threads: Annotated[float | None, THREADS] = None
+    theme: Annotated[Literal["auto", "dark", "light"], "one of auto, dark, light"] = "auto"
+    sampler: Annotated[dict[str, Any], "a table: [sampler]"] = {}
+    keys: Annotated[dict[str, Any], "a table: [keys]"] = {}
+
+
 @dataclass(frozen=True)
 class Config:
     choice: Choice = field(default_factory=Choice)
     sampler: Sampler = field(default_factory=lambda: Sampler(seed=random_seed()))
-    theme: str = THEMES[0]
+    theme: str = "auto"
     keys: dict[str, list[str]] = field(default_factory=dict)
 
 
@@ -51,31 +62,21 @@ def read_config(path: Path, warn: Warn) -> Config:
 
 
 def _config(table: dict[str, Any]) -> Config:
-    for key in table:
-        if key not in _KEYS:
-            raise InputError(f"{key} is not a setting; there are {', '.join(_KEYS)}")
-    for key in ("sampler", "keys"):
-        if not isinstance(table.get(key, {}), dict):
-            raise InputError(f"{key} must be a table: [{key}]")
-    if not isinstance(model := table.get("model", DEFAULT), str):
-        raise InputError(f"model must be a name in quotes, not {model!r}")
     try:
-        sampler = Config().sampler.updated(table.get("sampler", {}))
+        file = msgspec.convert(table, _File)
+    except msgspec.ValidationError as error:
+        settings = _File.__annotations__
+        if unknown := [key for key in table if key not in settings]:
+            raise InputError(f"{unknown[0]} is not a setting; there are {', '.join(settings)}") from None
+        key = str(error).rpartition("`$.")[2].removesuffix("`")
+        raise InputError(f"{key} must be {settings[key].__metadata__[0]}, not {table[key]!r:.40}") from None
+    try:
+        sampler = Config().sampler.updated(file.sampler)
     except InputError as error:
-        raise InputError(f"sampler.{error}") from None
-    threads = int(THREADS.check(table["threads"], "threads")) if "threads" in table else None
-    return Config(
-        Choice(model, _one_of(table, "precision", PRECISIONS), threads),
-        sampler,
-        _one_of(table, "theme", THEMES),
-        {action: _keys(action, keys) for action, keys in table.get("keys", {}).items()},
-    )
-
-
-def _one_of(table: dict[str, Any], key: str, allowed: tuple[str, ...]) -> str:
-    if (value := table.get(key, allowed[0])) not in allowed:
-        raise InputError(f"{key} must be one of {', '.join(allowed)}, not {value!r}")
-    return str(value)
+        raise InputError("sampler.", *error.args) from None
+    threads = None if file.threads is None else int(THREADS.check(table["threads"], "threads"))
+    keys = {action: _keys(action, keys) for action, keys in file.keys.items()}
+    return Config(Choice(file.model, file.precision, threads), sampler, file.theme, keys)
 
 
 def _keys(action: str, value: object) -> list[str]:

@@ -12,8 +12,8 @@ from tokenwalk.engine.sampling.sampler import Sampler
 from tokenwalk.engine.storage import sqlite
 from tokenwalk.engine.storage.formats import native
 from tokenwalk.engine.storage.library import Library, check_name, name_for
-from tokenwalk.engine.storage.records import header_of, record_of
-from tokenwalk.engine.storage.sqlite import Changes
+from tokenwalk.engine.storage.records import record_of
+from tokenwalk.engine.storage.sqlite import Changes, Stored, header_of
 from tokenwalk.engine.tree.tree import Tree
 from tokenwalk.models.errors import InputError, TokenwalkError, reason
 
@@ -35,9 +35,10 @@ class Autosave:
         self.in_use: str | None = None  # the tree that this one is a copy of, because another tokenwalk has it open
         self.notify: Callable[[], None] = lambda: None  # called from the writing thread when any of these change
         self._lock: BaseFileLock | None = None
-        self._header: dict[str, Any] | None = None  # the last one handed over; None if the file needs everything
+        self._header: Stored | None = None  # the last one handed over; None if the file needs everything
         self._samplers: dict[Sampler, int] = {}
         self._tokens = 0
+        self._source: str | None = None
         self._pending: Changes | None = None
         self._whole = False  # whether `_pending` is the whole tree
         self._updated = ""  # the time of the file's last save, by which we know it for ours
@@ -54,7 +55,7 @@ class Autosave:
         except OSError as error:
             fault = reason(error)
         try:
-            updated = sqlite.read_header(path).get("updated", "")
+            updated = sqlite.read_header(path).updated
             tree, samplers = sqlite.read(path)
         except TokenwalkError:
             if lock:
@@ -65,6 +66,7 @@ class Autosave:
         if lock:
             autosave.on_disk, autosave._lock, autosave._updated = True, lock, updated
             autosave._header, autosave._tokens = header_of(tree), len(tree.pieces)
+            autosave._source = tree.model.source
             autosave._samplers = {sampler: index for index, sampler in enumerate(samplers)}
         elif not fault:
             autosave.in_use = name
@@ -76,20 +78,23 @@ class Autosave:
         whole = self._header is None or self._vanished
         if self._header is None and not (tree.edited and tree.size):
             return
-        header = header_of(tree)
-        if not whole and not tree.touched and header == self._header:
+        header, source, self._source = header_of(tree), self._source, tree.model.source
+        if not whole and not tree.touched and header == self._header and source == self._source:
             return
         if whole:
             self.name = self.name or name_for(tree)
-            self._samplers, self._tokens, self._vanished = {}, 0, False
-            tree.touched = {node.id: node for node in tree.root.subtree()}
+            self._samplers, self._tokens, source = {}, 0, None
+            tree.touched = {node.id: node for head in (tree.root, *tree.pruned) for node in head.subtree()}
         known = len(self._samplers)
-        records = {id: record_of(node, self._samplers) if node.attached else None for id, node in tree.touched.items()}
-        changes = Changes(header, records)
+        changes = Changes(header, source=[] if source == self._source else [self._source])
+        for id, node in tree.touched.items():
+            changes.nodes[id] = record_of(node, self._samplers, tree.pruned.get(node)) if node else None
         changes.samplers = {index: sampler for sampler, index in _newest(self._samplers, known)}
         changes.tokens = dict(_newest(tree.pieces, self._tokens))
         tree.touched, self._header, self._tokens = {}, header, len(tree.pieces)
         with self._changed:
+            if whole:
+                self._vanished = False
             if self._pending and not whole:
                 self._pending.absorb(changes)
             else:
@@ -158,7 +163,8 @@ class Autosave:
             elif updated := sqlite.update(self.library.path(self.name), changes, self._updated):
                 self._updated = updated
             else:
-                self._vanished = True  # the next `sync` writes it anew
+                with self._changed:
+                    self._vanished = not self._whole  # the next `sync` writes it anew, unless one has meanwhile
             self.on_disk, self.fault = True, None
         except (OSError, sqlite3.Error, UnicodeError) as error:
             self.fault = reason(error)

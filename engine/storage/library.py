@@ -164,8 +164,7 @@ def _listing(path: Path) -> Listing:
     name = _name_of(path)
     try:
         header = sqlite.read_header(path)
-        return Listing(name, str(header["model"]["name"]), int(header["size"]), str(header["updated"]))
-    except (TokenwalkError, KeyError, TypeError, ValueError) as error:
-        fault = str(error) if isinstance(error, TokenwalkError) else f"{path} is damaged; it was left untouched"
+        return Listing(name, header.model.name, header.size, header.updated)
+    except TokenwalkError as error:
         modified = datetime.fromtimestamp(os.path.getmtime(path) if os.path.exists(path) else 0, UTC)
-        return Listing(name, "", 0, modified.isoformat(timespec="microseconds"), fault)
+        return Listing(name, "", 0, modified.isoformat(timespec="microseconds"), str(error))

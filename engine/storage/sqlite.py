@@ -1,6 +1,5 @@
 """One tree in one SQLite file. docs/formats.md describes the tables."""
 
-import json
 import os
 import sqlite3
 from collections.abc import Iterator
@@ -10,40 +9,65 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from tokenwalk.engine.sampling.sampler import Sampler
-from tokenwalk.engine.storage.records import VERSION, Record, build_tree, read_sampler, typed
+from tokenwalk.engine.storage import records
+from tokenwalk.engine.storage.records import VERSION, Form, Header, Record, SceneRecord, decoded, misfit
 from tokenwalk.engine.tree.tree import Tree
 from tokenwalk.models.errors import InputError, TokenwalkError, reason
 
 APPLICATION_ID = 0x746B776B  # "tkwk"
-_SCHEMA = f"""
-PRAGMA application_id = {APPLICATION_ID};
-PRAGMA user_version = {VERSION};
-CREATE TABLE header (id INTEGER PRIMARY KEY CHECK (id = 0), json TEXT NOT NULL);
-CREATE TABLE tokens (id INTEGER PRIMARY KEY, bytes BLOB NOT NULL);
-CREATE TABLE samplers (id INTEGER PRIMARY KEY, json TEXT NOT NULL);
-CREATE TABLE nodes (
-    id INTEGER PRIMARY KEY, parent INTEGER, token INTEGER, origin TEXT NOT NULL, sampler INTEGER,
-    logprob REAL, rank INTEGER, entropy REAL,
-    draws INTEGER NOT NULL, remembered INTEGER, folded INTEGER NOT NULL, bookmark TEXT
-);
-"""
+
+# Entry n takes a file from version n to n + 1. A new file goes through them all, so only ever append.
+_MIGRATIONS = (
+    (
+        "CREATE TABLE header (id INTEGER PRIMARY KEY CHECK (id = 0), json TEXT NOT NULL)",
+        "CREATE TABLE tokens (id INTEGER PRIMARY KEY, bytes BLOB NOT NULL)",
+        "CREATE TABLE samplers (id INTEGER PRIMARY KEY, json TEXT NOT NULL)",
+        """CREATE TABLE nodes (
+            id INTEGER PRIMARY KEY, parent INTEGER, token INTEGER, origin TEXT NOT NULL, sampler INTEGER,
+            logprob REAL, rank INTEGER, entropy REAL,
+            draws INTEGER NOT NULL, remembered INTEGER, folded INTEGER NOT NULL, bookmark TEXT
+        )""",
+    ),
+    ("CREATE TABLE source (id INTEGER PRIMARY KEY CHECK (id = 0), text TEXT)",),
+)
+_COLUMNS = Record.__struct_fields__
+_SCENE = _COLUMNS.index("scene")
+_BATCH = 500  # rows in a statement: after each, a thread must wait its turn for the interpreter
+_READERS_WAIT, _WRITERS_WAIT = 10, 1  # seconds, for another program's lock; a waiting writer keeps readers out
+
+
+@dataclass(kw_only=True)
+class Stored(Header):
+    updated: str = ""
+    trusted: bool = True
+
+
+class _Row(Record, array_like=True):
+    pass
 
 
 @dataclass
 class Changes:
     """What a save writes. It holds no live node, so another thread can write it."""
 
-    header: dict[str, Any]
+    header: Stored
     nodes: dict[int, Record | None] = field(default_factory=dict)  # None removes the node
     tokens: dict[int, bytes] = field(default_factory=dict)
     samplers: dict[int, Sampler] = field(default_factory=dict)
+    source: list[str | None] = field(default_factory=list)  # the model's, only if it has changed
 
     def absorb(self, later: "Changes") -> None:
-        self.header = later.header
+        self.header, self.source = later.header, later.source or self.source
         self.nodes.update(later.nodes)
         self.tokens.update(later.tokens)
         self.samplers.update(later.samplers)
+
+
+def header_of(tree: Tree) -> Stored:
+    return Stored(**vars(records.header_of(tree)), trusted=tree.trusted)
 
 
 def create(path: Path, everything: Changes) -> str:
@@ -52,12 +76,14 @@ def create(path: Path, everything: Changes) -> str:
     try:
         draft.unlink(missing_ok=True)
         with closing(sqlite3.connect(draft)) as database:
-            database.executescript("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF;" + _SCHEMA)
+            database.executescript(
+                f"PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA application_id = {APPLICATION_ID}"
+            )
             updated = _write(database, everything)
         with draft.open("rb+") as file:
             os.fsync(file.fileno())
         journal_of(path).unlink(missing_ok=True)  # left by an earlier tree of this name, it would be played into ours
-        draft.rename(path)
+        draft.replace(path)
         return updated
     finally:
         draft.unlink(missing_ok=True)
@@ -71,9 +97,9 @@ def update(path: Path, changes: Changes, last: str) -> str | None:
     """Save on top of the save made at `last`, and return the new time. None if that file is gone or replaced."""
     if not path.exists():
         return None
-    with closing(_connect(path)) as database:
+    with closing(_connect(path, _WRITERS_WAIT)) as database:
         try:
-            if _header(database).get("updated", "") != last:
+            if _header(database).updated != last:
                 return None
         except (sqlite3.Error, ValueError, TypeError, InputError) as error:
             if _is_damage(error):
@@ -82,32 +108,70 @@ def update(path: Path, changes: Changes, last: str) -> str | None:
         return _write(database, changes)
 
 
-def read_header(path: Path) -> dict[str, Any]:
+def read_header(path: Path) -> Stored:
     with _reading(path) as database:
         return _header(database)
 
 
 def read(path: Path) -> tuple[Tree, list[Sampler]]:
     """The tree, and the samplers as the file numbers them."""
-    with _reading(path) as database:
+    with _reading(path) as file, closing(sqlite3.connect(":memory:")) as database:
+        file.backup(database)  # to migrate without touching the file, and to let go of it soon
+        file.rollback()
         if (verdict := database.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
             raise ValueError(verdict.splitlines()[-1])
+        _migrate(database)
+        header = _header(database)
+        (header.model.source,) = database.execute("SELECT CAST(text AS TEXT) FROM source").fetchone() or (None,)
         pieces = dict(database.execute("SELECT id, CAST(bytes AS BLOB) FROM tokens"))
         forms = database.execute("SELECT json FROM samplers ORDER BY id")
-        samplers = [read_sampler(json.loads(form), "samplers") for (form,) in forms]
-        rows = database.execute(f"SELECT {', '.join(Record._fields)} FROM nodes ORDER BY id")
-        return build_tree(_header(database), pieces, samplers, map(Record._make, rows)), samplers
+        samplers = [records.read_sampler(decoded(form, Form, "samplers"), "samplers") for (form,) in forms]
+        rows = database.execute(f"SELECT {', '.join(_COLUMNS)} FROM nodes ORDER BY id")
+        tree = records.build_tree(header, pieces, samplers, _records(rows))
+        tree.trusted = header.trusted
+        return tree, samplers
 
 
-def _connect(path: Path) -> sqlite3.Connection:
+def _records(cursor: sqlite3.Cursor) -> Iterator[Record]:
+    while rows := cursor.fetchmany(_BATCH):
+        try:
+            yield from msgspec.convert(rows, list[_Row], strict=False)
+        except msgspec.ValidationError:  # a scene, which is JSON in its column, or a fault to name
+            yield from map(_record, rows)
+
+
+def _record(row: tuple[Any, ...]) -> Record:
+    place = f"nodes[id {row[0]}]"
+    scene = None if row[_SCENE] is None else decoded(row[_SCENE], SceneRecord, f"{place}.scene")
+    try:
+        return msgspec.convert(dict(zip(_COLUMNS, row, strict=True), scene=scene), Record, strict=False)
+    except msgspec.ValidationError as error:
+        raise misfit(error, place) from None
+
+
+def _migrate(database: sqlite3.Connection) -> None:
+    """Bring the tables up to date, within the caller's transaction. A new optional field needs no migration."""
+    if (version := database.execute("PRAGMA user_version").fetchone()[0]) < VERSION:
+        for statements in _MIGRATIONS[version:]:
+            for statement in statements:
+                database.execute(statement)
+        database.execute(f"PRAGMA user_version = {VERSION}")
+    present = {column[1] for column in database.execute("PRAGMA table_info(nodes)")}
+    for name in _COLUMNS:
+        if name not in present:
+            (default,) = database.execute("SELECT quote(?)", [getattr(Record(0), name)]).fetchone()
+            database.execute(f"ALTER TABLE nodes ADD COLUMN {name} DEFAULT {default}")
+
+
+def _connect(path: Path, patience: float) -> sqlite3.Connection:
     # Even a reader opens for writing where it may, to roll back what a killed writer left half done.
-    return sqlite3.connect(f"{path.absolute().as_uri()}?mode=rw", uri=True, timeout=10)
+    return sqlite3.connect(f"{path.absolute().as_uri()}?mode=rw", uri=True, timeout=patience)
 
 
 @contextmanager
 def _reading(path: Path) -> Iterator[sqlite3.Connection]:
     try:
-        with closing(_connect(path)) as database:
+        with closing(_connect(path, _READERS_WAIT)) as database:
             database.execute("BEGIN")  # one snapshot, even while another copy saves
             if database.execute("PRAGMA application_id").fetchone()[0] != APPLICATION_ID:
                 raise ValueError("it is not a tokenwalk tree")
@@ -130,22 +194,41 @@ def _is_damage(error: Exception) -> bool:
     return not getattr(error, "sqlite_errorname", "").startswith(passing)
 
 
-def _header(database: sqlite3.Connection) -> dict[str, Any]:
+def _header(database: sqlite3.Connection) -> Stored:
     (text,) = database.execute("SELECT json FROM header").fetchone()
-    header: dict[str, Any] = typed(json.loads(text), dict, "the header")
-    return header
+    return decoded(text, Stored, "header")
+
+
+def _json(value: object) -> str:
+    return msgspec.json.encode(value).decode()
 
 
 def _write(database: sqlite3.Connection, changes: Changes) -> str:
-    updated = datetime.now(UTC).isoformat(timespec="microseconds")
-    header = changes.header | {"updated": updated}
-    samplers = [(index, json.dumps(sampler.saved())) for index, sampler in changes.samplers.items()]
+    """One transaction, which takes in the migration of an older file."""
+    updated = changes.header.updated or datetime.now(UTC).isoformat(timespec="microseconds")
+    samplers = [(index, _json(sampler.saved())) for index, sampler in changes.samplers.items()]
+    gone = [id for id, record in changes.nodes.items() if record is None]
+    kept = [record for record in changes.nodes.values() if record is not None]
     with database:
-        database.execute("REPLACE INTO header VALUES (0, ?)", (json.dumps(header),))
+        database.execute("BEGIN IMMEDIATE")
+        _migrate(database)
+        database.execute("REPLACE INTO header VALUES (0, ?)", [_json(vars(changes.header) | {"updated": updated})])
+        database.executemany("REPLACE INTO source VALUES (0, ?)", [(text,) for text in changes.source])
         database.executemany("REPLACE INTO tokens VALUES (?, ?)", changes.tokens.items())
         database.executemany("REPLACE INTO samplers VALUES (?, ?)", samplers)
-        database.executemany("DELETE FROM nodes WHERE id = ?", [(id,) for id, r in changes.nodes.items() if r is None])
-        database.executemany(
-            f"REPLACE INTO nodes VALUES ({', '.join('?' * len(Record._fields))})", filter(None, changes.nodes.values())
-        )
+        for start in range(0, len(gone), _BATCH):
+            ids = gone[start : start + _BATCH]
+            database.execute(f"DELETE FROM nodes WHERE id IN ({', '.join('?' * len(ids))})", ids)
+        for start in range(0, len(kept), _BATCH):
+            _put(database, kept[start : start + _BATCH])
     return updated
+
+
+def _put(database: sqlite3.Connection, nodes: list[Record]) -> None:
+    values: list[object] = []
+    for record in nodes:
+        values += msgspec.structs.astuple(record)
+        if record.scene:
+            values[_SCENE - len(_COLUMNS)] = _json(record.scene)
+    rows = ", ".join([f"({', '.join('?' * len(_COLUMNS))})"] * len(nodes))
+    database.execute(f"REPLACE INTO nodes ({', '.join(_COLUMNS)}) VALUES {rows}", values)

@@ -1,6 +1,5 @@
 """Reading text as people save it."""
 
-import codecs
 from collections.abc import Callable
 from pathlib import Path
 from typing import BinaryIO
@@ -12,9 +11,11 @@ LONGEST_TEXT = 10 * MB
 Warn = Callable[[str], None]
 
 
-def read_file(path: Path, limit: int = LONGEST_TEXT) -> bytes:
+def read_file(path: Path, limit: int | Callable[[bytes], int] = LONGEST_TEXT) -> bytes:
+    """The limit may depend on how the file starts."""
     try:
         with path.open("rb") as file:
+            limit = limit(file.peek()) if callable(limit) else limit
             if path.stat().st_size > limit:
                 raise _too_large(str(path), limit)
             return read_stream(file, str(path), limit)
@@ -23,27 +24,30 @@ def read_file(path: Path, limit: int = LONGEST_TEXT) -> bytes:
 
 
 def read_stream(stream: BinaryIO, name: str, limit: int = LONGEST_TEXT) -> bytes:
-    data = stream.read(limit + 1)
-    if len(data) > limit:
+    parts, room = [], limit + 1
+    while room and (part := stream.read(min(room, 100 * MB))):  # a read reserves all that it asks for
+        parts.append(part)
+        room -= len(part)
+        if stream.isatty():  # Ctrl+D ends only one read
+            break
+    if not room:
         raise _too_large(name, limit)
-    return data
+    return b"".join(parts)
 
 
 def decode(data: bytes, name: str, warn: Warn) -> str:
     """UTF-8 with or without a byte order mark, UTF-16 with one, and otherwise Windows-1252."""
-    marked = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    encodings = ["utf-16"] if marked else ["utf-8-sig"] if data.startswith(codecs.BOM_UTF8) else ["utf-8", "cp1252"]
-    for encoding in encodings:
-        try:
-            text = data.decode(encoding)
-        except UnicodeDecodeError:
-            continue
-        if "\0" in text:
-            break
-        if encoding == "cp1252":
-            warn(f"{name} is not UTF-8, so it was read as Windows-1252")
-        return text
-    raise InputError(f"{name} is not text: it is binary, or in an encoding other than UTF-8, UTF-16 or Windows-1252")
+    from charset_normalizer import from_bytes
+
+    matches = from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=100, preemptive_behaviour=False)
+    match = min(matches, key=lambda match: match.encoding == "cp1252", default=None)  # `best` reads "€" as "â‚¬"
+    if match is None or "\0" in str(match):
+        raise InputError(
+            f"{name} is not text: it is binary, or in an encoding other than UTF-8, UTF-16 or Windows-1252"
+        )
+    if match.encoding == "cp1252":
+        warn(f"{name} is not UTF-8, so it was read as Windows-1252")
+    return str(match)
 
 
 def unix_lines(text: str) -> str:
@@ -56,4 +60,4 @@ def as_prompt(text: str) -> str:
 
 
 def _too_large(name: str, limit: int) -> InputError:
-    return InputError(f"{name} is over the limit of {limit // MB} MB")
+    return InputError(f"{name} is over the limit of {limit // MB:,} MB")

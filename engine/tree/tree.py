@@ -4,7 +4,8 @@ Every change is an `Edit`: one field of one thing, from one value to another. Un
 saves what they touched, so a feature that goes through `Tree` gets both.
 """
 
-from bisect import insort
+import math
+import time
 from collections import deque
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -13,13 +14,29 @@ from typing import Any, NamedTuple
 from tokenwalk.engine.distribution import Figures
 from tokenwalk.engine.sampling.sampler import Sampler
 from tokenwalk.engine.tree.line import Line
-from tokenwalk.engine.tree.node import Node
+from tokenwalk.engine.tree.node import Count, Node
 from tokenwalk.engine.tree.runs import Runs
 from tokenwalk.models.model import Identity
 from tokenwalk.models.text.vocabulary import Ids, Vocabulary
 
 UNDO_STEPS = 1000
-_ATTACHED = "attached"  # the one field that is not an attribute
+_ATTACHED, _PRUNED = "attached", "pruned"  # the fields that are not simply set
+
+
+@dataclass(frozen=True)
+class Check:
+    """What walks are judged by."""
+
+    kind: str
+    text: str = ""
+
+
+@dataclass(kw_only=True, eq=False)
+class Settings:
+    """The fields of a tree that are saved just as they are. One more line here is one more saved, exported field."""
+
+    last_run: tuple[Count, Count] | None = None  # the last run of draws: its last node's id, and its length
+    check: Check | None = None
 
 
 class Edit(NamedTuple):
@@ -27,6 +44,9 @@ class Edit(NamedTuple):
     field: str
     old: Any
     new: Any
+
+    def reversed(self) -> "Edit":
+        return Edit(self.target, self.field, self.new, self.old)
 
 
 @dataclass
@@ -39,15 +59,16 @@ class Step:
     edits: list[Edit] = field(default_factory=list)
 
 
-class Tree:
+class Tree(Settings):
     def __init__(self, model: Identity, sampler: Sampler) -> None:
+        super().__init__()
         self.model = model  # whose figures the nodes hold
+        self.trusted = True  # false while only an imported file names that model
         self.digest = ""  # of the vocabulary that its ids belong to
         self.ends: frozenset[int] = frozenset()
         self.pieces: dict[int, bytes] = {}  # of the tokens in use, so that the tree can be read without its model
         self.vocabulary: Vocabulary | None = None
         self.sampler = sampler
-        self.last_run: tuple[int, int] | None = None  # the last run of draws: its last node's id, and its length
         self.root = self.cursor = Node(0, None, -1, "prompt")
         self.runs = Runs(lambda node: not node.folded or (node.depth < self.cursor.depth and node in self.line))
         self.line: Line = Line(self.root, self.runs)
@@ -55,14 +76,15 @@ class Tree:
         self.next_id = 1
         self.edited = False
         self.noted = False  # whether any node has been given figures, even one that only undo can bring back
-        self.touched: dict[int, Node] = {}  # by id, since the last save
+        self.pruned: dict[Node, float] = {}  # the first node of each pruned branch, and its Unix time; oldest first
+        self.touched: dict[int, Node | None] = {}  # by id, since the last save; None for one that is gone for good
         self._done: deque[Step] = deque(maxlen=UNDO_STEPS)
         self._undone: list[Step] = []
         self._step = self._new_step("")
 
     def bind(self, model: Identity, vocabulary: Vocabulary) -> None:
-        """Let the tree grow. `carrying.fits` says whether it may be bound to this model."""
-        self.model, self.vocabulary = model, vocabulary
+        """Let the tree grow. `transfer.fits` says whether it may be bound to this model."""
+        self.model, self.vocabulary, self.trusted = model, vocabulary, True
         self.digest, self.ends = vocabulary.digest, vocabulary.ends
 
     # Reading
@@ -91,7 +113,7 @@ class Tree:
 
     def note(self, node: Node, figures: Figures) -> None:
         """Record how the node stood among its candidates. The first figures stay, so that none ever flickers."""
-        if not node.scored:
+        if node.attached and not node.scored:
             node.logprob, node.rank, node.entropy = figures
             node.scored = self.noted = True
             self.line.rescored(node)
@@ -103,11 +125,7 @@ class Tree:
         """The parent's child for this token, made if there is none."""
         if child := parent.child(token):
             return child
-        if token not in self.pieces:
-            assert self.vocabulary
-            self.pieces[token] = self.vocabulary.pieces[token]
-        child = Node(self.next_id, parent, token, origin, sampler)
-        self.next_id += 1
+        child = self._new_node(parent, token, origin, sampler)
         self._record(Edit(child, _ATTACHED, False, True))
         return child
 
@@ -120,29 +138,53 @@ class Tree:
         return node
 
     def extend(self, node: Node, tokens: Sequence[int], origin: str) -> Node:
-        for token in tokens:
+        """The end of the path of these tokens after the node. What is new of it is one edit, however long."""
+        rest, first_new = iter(tokens), self.next_id
+        for token in rest:
             node = self.add(node, token, origin)
+            if node.id >= first_new:
+                break
+        head = node
+        for token in rest:
+            parent, node = node, self._new_node(node, token, origin)
+            parent.children.append(node)
+            self.touched[node.id] = node
+            self.size += 1
+            self.runs.reshaped(parent)
+        if node is not head and head in self.line:
+            self.line.follow(head.depth)
+            self._step.after = (self.line.tip, self.cursor)
         return node
 
     def new_prompt(self, ids: Ids) -> None:
         """Go to the end of this prompt, in an undo step of its own. It may take in tokens that had been walked."""
         self.begin("new prompt")
-        end = self.extend(self.root, ids, "prompt")
+        self.end_prompt(self.extend(self.root, ids, "prompt"))
+
+    def end_prompt(self, end: Node) -> None:
         self.set(end, "origin", "prompt")
         self.move(end)
 
     def prune(self, node: Node) -> None:
-        assert node.parent
-        if node in self.line and self.cursor.depth >= node.depth:
-            self.cursor = node.parent
-        if node.parent.next is node:  # so that undo makes it the way forward again
-            self._record(Edit(node.parent, "remembered", node, node))
-        self._record(Edit(node, _ATTACHED, True, False))
+        """The branch stays in `pruned`, and so in the tree's file, for an undo that may come after a restart."""
+        latest = next(reversed(self.pruned.values()), 0)
+        self._record(Edit(node, _PRUNED, None, max(time.time(), latest + 0.001)))
+        self._remove(node)
+
+    def purge(self, before: float = math.inf) -> None:
+        """Drop for good the branches that were pruned before this time, and with them the undo history."""
+        for head in [head for head, when in self.pruned.items() if when < before]:
+            self._apply(Edit(head, _PRUNED, self.pruned[head], None))
+        self.settle()
 
     def set(self, target: "Node | Tree", field: str, value: Any) -> None:
-        """Change a node's `origin`, `draws`, `folded` or `bookmark`, or the tree's `sampler` or `last_run`."""
+        """Change a node's `origin`, `scene` or one of its `Marks`, or the tree's `sampler` or one of its `Settings`."""
         if (old := getattr(target, field)) != value:
             self._record(Edit(target, field, old, value))
+
+    def add_bookmark(self, node: Node, label: str) -> None:
+        """A label that the node has already stays, before this one."""
+        self.set(node, "bookmark", " / ".join(dict.fromkeys(filter(None, [node.bookmark, label]))))
 
     def use_stream(self, node: Node, stream: int) -> None:
         self.set(node, "draws", max(node.draws, stream + 1))
@@ -162,11 +204,12 @@ class Tree:
         self.begin("")
 
     def undo(self) -> str | None:
+        """Take back the last step. Where the history ends, pruned branches come back, latest first."""
         if not self._done:
-            return None
+            return self._restore() if self.pruned else None
         step = self._done.pop()
         self._undone.append(step)
-        return self._replay(step, [Edit(target, name, new, old) for target, name, old, new in step.edits[::-1]], True)
+        return self._replay(step, [edit.reversed() for edit in reversed(step.edits)], True)
 
     def redo(self) -> str | None:
         if not self._undone:
@@ -174,6 +217,56 @@ class Tree:
         step = self._undone.pop()
         self._done.append(step)
         return self._replay(step, step.edits, False)
+
+    def _restore(self) -> str:
+        """Bring back the last pruned branch. One that has grown in its place since then is merged into it."""
+        head, when = next(reversed(self.pruned.items()))
+        assert head.parent
+        undone, self._undone = self._undone, []
+        self.begin("prune")
+        if rival := head.parent.child(head.token):
+            self._remove(rival)
+        self._record(Edit(head, _ATTACHED, False, True))
+        self._record(Edit(head, _PRUNED, when, None))
+        if rival:
+            self._merge(rival, head)
+        self.move(head)
+        step = self._done.pop()  # which redo plays backwards
+        edits = [edit.reversed() for edit in reversed(step.edits)]
+        self._undone = [*undone, Step(step.label, step.after, step.before, edits)]
+        self.begin("")
+        return step.label
+
+    def _merge(self, branch: Node, into: Node) -> None:
+        """Copy the branch onto one that starts with the same token."""
+        twins = {branch.parent: into.parent or self.root}
+        for node in branch.subtree():
+            twin = twins[node] = self.add(twins[node.parent], node.token, node.origin, node.sampler)
+            if node.scored:
+                self.note(twin, Figures(node.logprob, node.rank, node.entropy))
+            self.set(twin, "draws", max(twin.draws, node.draws))
+            for name in ("walks", "passed", "failed"):
+                self.set(twin, name, getattr(twin, name) + getattr(node, name))
+            if node.origin == "prompt":
+                self.set(twin, "origin", "prompt")
+            if node.bookmark is not None:
+                self.add_bookmark(twin, node.bookmark)
+            self.set(twin, "scene", node.scene or twin.scene)
+
+    def _new_node(self, parent: Node, token: int, origin: str, sampler: Sampler | None = None) -> Node:
+        if token not in self.pieces:
+            assert self.vocabulary
+            self.pieces[token] = self.vocabulary.pieces[token]
+        self.next_id += 1
+        return Node(self.next_id - 1, parent, token, origin, sampler)
+
+    def _remove(self, node: Node) -> None:
+        assert node.parent
+        if node in self.line and self.cursor.depth >= node.depth:
+            self.cursor = node.parent
+        if node.parent.next is node:  # so that undo makes it the way forward again
+            self._record(Edit(node.parent, "remembered", node, node))
+        self._record(Edit(node, _ATTACHED, True, False))
 
     def _new_step(self, label: str) -> Step:
         place = (self.line.tip, self.cursor)
@@ -199,39 +292,50 @@ class Tree:
     def _apply(self, edit: Edit) -> None:
         self.edited = True
         target = edit.target
-        if edit.field != _ATTACHED:
+        if isinstance(target, Tree):
             setattr(target, edit.field, edit.new)
-        if isinstance(target, Node):
-            if edit.field == _ATTACHED:
-                self._attach(target, edit.new)
-            else:
+        elif edit.field == _ATTACHED:
+            self._attach(target, edit.new)
+        elif edit.field == _PRUNED:
+            self._mark_pruned(target, edit.new)
+        else:
+            setattr(target, edit.field, edit.new)
+            if target.attached:
                 self.touched[target.id] = target
-                if edit.field == "folded":
-                    self.runs.reshaped(target)
-                elif edit.field == "bookmark":
-                    self.runs.forget(target)
-                elif edit.field == "origin":
-                    for node in target.subtree():
-                        node.measure_prompt()
-                elif edit.field == "remembered" and target in self.line and edit.new not in self.line:
-                    self.line.follow(target.depth)
+            if edit.field == "folded":
+                self.runs.reshaped(target)
+            elif edit.field == "bookmark":
+                self.runs.forget(target)
+            elif edit.field == "origin":
+                for node in target.subtree():
+                    node.measure_prompt()
+            elif edit.field == "remembered" and target in self.line and edit.new not in self.line:
+                self.line.follow(target.depth)
+
+    def _mark_pruned(self, head: Node, when: float | None) -> None:
+        self.touched[head.id] = head
+        if when is not None:
+            self.pruned[head] = when
+            return
+        del self.pruned[head]
+        if not head.attached:
+            self.touched.update((node.id, None) for node in head.subtree())
 
     def _attach(self, node: Node, attach: bool) -> None:
         parent = node.parent
         assert parent
         onward = parent.next
-        if attach:
-            insort(parent.children, node, key=lambda child: child.id)
-        else:
-            parent.children.remove(node)
+        (parent.link if attach else parent.unlink)(node)
         # The way forward stays as it was, unless it has just been removed.
         wanted = None if onward is node or (parent.children and onward is parent.children[0]) else onward
         if parent.remembered is not wanted:
             parent.remembered = wanted
             self.touched[parent.id] = parent
+        kept = node in self.pruned  # then the file has the branch either way
         for below in node.subtree():
             below.attached = attach
-            self.touched[below.id] = below
+            if not kept:
+                self.touched[below.id] = below if attach else None
             self.size += 1 if attach else -1
             self.runs.forget(below)
         self.runs.reshaped(parent)

@@ -29,7 +29,7 @@ def opened(library, name="tree"):
     if name not in library:
         save_new(library, rich_tree(), name)
     autosave = Autosave.open(library, name)
-    autosave.tree.bind(MODEL.identity, MODEL.vocabulary)
+    autosave.tree.bind(autosave.tree.model, MODEL.vocabulary)
     return autosave
 
 
@@ -170,7 +170,7 @@ def test_names_come_from_the_opening_words():
 
 
 DAMAGE = {
-    "newer": (lambda path: run_sql(path, "PRAGMA user_version = 2"), "newer tokenwalk"),
+    "newer": (lambda path: run_sql(path, "PRAGMA user_version = 3"), "newer tokenwalk"),
     "cut short": (lambda path: path.write_bytes(path.read_bytes()[:9000]), "is damaged"),
     "empty": (lambda path: path.write_bytes(b""), "is damaged"),
     "no database": (lambda path: path.write_bytes(b"hello" * 999), "is damaged"),
@@ -178,7 +178,10 @@ DAMAGE = {
     "lost node": (lambda path: run_sql(path, "DELETE FROM nodes WHERE id = 2"), "parent is 2"),
     "lost leaf": (lambda path: run_sql(path, "DELETE FROM nodes WHERE id = 5"), "size is"),
     "lost header": (lambda path: run_sql(path, "DELETE FROM header"), "is damaged"),
-    "bad figure": (lambda path: run_sql(path, "UPDATE nodes SET logprob = 'x'"), "logprob must be"),
+    "bad figure": (
+        lambda path: run_sql(path, "UPDATE nodes SET logprob = 'x'"),
+        r"nodes\[id 0\].logprob: expected float",
+    ),
 }
 
 

@@ -12,7 +12,7 @@ from tokenwalk.engine.analysis.scoring import Passage, score
 from tokenwalk.engine.distribution import Figures
 from tokenwalk.engine.predictor import Predictor
 from tokenwalk.engine.sampling.sampler import Sampler
-from tokenwalk.engine.storage.formats import files
+from tokenwalk.engine.storage.formats import files, loom
 from tokenwalk.engine.tree import navigation
 from tokenwalk.engine.tree.transfer import carry
 from tokenwalk.models.errors import InputError, TokenwalkError
@@ -35,6 +35,7 @@ def exported(tree, format):
 
 def test_our_json_round_trips_everything(imported):
     text = exported(rich_tree(), "json")
+    assert json.loads(text, parse_constant=pytest.fail)["nodes"][5]["impossible"] is True
     assert state(imported(text)) == state(rich_tree())
     assert exported(imported(text), "json") == text
 
@@ -47,13 +48,54 @@ def test_text_is_the_current_branch_to_its_tip_without_the_final_end_of_text():
 
 
 def test_loom_has_one_node_for_each_stretch_of_text():
-    assert json.loads(exported(tree_of("Once upon", " a cat", " the"), "loom")) == {
+    tree = tree_of("Once upon", " a cat", " the")
+    tree.set(tree.cursor, "bookmark", "here")
+    marked = {"tags": ["bookmark"], "chapter_id": "chapter-5"}
+    assert json.loads(exported(tree, "loom")) == {
         "root": {
             "id": "2",
             "text": "Once upon",
-            "children": [{"id": "4", "text": " a cat", "children": []}, {"id": "5", "text": " the", "children": []}],
-        }
+            "mutable": True,
+            "children": [
+                {"id": "4", "text": " a cat", "mutable": True, "children": []},
+                {"id": "5", "text": " the", "mutable": True, "children": []} | marked,
+            ],
+        },
+        "chapters": {"chapter-5": {"id": "chapter-5", "root_id": "5", "title": "here"}},
+        "selected_node_id": "5",
     }
+
+
+def bookmarks(tree):
+    return {
+        tree.spell(node.path()).decode(): node.bookmark for node in tree.root.subtree() if node.bookmark is not None
+    }
+
+
+@pytest.mark.parametrize("depth", [0, 1, 4])
+def test_loom_round_trips_bookmarks_and_the_cursor(imported, depth):
+    tree = tree_of("Once upon", " a cat", " the dog")
+    for at, label in ((depth, "naïve"), (2, ""), (3, "two\nlines")):
+        tree.set(tree.line.at(at), "bookmark", label)
+    tree.move(tree.line.at(depth))
+    again = imported(exported(tree, "loom"))
+    assert (bookmarks(again), again.ids(), leaves(again)) == (bookmarks(tree), tree.ids(), leaves(tree))
+
+
+def test_what_cannot_cross_to_or_from_loom_is_reported(tmp_path):
+    children = [
+        {"id": "b", "text": " a", "tags": ["bookmark", "archived"], "meta": {"p": float("nan")}},
+        {"id": "c", "text": " the", "chapter_id": "k", "open": True},
+        {"id": "d", "text": " cat", "bookmark": True, "chapter_id": ["lost"], "tags": 5},
+    ]
+    about = {"chapters": {"k": {"title": "Two"}}, "selected_node_id": "c", "summaries": {"s": 1}, "canonical": []}
+    (tmp_path / "in.json").write_text(json.dumps({"root": {"text": "Once", "children": children}} | about))
+    warnings = []
+    tree = files.import_tree(tmp_path / "in.json", "table", lambda: MODEL.vocabulary, warnings.append)
+    assert bookmarks(tree) == {"Once a": "", "Once the": "Two", "Once cat": ""}
+    assert tree.spell(tree.cursor.path()) == b"Once the"
+    assert [warning.partition("but not: ")[2] for warning in warnings] == ["summaries, meta, the tag archived"]
+    assert files.caveats(tree, "loom", "") == [] and "scenes" in files.caveats(rich_tree(), "loom", "")[0]
 
 
 @pytest.mark.parametrize(
@@ -101,14 +143,20 @@ def deep(innermost):
         ('{"root":\n {"text": "a",}}', "not JSON.* line 2"),
         ("7", "neither a tokenwalk tree nor a Loom tree"),
         ("[]", "holds no text"),
-        ({"root": None}, "root must be an object"),
-        ({"root": {"text": "a", "children": [{"text": "b"}, {"text": 5}]}}, r"root.children\[1\].text must be text"),
-        ([{"text": "a", "children": {}}], r"\[0\].children must be a list"),
+        ({"root": None}, "root: expected object, got null"),
+        (
+            {"root": {"text": "a", "children": [{"text": "b"}, {"text": 5}]}},
+            r"root.children\[1\].text: expected str, got int",
+        ),
+        ([{"text": "a", "children": {}}], r"\[0\].children: expected array"),
         ({"text": "a\ud83d"}, "node.text has half a character"),
-        (deep("5"), r"node.children\[0\].* 19995 levels .* must be an object"),
+        (deep("5"), r"node.children\[0\].* 19995 levels .*: expected object"),
         (deep("{,"), "not JSON.* 40,001 levels deep"),
         (deep('{"text": "b"}')[:-9], "not JSON"),
-        ('{"text": ' + "[" * 200_000 + "]" * 200_000 + "}", "nested"),
+        ('{"text": ' + "[" * 200_000 + "]" * 200_000 + "}", "node.text: expected str"),
+        ('{"format": "tokenwalk-tree",\n"version": 2,}', "trailing comma.*line 2"),
+        ('{"format": "tokenwalk-tree", "nodes": [', "cut short"),
+        ('{"format": "tokenwalk-tree", "nodes": ' + "[" * 200_000, "nested"),
     ],
     ids=lambda value: ascii(value)[:30],
 )
@@ -120,13 +168,16 @@ def test_a_malformed_file_is_refused_with_the_place(imported, document, message)
 @pytest.mark.parametrize(
     ("place", "value", "message"),
     [
-        (("version",), 2, "newer tokenwalk"),
+        (("version",), 3, "newer tokenwalk"),
         (("nodes", 3, "parent"), 7, r"nodes\[3\].parent is 7"),
         (("nodes", 3, "id"), 1, r"nodes\[3\].id must be"),
         (("nodes", 3, "token"), 9, r"nodes\[3\].token is 9"),
-        (("nodes", 3, "logprob"), 0.5, r"nodes\[3\].logprob must be"),
+        (("nodes", 3, "logprob"), 0.5, r"nodes\[3\].logprob: expected float <= 0"),
         (("nodes", 3, "remembered"), 1, r"nodes\[3\].remembered is 1"),
-        (("nodes", 3, "colour"), 1, r"nodes\[3\] has the unknown field 'colour'"),
+        (("nodes", 3, "colour"), 1, r"nodes\[3\]: .*unknown field colour"),
+        (("nodes", 3, "parent"), "x", r"nodes\[3\].parent: expected int"),
+        (("nodes", 3, "scene", "sampler", "top-p"), 2, r"nodes\[3\].scene.sampler: top-p"),
+        (("model",), {}, "model.name is missing"),
         (("nodes", 4, "token"), 262, "id 3 has two children with the same token"),
         (("tokens", 1, "bytes"), [256], r"tokens\[1\].bytes"),
         (("samplers", 0, "top-p"), 2, r"samplers\[0\]: top-p"),
@@ -166,23 +217,29 @@ def test_any_odd_value_anywhere_is_refused_or_gives_a_tree_that_exports(imported
     assert refused > 500
 
 
-def test_a_file_over_the_limit_is_refused_unread(tmp_path):
-    with (tmp_path / "big.json").open("wb") as file:
-        file.truncate(100_000_001)
-    with pytest.raises(InputError, match="over the limit of 100 MB"):
+@pytest.mark.parametrize(("start", "limit"), [("", 100), ('{"format": "tokenwalk-tree"', 2_000)])
+def test_a_file_over_the_limit_is_refused_unread(tmp_path, start, limit):
+    with (tmp_path / "big.json").open("w") as file:
+        file.write(start)
+        file.truncate(limit * 1_000_000 + 1)
+    with pytest.raises(InputError, match=f"over the limit of {limit:,} MB"):
         files.import_tree(tmp_path / "big.json", "table", pytest.fail, pytest.fail)
 
 
-@pytest.mark.parametrize("form", ["json", "loom text", "loom nodes"])
-def test_too_many_nodes_are_refused(imported, monkeypatch, form):
-    def document(size):
-        loom = {"text": "x" * size} if form == "loom text" else [{"text": letter} for letter in "abcdef"[:size]]
-        return exported(tree_of("x" * size), "json") if form == "json" else loom
-
-    monkeypatch.setattr(files, "MOST_NODES", 5)
+@pytest.mark.parametrize(
+    ("limit", "document"),
+    [
+        ("MOST_TEXT", lambda size: {"text": "x" * size}),
+        ("MOST_NODES", lambda size: [{"text": letter} for letter in "abcdef"[:size]]),
+    ],
+)
+def test_a_loom_tree_over_a_limit_is_refused_and_exported_with_a_warning(imported, monkeypatch, limit, document):
+    too_large = imported(document(6))
+    monkeypatch.setattr(loom, limit, 5)
     assert imported(document(5)).size == 5
-    with pytest.raises(InputError, match="over 5 nodes"):
+    with pytest.raises(InputError, match="it has over"):
         imported(document(6))
+    assert "too large to be imported" in files.caveats(too_large, "loom", "")[0]
 
 
 def test_a_file_is_replaced_only_on_request_and_never_by_half(tmp_path):
@@ -208,8 +265,8 @@ def test_a_path_that_cannot_be_a_file_is_bad_input(tmp_path, name):
 
 
 def test_a_files_ending_suggests_its_format():
-    names = ("a.loom.json", "a.JSON", "a.txt", "a.html", "a")
-    assert [files.format_of(name) for name in names] == ["loom", "json", "text", "html", "json"]
+    names = ("a.loom.json", "a.JSON", "a.txt", "a.html", "a", "a.bak")
+    assert [files.format_of(name) for name in names] == ["loom", "json", "text", "html", "json", "json"]
 
 
 class Page(HTMLParser):

@@ -10,14 +10,15 @@ from tokenwalk.models.errors import InputError
     ("encoding", "mark"),
     [("utf-8", ""), ("utf-8", "\ufeff"), ("utf-16-le", "\ufeff"), ("utf-16-be", "\ufeff"), ("cp1252", "")],
 )
-def test_text_is_read_as_people_save_it(encoding, mark):
+@pytest.mark.parametrize("text", ["It’s café", "€", "€5 — $$$###", "\x1b[0m é", "+/v8 é", "a" * 5000 + "é"], ids=len)
+def test_text_is_read_as_people_save_it(encoding, mark, text):
     warnings = []
-    assert decode((mark + "It’s café").encode(encoding), "a.txt", warnings.append) == "It’s café"
+    assert decode((mark + text).encode(encoding), "a.txt", warnings.append) == text
     assert len(warnings) == (encoding == "cp1252")
 
 
 @pytest.mark.parametrize(
-    "data", [b"\x89PNG\r\n\x1a\n\0\0", "hi".encode("utf-16-le"), "hi".encode("utf-32"), b"\xff\xfea"]
+    "data", [b"\x89PNG\r\n\x1a\n\0\0", "hi".encode("utf-16-le"), "hi".encode("utf-32"), b"\x81\x8d"]
 )
 def test_what_is_not_text_is_refused(data):
     with pytest.raises(InputError, match=r"a\.txt is not text"):

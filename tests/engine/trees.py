@@ -1,9 +1,13 @@
 """Small trees to test on, and a tree's whole state as plain values."""
 
+import math
+from dataclasses import replace
+
 from tests.support.table_model import TableModel
 from tokenwalk.engine.distribution import Figures
 from tokenwalk.engine.sampling.sampler import Sampler
-from tokenwalk.engine.tree.tree import Tree
+from tokenwalk.engine.tree.node import Marks, Scene
+from tokenwalk.engine.tree.tree import Check, Tree
 
 MODEL = TableModel()
 
@@ -35,6 +39,7 @@ def rich_tree():
     sampler = Sampler(seed=9).updated({"top-p": 0.5, "logit-bias": {"3": -1}, "order": ["top-p", "top-k"]})
     fork = tree.line.at(3)
     drawn = tree.add(tree.cursor, 264, "drawn", sampler)
+    tree.note(fork.children[0].next, Figures(-math.inf, None, 0.0))
     for node in tree.root.subtree():
         tree.note(node, Figures(-node.id / 7, node.id, node.id / 3))
     tree.use_stream(drawn.parent, 2)
@@ -43,6 +48,11 @@ def rich_tree():
     tree.set(fork.children[0], "folded", True)
     tree.set(fork.children[1], "bookmark", "naïve")
     tree.set(fork, "bookmark", "")
+    tree.set(fork, "scene", Scene("Two\nlines", sampler, {"pane": "tree"}))
+    tree.set(tree, "check", Check("match", "c.t"))
+    for name, count in (("walks", 9), ("passed", 5), ("failed", 3)):
+        tree.set(fork, name, count)
+    tree.model = replace(tree.model, served="one", tokenizer="gpt2")
     return tree
 
 
@@ -53,11 +63,12 @@ def leaves(tree):
 
 def shape(tree):
     """All that undo restores."""
+    names = ["id", "origin", "sampler", "scene", *sorted({*Marks.__struct_fields__} - {*Figures._fields})]
     nodes = [
-        (n.id, n.parent and n.parent.id, tree.pieces.get(n.token), n.origin, n.sampler, n.draws, n.folded, n.bookmark)
+        (n.parent and n.parent.id, tree.pieces.get(n.token), *(getattr(n, name) for name in names))
         for n in tree.root.subtree()
     ]
-    return nodes, tree.sampler, tree.last_run, tree.size
+    return nodes, tree.sampler, tree.last_run, tree.check, tree.size
 
 
 def state(tree):
@@ -65,4 +76,4 @@ def state(tree):
     nodes = [
         (n.token, n.logprob, n.rank, n.entropy, n.next and n.next.id, n.prompt_length) for n in tree.root.subtree()
     ]
-    return shape(tree), nodes, tree.cursor.id, tree.line.ids, tree.model, tree.digest, tree.ends
+    return shape(tree), nodes, tree.cursor.id, tree.line.ids, vars(tree.model), tree.digest, tree.ends

@@ -32,6 +32,8 @@ def test_the_file_sets_model_sampler_theme_and_keys(tmp_path, encoding):
         ("model = 3", "model must be"),
         ("theme = 'pink'", "theme must be one of"),
         ("threads = 0", "threads must be"),
+        ("threads = 'two'", "threads must be a whole number from 1"),
+        ("precision = 16", "precision must be one of fp32, int8, not 16"),
         ("sampler = 1", "sampler must be a table"),
         ("[sampler]\ntop-p = 1.5", "sampler.top-p must be a number from 0 to 1"),
         ("[sampler]\ntop_p = 0.5", "sampler.top_p is not a setting"),

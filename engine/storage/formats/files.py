@@ -4,23 +4,30 @@ import errno
 import io
 import json
 import os
+import re
 import tempfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from tokenwalk.engine.analysis.scoring import Score
 from tokenwalk.engine.sampling.sampler import Sampler, random_seed
 from tokenwalk.engine.storage.formats import loom, native, page
+from tokenwalk.engine.storage.records import uncollected
 from tokenwalk.engine.text.files import MB, Warn, decode, read_file
 from tokenwalk.engine.tree.tree import Tree
-from tokenwalk.models.errors import InputError, TokenwalkError
-from tokenwalk.models.model import Identity
+from tokenwalk.models.errors import InputError, Option, TokenwalkError
+from tokenwalk.models.model import Identity, Progress, silent
 from tokenwalk.models.text.vocabulary import Vocabulary
 
 SUFFIXES = {"json": ".json", "loom": ".loom.json", "text": ".txt", "html": ".html"}
-LARGEST_IMPORT = 100 * MB
-MOST_NODES = 1_000_000
+LARGEST_IMPORT, LARGEST_OWN = 100 * MB, 2_000 * MB  # ours has a line for each token
+_MOST_CONTAINERS = 10_000_000  # lists and objects, each of which takes some 50 times its size in memory
+_DEEPEST = 2 * loom.MOST_NODES + 1_000
+_OTHER_FORMATS = ".png .jpg .jpeg .gif .webp .bmp .tif .tiff .eps .pdf .svg .doc .docx .odt .rtf .tex .md .csv .tsv "
+_OTHER_FORMATS += ".xls .xlsx .pptx .xml .yaml .yml .toml .dot .zip .gz .sqlite"
 _BAD_PATH = (errno.ENOENT, errno.EISDIR, errno.ENOTDIR, errno.ENAMETOOLONG)
 
 
@@ -33,15 +40,35 @@ def branch_text(tree: Tree) -> str:
 
 def format_of(path: str) -> str:
     """The format that a file's ending suggests."""
-    return next((name for name, suffix in reversed(SUFFIXES.items()) if path.lower().endswith(suffix)), "json")
+    endings = {suffix: name for name, suffix in reversed(SUFFIXES.items())} | {".htm": "html"}
+    for suffix, name in endings.items():
+        if path.lower().endswith(suffix):
+            return name
+    if (ending := Path(path).suffix.lower()) in _OTHER_FORMATS.split():
+        advice = f"End the name with one of {', '.join(SUFFIXES.values())}, or give "
+        raise InputError(f"a tree cannot be written as {ending}. {advice}", Option("format"))
+    return "json"
 
 
-def render(tree: Tree, name: str, format: str, scores: Sequence[Score] | None = None) -> str:
+def render(
+    tree: Tree, name: str, format: str, scores: Sequence[Score] | None = None, progress: Progress = silent
+) -> str:
     if format == "html":
         return page.write(tree, name, scores)
     if format == "text":
         return branch_text(tree) + "\n"  # reading a file drops one line end, so this one reads back as it was
-    return (loom if format == "loom" else native).write(tree)  # type: ignore[no-any-return]
+    return loom.write(tree) if format == "loom" else native.write(tree, progress)
+
+
+def caveats(tree: Tree, format: str, text: str) -> list[str]:
+    """What the user should know of an export that has this text."""
+    found = loom.caveats(tree) if format == "loom" else []
+    limit = {"json": LARGEST_OWN, "loom": LARGEST_IMPORT}.get(format)
+    if limit and len(text) > limit:
+        found.append(
+            f"the file is over the {limit // MB:,} MB that can be imported; to move the tree, copy its own file"
+        )
+    return found
 
 
 def write_file(path: Path, text: str, *, replace: bool = False) -> None:
@@ -73,32 +100,53 @@ def write_file(path: Path, text: str, *, replace: bool = False) -> None:
             draft.unlink(missing_ok=True)
 
 
+@uncollected()
 def import_tree(
-    path: Path, model: str, vocabulary: Callable[[], Vocabulary], warn: Warn, precision: str = "fp32"
+    path: Path,
+    model: str,
+    vocabulary: Callable[[], Vocabulary],
+    warn: Warn,
+    precision: str = "fp32",
+    progress: Progress = silent,
 ) -> Tree:
     """A tree from our JSON or Loom's. Only Loom's, which holds text, needs the model's vocabulary."""
-    text = decode(read_file(path, LARGEST_IMPORT), str(path), warn)
+    text = decode(read_file(path, _limit), str(path), warn)
     try:
-        document = _parse(text)
-        if isinstance(document, dict) and document.get("format") == native.FORMAT:
-            tree = native.read(document, MOST_NODES)
+        if native.MARK.search(text):
+            tree = native.read(text, progress)
         else:
-            nodes = loom.nodes_of(document, MOST_NODES)
+            story = loom.read(_parse(text), warn)
             tree = Tree(Identity(model, "", precision), Sampler(seed=random_seed()))
             tree.bind(tree.model, vocabulary())
-            loom.grow(tree, nodes, MOST_NODES)
+            loom.grow(tree, story, progress)
         if not tree.size:
             raise InputError("it holds no text")
     except InputError as error:
-        raise InputError(f"cannot import {path}: {error}") from None
-    except RecursionError:  # from showing a deeply nested value in a message
+        raise InputError(f"cannot import {path}: ", *error.args) from None
+    except msgspec.DecodeError as error:
+        raise InputError(f"cannot import {path}: {_with_line(str(error), text)}") from None
+    except RecursionError:
         raise InputError(f"cannot import {path}: a value is nested where none should be") from None
     return tree
 
 
+def _limit(start: bytes) -> int:
+    return LARGEST_OWN if native.FORMAT.encode() in start else LARGEST_IMPORT
+
+
+def _with_line(message: str, text: str) -> str:
+    def line(offset: re.Match[str]) -> str:
+        return "line " + str(text.encode().count(b"\n", 0, int(offset[1])) + 1)
+
+    return re.sub(r"byte (\d+)", line, message.replace("Input data was truncated", "it is cut short"))
+
+
 def _parse(text: str) -> Any:
+    """With the standard parser, since Python programs such as Loom write NaN and half characters."""
+    if text.count("[") + text.count("{") > _MOST_CONTAINERS:
+        raise InputError(f"it has over {_MOST_CONTAINERS:,} lists and objects")
     try:
-        return json.loads(text)
+        return json.loads(text, object_hook=lambda value: value)  # the calls let other threads run
     except json.JSONDecodeError as error:
         raise InputError(f"it is not JSON: {error.msg} at line {error.lineno}, column {error.colno}") from None
     except ValueError as error:
@@ -116,6 +164,8 @@ def _parse_deep(text: str) -> Any:
         for event, value in ijson.basic_parse(io.BytesIO(text.encode()), use_float=True):
             builder.event(event, value)
             depth += event.startswith("start_") - event.startswith("end_")
+            if depth > _DEEPEST:
+                raise InputError(f"it is nested deeper than any tree of {loom.MOST_NODES:,} nodes")
     except (ijson.JSONError, UnicodeError) as error:
         raise InputError(f"it is not JSON: {' '.join(str(error).split()):.160}, {depth:,} levels deep") from None
     return builder.value

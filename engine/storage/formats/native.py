@@ -1,69 +1,83 @@
-"""Our own JSON, which holds everything that the store does."""
+"""Our own JSON, which holds everything that the store does but its pruned branches and its trust."""
 
-import json
+import re
 from collections.abc import Iterator
-from typing import Any
+from dataclasses import dataclass
+from typing import Annotated, Any
 
-from tokenwalk.engine.sampling.sampler import TOKEN_ID, Sampler
-from tokenwalk.engine.storage.records import VERSION, Record, build_tree, header_of, read_sampler, record_of, typed
+import msgspec
+from msgspec import Meta, Raw, Struct
+
+from tokenwalk.engine.sampling.sampler import Sampler
+from tokenwalk.engine.storage import records
+from tokenwalk.engine.storage.records import VERSION, Form, Header, Record, TokenId, decoded, misfit
 from tokenwalk.engine.tree.tree import Tree
 from tokenwalk.models.errors import InputError
+from tokenwalk.models.model import Progress, silent
 
 FORMAT = "tokenwalk-tree"
+MARK = re.compile(rf'"format"\s*:\s*"{FORMAT}"')  # inside a JSON string, these quotes would be escaped
+_STRIDE = 10_000  # nodes between two reports of progress
 
 
-def write(tree: Tree) -> str:
+class _Token(Struct):
+    id: TokenId
+    bytes: list[Annotated[int, Meta(ge=0, le=255)]]
+
+
+class _Version(Struct):
+    version: Annotated[int, Meta(ge=1)]
+
+
+@dataclass(kw_only=True)
+class _Export(Header):
+    tokens: list[_Token]
+    samplers: list[Form]
+    nodes: list[Raw]  # decoded one by one, so that other threads get their turn
+
+
+def write(tree: Tree, progress: Progress = silent) -> str:
+    def compact(value: Any) -> str:
+        return msgspec.json.encode(value).decode()
+
     samplers: dict[Sampler, int] = {}
     nodes = sorted(tree.root.subtree(), key=lambda node: node.id)
-    records = [_without_defaults(record_of(node, samplers)) for node in nodes]
-    used = sorted({node.token for node in nodes[1:]})
+    parts = []
+    for start in range(0, len(nodes), _STRIDE):
+        progress("Writing nodes", start, len(nodes))
+        parts.append(",\n".join(compact(records.record_of(node, samplers)) for node in nodes[start : start + _STRIDE]))
+    used = sorted({node.token for node in nodes if node.parent})
     lists = {
-        "tokens": [{"id": token, "bytes": list(tree.pieces[token])} for token in used],
-        "samplers": [sampler.saved() for sampler in samplers],
-        "nodes": records,
+        "tokens": [compact(_Token(token, list(tree.pieces[token]))) for token in used],
+        "samplers": [compact(sampler.saved()) for sampler in samplers],
+        "nodes": parts,
     }
-    compact = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
-    head = {"format": FORMAT, "version": VERSION} | header_of(tree)
+    header = records.header_of(tree)
+    header.model.source = tree.model.source
+    head = {"format": FORMAT, "version": VERSION} | vars(header)
     fields = [f'"{key}": {compact(value)}' for key, value in head.items()]
-    fields += [f'"{key}": [\n' + ",\n".join(map(compact, items)) + "\n]" for key, items in lists.items()]
+    fields += [f'"{key}": [\n' + ",\n".join(items) + "\n]" for key, items in lists.items()]
     return "{\n" + ",\n".join(fields) + "\n}\n"
 
 
-def _without_defaults(record: Record) -> dict[str, Any]:
-    return {key: value for key, value in record._asdict().items() if value != Record._field_defaults.get(key, ...)}
-
-
-def read(document: dict[str, Any], most_nodes: int) -> Tree:
-    version = document.get("version")
-    if type(version) is not int or version < 1:
-        raise InputError(f"version must be a whole number from 1, not {version!r:.40}")
-    if version > VERSION:
+def read(text: str, progress: Progress = silent) -> Tree:
+    """Every version so far only added fields, so an older file reads as it is."""
+    if (version := decoded(text, _Version).version) > VERSION:
         raise InputError(f"it was written by a newer tokenwalk (format {version}; this one reads {VERSION})")
-    nodes = typed(document.get("nodes"), list, "nodes")
-    if len(nodes) - 1 > most_nodes:
-        raise InputError(f"it has over {most_nodes:,} nodes")
-    forms = typed(document.get("samplers"), list, "samplers")
-    samplers = [read_sampler(form, f"samplers[{index}]") for index, form in enumerate(forms)]
-    return build_tree(document, _pieces(typed(document.get("tokens"), list, "tokens")), samplers, _records(nodes))
+    export = decoded(text, _Export)
+    pieces = {token.id: bytes(token.bytes) for token in export.tokens}
+    samplers = [records.read_sampler(form, f"samplers[{index}]") for index, form in enumerate(export.samplers)]
+    tree = records.build_tree(export, pieces, samplers, _records(export.nodes, progress))
+    tree.trusted = False
+    return tree
 
 
-def _pieces(tokens: list[Any]) -> dict[int, bytes]:
-    pieces = {}
-    for index, token in enumerate(tokens):
-        place = f"tokens[{index}]"
-        id = int(TOKEN_ID.check(typed(token, dict, place).get("id"), f"{place}.id"))
-        try:
-            pieces[id] = bytes(typed(token.get("bytes"), list, f"{place}.bytes"))
-        except (TypeError, ValueError):
-            raise InputError(f"{place}.bytes must be numbers from 0 to 255") from None
-    return pieces
-
-
-def _records(nodes: list[Any]) -> Iterator[Record]:
+def _records(nodes: list[Raw], progress: Progress) -> Iterator[Record]:
+    decode = msgspec.json.Decoder(Record, strict=False).decode
     for index, node in enumerate(nodes):
+        if index % _STRIDE == 0:
+            progress("Reading nodes", index, len(nodes))
         try:
-            yield Record(**typed(node, dict, f"nodes[{index}]"))
-        except TypeError:
-            unknown = [key for key in node if key not in Record._fields]
-            fault = f"has the unknown field {unknown[0]!r:.40}" if unknown else "has no id"
-            raise InputError(f"nodes[{index}] {fault}") from None
+            yield decode(node)
+        except msgspec.ValidationError as error:
+            raise misfit(error, f"nodes[{index}]") from None
