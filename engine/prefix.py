@@ -7,6 +7,9 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from itertools import chain
 from typing import Any, TypeVar, overload
 
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
 from tokenwalk.models.text.vocabulary import Ids
 
 BLOCK = 1024  # ids
@@ -57,6 +60,9 @@ class Prefix(Sequence[int]):
         )
         return tuple(chain.from_iterable(parts))
 
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        return np.array(_joined(self._blocks) + array("I", self._rest), dtype or np.intp)
+
     def plus(self, *more: int) -> Prefix:
         return Prefix(self._blocks, (*self._rest, *more))
 
@@ -73,9 +79,13 @@ class Prefix(Sequence[int]):
         done = next((count for count in range(len(blocks), 0, -1) if key in blocks[count - 1].folds), 0)
         value = blocks[done - 1].folds[key] if done else empty
         for count in range(max(len(blocks) - 1, done + 1), len(blocks) + 1):
-            value = step(value, array("I", b"".join([block.ids for block in blocks[done:count]])))
+            value = step(value, _joined(blocks[done:count]))
             blocks[count - 1].folds[key], done = value, count
         return step(value, array("I", self._rest))
 
     def _part(self, number: int) -> Sequence[int]:
         return self._blocks[number].ids if number < len(self._blocks) else self._rest
+
+
+def _joined(blocks: Sequence[Block]) -> array[int]:
+    return array("I", b"".join([block.ids for block in blocks]))

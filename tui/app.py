@@ -11,6 +11,7 @@ from contextlib import suppress
 from textual import events
 from textual.app import App, ComposeResult
 from textual.driver import Driver
+from textual.message import Message
 
 from tokenwalk.models.errors import InputError
 from tokenwalk.tui.config import Config
@@ -24,6 +25,7 @@ from tokenwalk.tui.panes.tree import TreePane
 from tokenwalk.tui.screen.input import Keyboard
 from tokenwalk.tui.terminal.canvas import Canvas
 from tokenwalk.tui.terminal.capabilities import remote
+from tokenwalk.tui.terminal.reader import Input
 from tokenwalk.tui.terminal.theme import Theme
 
 _FASTEST = 0.04  # seconds between two frames of long work
@@ -92,11 +94,19 @@ class TokenwalkApp(App[None], inherit_bindings=False):
         self.keyboard.rest()  # other tokens are in view now
 
     async def on_event(self, event: events.Event) -> None:
-        if (ours := _translate(event)) is None:
-            if not isinstance(event, events.InputEvent):
-                await super().on_event(event)
-        elif not self._leaving:
-            self.keyboard.post(ours)
+        if isinstance(event, Input):
+            for message in event.messages:
+                if not self._take(message):
+                    self.post_message(message)
+            event.taken.set()
+        elif not self._take(event):
+            await super().on_event(event)
+
+    def _take(self, message: Message) -> bool:
+        """Pass what the user did to the explorer. False if the message is for Textual."""
+        if (event := _translate(message)) is not None and not self._leaving:
+            self.keyboard.post(event)
+        return event is not None or isinstance(message, events.InputEvent)
 
     def _loaded(self) -> None:
         session = self.ui.session
@@ -183,7 +193,7 @@ def _end(child: subprocess.Popen[bytes]) -> None:
         child.kill()
 
 
-def _translate(event: events.Event) -> Event | None:
+def _translate(event: Message) -> Event | None:
     if isinstance(event, events.Key):
         character = event.character
         return Key(character if character and character.isprintable() and character != " " else event.key)

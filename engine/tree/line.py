@@ -1,9 +1,11 @@
 """The current branch, from the first token through the cursor to its tip."""
 
 from collections import defaultdict
+from collections.abc import Iterable, Mapping
 
 from tokenwalk.engine.analysis.scoring import Total
 from tokenwalk.engine.prefix import BLOCK, Block, Prefix
+from tokenwalk.engine.text.tokens import decoder
 from tokenwalk.engine.tree.node import Node
 from tokenwalk.engine.tree.runs import Runs
 
@@ -43,6 +45,15 @@ class Line:
         whole = node.depth - node.depth % BLOCK
         self._blocks += (Block(self.ids[at : at + BLOCK]) for at in range(len(self._blocks) * BLOCK, whole, BLOCK))
         return Prefix(tuple(self._blocks[: whole // BLOCK]), (*self.ids[whole : node.depth], *reversed(off)))
+
+    def characters(self, pieces: Mapping[int, bytes]) -> int:
+        def step(so_far: tuple[int, bytes], ids: Iterable[int]) -> tuple[int, bytes]:
+            stream = decoder()
+            text = stream.decode(so_far[1] + b"".join(map(pieces.__getitem__, ids)))
+            return so_far[0] + len(text), stream.getstate()[0]
+
+        count, unfinished = self.prefix(self.tip).fold("characters", (0, b""), step)
+        return count + bool(unfinished)
 
     def follow(self, depth: int) -> None:
         """Keep the line down to `depth`, and go on from there by the remembered children."""

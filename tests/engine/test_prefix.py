@@ -1,5 +1,6 @@
 import math
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -20,6 +21,7 @@ def test_a_prefix_reads_like_the_tuple_of_its_ids(length, start, end):
     assert (tuple(prefix), len(prefix)) == (ids, len(ids))
     assert (prefix[start:end], prefix[start:], prefix[::-1]) == (ids[start:end], ids[start:], ids[::-1])
     assert (prefix[0], prefix[-1], prefix[len(ids) // 2]) == (ids[0], ids[-1], ids[len(ids) // 2])
+    assert np.asarray(prefix).tolist() == list(ids)
     with pytest.raises(IndexError):
         prefix[len(ids)]
 
@@ -51,6 +53,7 @@ def test_a_line_of_many_blocks_follows_scores_and_branches():
         assert tuple(line.prefix(tip)) == tip.ids()
         tree.move(tip)
         assert tuple(line.prefix(tip)) == tip.ids()
+        assert line.characters(tree.pieces) == len(tree.spell(line.nodes).decode(errors="replace"))
         while node := line.first_unscored(0):
             assert line.total(0, tip.depth).logprob is None
             for each in line.nodes[node.depth - 1 : node.depth + 700]:

@@ -122,7 +122,8 @@ class Field:
         span = (reach + 1) * room * 2
         first = max(self.at - span, 0) // _STRIDE * _STRIDE
         text = self.between(first, self.at + span)
-        lines, start, index = [], 0, None
+        lines: list[tuple[int, int]] = []
+        start, index = 0, None
         while index is None or len(lines) <= index + reach:
             end = start + _row_length(text[start : start + 4 * room], room)
             if index is None and self.at < first + end:

@@ -30,6 +30,7 @@ class Flow:
         self.top = 0  # the first row in view, which stays in view when the rows start anew
         self._reach = 2  # rows to keep on each side of a place
         self._tags: dict[Node, str] = {}
+        self._was_tip = False  # whether the last node laid out ended the line
         self._start_after(tree.root)
 
     def update(self, tags: dict[Node, str]) -> None:
@@ -69,7 +70,7 @@ class Flow:
         self.rows: list[list[Piece]] = [[]]
         self._start = node
         self._nodes: list[Node] = []  # those laid out
-        self._was_tip = False  # whether the last of them ended the line
+        self._was_tip = False
 
     def _opening(self, depth: int) -> Node:
         """The end of a paragraph shortly before `depth`, after which rows are the same as in the whole text."""

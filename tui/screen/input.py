@@ -3,7 +3,9 @@
 import asyncio
 import time
 from collections import deque
+from itertools import chain
 
+from tokenwalk.engine.text.files import LONGEST_TEXT, MB
 from tokenwalk.models.errors import InputError, TokenwalkError
 from tokenwalk.tui.actions import text
 from tokenwalk.tui.explorer import prefetch
@@ -14,6 +16,7 @@ from tokenwalk.tui.overlays.help import Help
 from tokenwalk.tui.screen import layout
 
 PATIENCE = 2.0  # seconds that a key may wait for the model before Esc and quitting jump the queue
+_TURN = 0.05  # seconds of applying keys, after which the screen and the signals have a turn
 
 
 class Keyboard:
@@ -48,7 +51,8 @@ class Keyboard:
                 self._task, self._since = asyncio.create_task(self._work()), time.monotonic()
                 return
             ui.keys_waiting = len(self._queue)
-            asyncio.get_running_loop().call_later(PATIENCE, self._quit_if_stuck)
+            if self._quits(event):
+                asyncio.get_running_loop().call_later(PATIENCE, self._quit_if_stuck)
         ui.host.repaint(urgent=False)
 
     def rest(self) -> None:
@@ -71,12 +75,14 @@ class Keyboard:
 
     def _typing_ahead(self) -> bool:
         """Whether a key pressed now could be text for an overlay that is yet to open."""
-        waiting = [self._held, *self._queue]
-        actions = [self.ui.keymap.action(event.name) for event in waiting if isinstance(event, Key)]
+        waiting = chain([self._held], self._queue)
+        actions = (self.ui.keymap.action(event.name) for event in waiting if isinstance(event, Key))
         return bool(self.ui.overlays) or any(action and action.opens for action in actions)
 
     def _jumps_queue(self, key: Key) -> bool:
-        id = None if self._typing_ahead() else self.ui.keymap.id_of(key.name)
+        id = self.ui.keymap.id_of(key.name)
+        if id in ("help", "quit") and self._typing_ahead():
+            id = None
         if id == "help" and (self._stuck or self.ui.session.loading):
             self.ui.aside = Help()
         elif not self._stuck:
@@ -91,15 +97,19 @@ class Keyboard:
             return False
         return True
 
+    def _quits(self, event: Event) -> bool:
+        return isinstance(event, Key) and self.ui.keymap.id_of(event.name) == "quit"
+
     def _quit_if_stuck(self) -> None:
         last = self._queue[-1] if self._queue else None
-        if isinstance(last, Key) and self.ui.keymap.id_of(last.name) == "quit":
+        if isinstance(last, Key) and self._quits(last):
             self._jumps_queue(last)
 
     async def _work(self) -> None:
         ui = self.ui
         if self._idle:
             self._idle.cancel()
+        turn = time.monotonic()
         try:
             while self._queue:
                 self._held, self._since = self._queue.popleft(), time.monotonic()
@@ -117,6 +127,10 @@ class Keyboard:
                 finally:
                     slow.cancel()
                 ui.session.autosave.sync()
+                if self._queue and time.monotonic() - turn > _TURN:
+                    ui.host.repaint(urgent=False)
+                    await asyncio.sleep(0.001)
+                    turn = time.monotonic()
         finally:
             self._task, self._held, ui.keys_waiting = None, None, 0
             ui.host.repaint()
@@ -128,6 +142,8 @@ class Keyboard:
         if isinstance(event, Click):
             if target := self.layout.click(event):
                 await self._apply(target)
+        elif isinstance(event, Paste) and len(event.text) > LONGEST_TEXT:
+            raise InputError(f"The paste is over the limit of {LONGEST_TEXT // MB} MB, so none of it was taken.")
         elif overlay and isinstance(event, Paste):
             overlay.paste(ui, event.text)
         elif isinstance(event, Paste):

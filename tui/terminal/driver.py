@@ -4,7 +4,6 @@ Writing never blocks the app, input means the same however a link cuts it up, a 
 sleeps when idle.
 """
 
-import codecs
 import os
 import re
 import select
@@ -12,14 +11,13 @@ import signal
 import termios
 import threading
 from collections import deque
-from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from textual import events
-from textual._xterm_parser import XTermParser
 from textual.drivers.linux_driver import LinuxDriver
-from textual.message import Message
+
+from tokenwalk.tui.terminal.capabilities import remote
+from tokenwalk.tui.terminal.reader import Input, Reader
 
 _LAST_WORDS = 0.3  # seconds to wait for a stalled link at exit: once for the last frames, once for the codes after them
 _CHUNK = 512  # bytes a write: little enough to fit in a terminal that has just been emptied
@@ -28,12 +26,6 @@ _PLAIN_AGAIN = b"\x18\x1b[0m\x1b[?2026l"  # ends the code, the style and the fra
 # Reports of mouse movement and focus would crowd a slow link. The kitty keyboard protocol and in-band resizing (with
 # the mouse in pixels) would leave the user's own shell unusable when a link drops. Nothing here needs them.
 _UNWANTED = re.compile(r"\x1b\[(\?1003h|\?1004h|>\d+u|<u|\?2048\$p)|\x1b\]22;\w+\x07")
-
-_PASTE, _PASTE_END = "\x1b[200~", "\x1b[201~"
-# An old mouse report, a control sequence, a function key, or one of the four Alt chords that terminals edit with.
-_CODE = re.compile(r"\x1b(\[M...|\[(?!M)\[?+[0-?]*[ -/]*[@-~]|O[@-~]|[bf\t\x7f])", re.DOTALL)
-_UNFINISHED = re.compile(r"\x1b(\[M.{0,2}|\[\[?[0-?]*[ -/]*|O)?", re.DOTALL)
-_LONE_ESCAPE, _REST_OF_CODE = 0.05, 1.0  # seconds to wait for more
 
 
 class _Writer:
@@ -81,60 +73,6 @@ class _Writer:
                 self._changed.notify_all()
 
 
-class _Reader:
-    """Cuts input into keys, codes and pastes, and has Textual name each.
-
-    Given the whole stream, Textual's parser loses an Esc that arrives with the next key, and turns an unknown code or
-    an escape inside a paste into key presses.
-    """
-
-    def __init__(self) -> None:
-        self._characters = codecs.getincrementaldecoder("utf-8")("replace")
-        self._held = ""  # what may be the start of a code
-        self._paste: list[str] | None = None
-
-    @property
-    def patience(self) -> float | None:
-        """Seconds of silence after which to `give_up` on what is held."""
-        if not self._held or self._paste is not None:
-            return None
-        return _LONE_ESCAPE if self._held == "\x1b" else _REST_OF_CODE
-
-    def give_up(self) -> Iterator[Message]:
-        held, self._held = self._held, ""
-        for character in held if len(held) <= 2 else "":  # anything longer was not typed
-            yield from self._named(character)
-
-    def feed(self, data: bytes) -> Iterator[Message]:
-        text, at = self._held + self._characters.decode(data), 0
-        while at < len(text):
-            if self._paste is not None:
-                end = text.find(_PASTE_END, at)
-                cut = end if end >= 0 else max(len(text) - len(_PASTE_END), at)
-                self._paste.append(text[at:cut])
-                at = cut
-                if end < 0:
-                    break
-                yield events.Paste("".join(self._paste).replace("\0", ""))
-                self._paste, at = None, end + len(_PASTE_END)
-            elif _UNFINISHED.fullmatch(text, at):
-                break
-            else:
-                piece = code[0] if (code := _CODE.match(text, at)) else text[at]
-                at += len(piece)
-                if piece == _PASTE:
-                    self._paste = []
-                else:
-                    yield from self._named(piece)
-        self._held = text[at:]
-
-    def _named(self, piece: str) -> Iterator[Message]:
-        if piece == "\x1b":
-            yield events.Key("escape", piece)
-        elif len(piece) <= 32 and not piece.startswith("\x1b[M"):  # beyond that the parser spells a code out as keys
-            yield from XTermParser().feed(piece)
-
-
 class _WakingEvent(threading.Event):
     """An event that `select` can wait for."""
 
@@ -177,14 +115,14 @@ class SturdyDriver(LinuxDriver):
         self._screen.drain(_LAST_WORDS)
 
     def run_input_thread(self) -> None:
-        reader = _Reader()
+        reader = Reader(remote=remote())
         while not self.exit_event.is_set():
             ready, _, _ = select.select([self.fileno, self._waker.readable], [], [], reader.patience)
             if self._waker.readable in ready:
                 os.read(self._waker.readable, 64)
                 continue
             try:
-                data = os.read(self.fileno, 65536) if ready else None
+                data = os.read(self.fileno, 1024) if ready else None
             except BlockingIOError:
                 continue
             except OSError:
@@ -192,8 +130,10 @@ class SturdyDriver(LinuxDriver):
             if data == b"":
                 os.kill(os.getpid(), signal.SIGHUP)
                 return
-            for message in reader.feed(data) if data else reader.give_up():
-                self.process_message(message)
+            if messages := list(reader.feed(data) if data else reader.give_up()):
+                self.process_message(batch := Input(messages))
+                while not (batch.taken.wait(0.02) or self.exit_event.is_set()):
+                    pass
 
     def _get_terminal_size(self) -> tuple[int, int]:
         """From the terminal itself: an exported COLUMNS or LINES would hide every resize."""
