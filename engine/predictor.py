@@ -3,7 +3,7 @@
 import copy
 import threading
 from collections import OrderedDict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Self
 
 from tokenwalk.engine.distribution import Distribution
@@ -29,6 +29,7 @@ class Predictor:
         self.model = model
         self.vocabulary = model.vocabulary
         self.stop = Stop()
+        self.warn: Callable[[str], None] = lambda caveat: None  # told why figures are missing
         self._cache: OrderedDict[Ids, Distribution] = OrderedDict()
         self._lock = threading.Lock()
 
@@ -67,10 +68,10 @@ class Predictor:
             found[window] = Distribution(prediction, self.vocabulary)
             if keep:
                 self._keep(window, found[window])
-        return [found[window] for window in windows]
+        return [self._warned(found[window]) for window in windows]
 
     def read(
-        self, texts: Iterable[tuple[Ids, int]], rows: int = READ_ROWS, stride: int | None = None
+        self, texts: Iterable[tuple[Sequence[int], int]], rows: int = READ_ROWS, stride: int | None = None
     ) -> Iterator[Distribution]:
         """For each (ids, first): the distribution that each token from index `first` on came from. `first` ≥ 1."""
         if stride is not None and not 1 <= stride <= self.model.context:
@@ -84,7 +85,8 @@ class Predictor:
             while index < len(ids):
                 start = window_start(index, self.model.context, stride)
                 end = min(len(ids), index + room, start + self.model.context + 1)
-                batch.append(Query(self._cut(ids, start, end - 1), end - index))
+                ahead = tuple(ids[end - 1 : start + self.model.context + 1]) if self.model.can.costly else ()
+                batch.append(Query(self._cut(ids, start, end - 1), end - index, ahead))
                 room -= end - index
                 index = end
                 if not room:
@@ -104,7 +106,12 @@ class Predictor:
     def _answer(self, batch: list[Query]) -> Iterator[Distribution]:
         self.stop.check()
         predictions = self.model.predict(batch, self.stop) if batch else []
-        return (Distribution(prediction, self.vocabulary) for prediction in predictions)
+        return (self._warned(Distribution(prediction, self.vocabulary)) for prediction in predictions)
+
+    def _warned(self, distribution: Distribution) -> Distribution:
+        if distribution.caveat:
+            self.warn(distribution.caveat)
+        return distribution
 
     def _keep(self, window: Ids, distribution: Distribution) -> None:
         with self._lock:

@@ -14,10 +14,15 @@ from typing import Any
 from tokenwalk.models.errors import InputError, TokenwalkError, reason
 from tokenwalk.models.model import Progress
 
-LAYOUT = 1  # raise it when an export changes, and old ones are rebuilt
+LAYOUT = 1  # of a manifest
 _MANIFEST = "manifest.json"
+_ALWAYS_READ = 1 << 24  # bytes. Reading the weights on every start would be slow, so they are read only if touched.
 
 Facts = dict[str, Any]
+
+
+class Unreachable(TokenwalkError):
+    """A model's files cannot be fetched. The first part of the message says why, and the rest what to do."""
 
 
 def cache_folder() -> Path:
@@ -27,7 +32,7 @@ def cache_folder() -> Path:
 
 
 class Entry:
-    """One model's folder, which holds parts: `vocabulary`, `fp32`, `int8`."""
+    """One model's folder, which holds parts: `vocabulary`, `fp32`, `int8`, or a server's `tokenizer`."""
 
     def __init__(self, name: str) -> None:
         self.name = name
@@ -45,8 +50,8 @@ class Entry:
                 return None
             for name, (size, modified, checksum) in manifest["files"].items():
                 status = (folder / name).stat()
-                # Reading half a gigabyte on every start would be slow, so only a file that was touched is read.
-                if status.st_size != size or (status.st_mtime_ns != modified and _checksum(folder / name) != checksum):
+                suspect = size <= _ALWAYS_READ or status.st_mtime_ns != modified
+                if status.st_size != size or (suspect and _checksum(folder / name) != checksum):
                     return None
                 if status.st_mtime_ns != modified:  # as in a copied cache, which is then read only this once
                     with suppress(OSError):
@@ -55,14 +60,19 @@ class Entry:
         except (OSError, ValueError, KeyError, TypeError, AttributeError):
             return None
 
-    def ensure(self, part: str, revision: str | None, build: Callable[[Path], Facts], progress: Progress) -> Facts:
-        """The part's facts, calling `build` to fill a folder first if need be. The facts include `revision`."""
-        if facts := self.facts(part, revision):
+    def ensure(self, part: str, wanted: Facts, build: Callable[[Path], Facts], progress: Progress) -> Facts:
+        """The part's facts, calling `build` to fill a folder first unless they include those `wanted`."""
+
+        def fitting() -> Facts | None:
+            facts = self.facts(part, None)
+            return facts if facts and wanted.items() <= facts.items() else None
+
+        if facts := fitting():
             return facts
         draft = self.folder / f"{part}.draft"
         try:
             with self._locked(progress):
-                if facts := self.facts(part, revision):
+                if facts := fitting():
                     return facts
                 shutil.rmtree(draft, ignore_errors=True)
                 draft.mkdir(parents=True)
@@ -75,6 +85,15 @@ class Entry:
                 except InputError:  # any other failure keeps the finished downloads for the next try
                     shutil.rmtree(self.downloads, ignore_errors=True)
                     raise
+                except Unreachable as error:
+                    if not (self.folder / part).exists():
+                        raise
+                    state = "out of date" if self.facts(part, None) else "damaged"
+                    raise TokenwalkError(
+                        f"the cached copy of {self.name} in {self.folder / part} is {state}, and tokenwalk ",
+                        error.args[0],
+                        "Connect and start again, which mends it.",
+                    ) from None
                 finally:
                     shutil.rmtree(draft, ignore_errors=True)
                     with suppress(OSError):
@@ -82,6 +101,15 @@ class Entry:
                 return facts
         except OSError as error:
             raise unwritable(error) from None
+
+    def amend(self, part: str, more: Facts, progress: Progress) -> None:
+        """Add to the facts of an intact part, if the cache can be written."""
+        with suppress(OSError), self._locked(progress):
+            if facts := self.facts(part, None):
+                path, draft = self.folder / part / _MANIFEST, self.folder / _MANIFEST
+                amended = {"facts": facts | more, "checksum": _checksum_of(facts | more)}
+                draft.write_text(json.dumps(json.loads(path.read_bytes()) | amended))
+                draft.replace(path)
 
     def size(self) -> int:
         total = 0
@@ -129,10 +157,10 @@ def is_cached(name: str) -> bool:
 
 def cached_names() -> list[str]:
     names = []
-    for manifest in sorted(cache_folder().glob(f"*/vocabulary/{_MANIFEST}")):
+    for manifest in sorted(cache_folder().glob(f"*/*/{_MANIFEST}")):
         with suppress(OSError, ValueError, KeyError, TypeError):
             names.append(str(json.loads(manifest.read_bytes())["facts"]["name"]))
-    return names
+    return list(dict.fromkeys(names))
 
 
 def _seal(folder: Path, facts: Facts) -> None:

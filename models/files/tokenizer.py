@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tokenwalk.models.errors import InputError, reason
-from tokenwalk.models.files.source import Source, read_json
+from tokenwalk.models.files.source import USE_A_SERVER, Source, read_json
 from tokenwalk.models.text.chat import chat_template
 from tokenwalk.models.text.vocabulary import Vocabulary
 
@@ -16,14 +16,18 @@ if TYPE_CHECKING:
     import tiktoken
     import tokenizers
 
+LARGEST_VOCABULARY = 1 << 21
+VOCABULARY_VERSION = 1  # raise it when a summary changes, and old ones are rebuilt
+
 _GPT2_WORDS = r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+"
+_FLAGS = {"single_word": False, "lstrip": False, "rstrip": False, "normalized": False}  # of an added token
 
 # Byte-level vocabularies write a printable byte as itself, and the others as U+0100, U+0101 and so on.
 _UNPRINTABLE = [byte for byte in range(256) if byte <= 32 or 127 <= byte <= 160 or byte == 173]
 _TO_BYTE = {256 + index: byte for index, byte in enumerate(_UNPRINTABLE)}
 
 
-def prepare_vocabulary(source: Source, size: int, folder: Path) -> None:
+def prepare_vocabulary(source: Source, size: int | None, folder: Path) -> None:
     """Boil the model's tokenizer files down to what `read_vocabulary` loads quickly. `size` is the model's."""
     try:
         summary = _summarise(source, size, folder)
@@ -38,11 +42,13 @@ def read_vocabulary(folder: Path) -> Vocabulary:
     summary = json.loads((folder / "vocabulary.json").read_bytes())
     pieces = [piece.encode("latin-1") for piece in summary["pieces"]]
     specials, template = summary["specials"], summary["chat_template"]
+    beyond = dict(summary.get("beyond", ()))
     return Vocabulary(
         pieces=pieces,
         encoder=_Tiktoken(pieces[: summary["merged"]], specials)
         if summary["merged"]
-        else _Tokenizers(folder / "tokenizer.json", pieces if summary["lossless"] else None),
+        else _Tokenizers(folder / "tokenizer.json", pieces if summary["lossless"] else None, beyond),
+        former={token: piece.encode("latin-1") for token, piece in summary.get("former", ())},
         end=summary["ends"][0],
         other_ends=frozenset(summary["ends"][1:]),
         beginning=summary["beginning"],
@@ -51,43 +57,76 @@ def read_vocabulary(folder: Path) -> Vocabulary:
     )
 
 
-def _summarise(source: Source, size: int, folder: Path) -> dict[str, Any]:
+def _summarise(source: Source, size: int | None, folder: Path) -> dict[str, Any]:
     settings = read_json(source, "tokenizer_config.json")
-    named = {
-        key: value["content"] if isinstance(value, dict) else value
-        for key, value in settings.items()
-        if key.endswith("_token") and isinstance(value, str | dict)
-    }
-    description = read_json(source, "tokenizer.json") or _describe_gpt2_files(source, settings, named)
+    named = _named(read_json(source, "special_tokens_map.json"))
+    # transformers prefers the older file, unless the newer one lists its added tokens.
+    named = named | _named(settings) if "added_tokens_decoder" in settings else _named(settings) | named
+    description = read_json(source, "tokenizer.json")
+    adds_beginning = not description and settings.get("add_bos_token")  # a tokenizer.json says for itself
+    description = description or _describe_gpt2_files(source, settings, named)
     description.setdefault("pre_tokenizer", None)
-    if description["model"].get("type", "BPE") != "BPE":
-        raise ValueError(f"a {description['model']['type']} tokenizer is not implemented, only BPE")
+    if (kind := description["model"].get("type", "BPE")) != "BPE":
+        raise InputError(f"the {kind} tokenizer of {source.name} is not implemented, only BPE. ", *USE_A_SERVER)
     byte_level = any(part["type"] == "ByteLevel" for part in _parts(description["pre_tokenizer"]))
-    spelled = {token: _spell(text, byte_level) for text, token in description["model"]["vocab"].items()}
-    added = description.get("added_tokens") or []
-    spelled |= {token["id"]: token["content"].encode() for token in added}
-    if strays := [token for token in spelled if token not in range(size)]:
+    vocab, added = description["model"]["vocab"], description.get("added_tokens") or []
+    spelled = {token: _spell(text, byte_level) for text, token in vocab.items()}
+    former = spelled | {token["id"]: token["content"].encode() for token in added}
+    description["added_tokens"] = added = added + _added_elsewhere(vocab, added, settings, named)
+    for token in added:
+        text = token["content"]
+        spelled[token["id"]] = (text if byte_level or token["special"] else text.replace("▁", " ")).encode()
+    size = size or max(spelled) + 1
+    if size > LARGEST_VOCABULARY:
+        raise ValueError(f"{size:,} tokens are more than the limit of {LARGEST_VOCABULARY:,}")
+    beyond = {token["id"]: token["content"] for token in added if token["id"] >= size}  # added, but never trained
+    if strays := [token for token in spelled if token not in range(size) and token not in beyond]:
         raise ValueError(f"they have the id {strays[-1]!r}, but the model has only {size} tokens")
-    pieces = [spelled.get(token, b"<unused %d>" % token) for token in range(size)]
-    specials = {token["content"]: token["id"] for token in added if token["special"]}
+    pieces, was = ([table.get(token, b"<unused %d>" % token) for token in range(size)] for table in (spelled, former))
+    specials = {token["content"]: token["id"] for token in added if token["special"] and token["id"] < size}
     (folder / "tokenizer.json").write_text(json.dumps(description))
-    merged = _tiktoken_ranks(description)
+    merged = 0 if beyond else _tiktoken_ranks(description)
     prefixed = any(part.get("add_prefix_space") for part in _parts(description["pre_tokenizer"]))
     return {
         "pieces": [piece.decode("latin-1") for piece in pieces],
+        "former": [(token, piece.decode("latin-1")) for token, piece in enumerate(was) if piece != pieces[token]],
+        "beyond": list(beyond.items()),
         "merged": merged,
         "lossless": byte_level and not prefixed and not description.get("normalizer"),
         "specials": specials,
         "named": named,
         "ends": _ends(source, specials.get(named.get("eos_token", "<|endoftext|>")), size),
-        "beginning": _beginning(description, specials.get(named.get("bos_token")), settings),
+        "beginning": specials.get(named.get("bos_token")) if adds_beginning else _beginning(description),
         "chat_template": _template(source, settings),
     }
 
 
+def _named(settings: dict[str, Any]) -> dict[str, Any]:
+    """The texts of `eos_token` and its like."""
+    return {
+        key: value["content"] if isinstance(value, dict) else value
+        for key, value in settings.items()
+        if key.endswith("_token") and isinstance(value, str | dict)
+    }
+
+
+def _added_elsewhere(
+    vocab: dict[str, int], added: list[dict[str, Any]], settings: dict[str, Any], named: dict[str, str]
+) -> list[dict[str, Any]]:
+    """The added tokens that tokenizer.json lacks, but the tokenizer's other files name."""
+    more = {vocab[text]: {"content": text, "special": True} for text in named.values() if text in vocab}
+    more |= {int(token): entry for token, entry in (settings.get("added_tokens_decoder") or {}).items()}
+    known = {token[key] for token in added for key in ("id", "content")}
+    return [
+        {"id": token, "special": False} | _FLAGS | entry
+        for token, entry in sorted(more.items())
+        if token not in known and entry["content"] not in known
+    ]
+
+
 def _describe_gpt2_files(source: Source, settings: dict[str, Any], named: dict[str, str]) -> dict[str, Any]:
     """The tokenizer.json that the older pair of vocab.json and merges.txt stands for."""
-    vocab, merges = read_json(source, "vocab.json"), source.file("merges.txt")
+    vocab, merges = read_json(source, "vocab.json"), source.file("merges.txt", needed=True)
     if not vocab or not merges:
         raise ValueError("there is neither a tokenizer.json nor a vocab.json with a merges.txt")
     lines = merges.read_text("utf-8-sig").split("\n")
@@ -98,11 +137,11 @@ def _describe_gpt2_files(source: Source, settings: dict[str, Any], named: dict[s
     added = {token: text for text, token in vocab.items() if text in specials}
     added |= {token: text for text, token in read_json(source, "added_tokens.json").items()}
     added |= {token: entry["content"] for token, entry in listed.items()}
-    flags = {"single_word": False, "lstrip": False, "rstrip": False, "normalized": False}
     return {
         "version": "1.0",
         "added_tokens": [
-            {"id": token, "content": text, "special": text in specials} | flags for token, text in sorted(added.items())
+            {"id": token, "content": text, "special": text in specials} | _FLAGS
+            for token, text in sorted(added.items())
         ],
         "pre_tokenizer": level,
         "decoder": level,
@@ -157,11 +196,11 @@ def _ends(source: Source, named: int | None, size: int) -> list[int]:
     raise ValueError("they name no end-of-text token")
 
 
-def _beginning(description: dict[str, Any], named: int | None, settings: dict[str, Any]) -> int | None:
+def _beginning(description: dict[str, Any]) -> int | None:
     for part in _parts(description.get("post_processor")):
         if part["type"] == "TemplateProcessing" and "SpecialToken" in part["single"][0]:
             return int(part["special_tokens"][part["single"][0]["SpecialToken"]["id"]]["ids"][0])
-    return named if settings.get("add_bos_token") else None
+    return None
 
 
 def _template(source: Source, settings: dict[str, Any]) -> str | None:
@@ -192,8 +231,9 @@ class _Tiktoken:
 class _Tokenizers:
     """`pieces` is given where the ids must spell the text again, since a byte with no token is dropped in silence."""
 
-    def __init__(self, path: Path, pieces: Sequence[bytes] | None) -> None:
+    def __init__(self, path: Path, pieces: Sequence[bytes] | None, beyond: dict[int, str]) -> None:
         self._path = path
+        self._beyond = beyond  # the tokens that the model has no row for
         self._pieces = pieces
         self._compiled: dict[bool, tokenizers.CompiledTokenizer] = {}
 
@@ -213,6 +253,9 @@ class _Tokenizers:
 
     def __call__(self, text: str, *, special: bool, opening: bool) -> Sequence[int]:
         ids = self._tokenizer(opening).encode(text, add_special_tokens=False, encode_special_tokens=not special).ids
+        if used := self._beyond.keys() & ids:
+            token = min(used)
+            raise InputError(f"the text has {self._beyond[token]!r}, the tokenizer's id {token}, which the model lacks")
         if self._pieces is not None:
             spelled = b"".join(self._pieces[token] for token in ids).decode(errors="replace")
             if spelled != text:

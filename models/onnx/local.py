@@ -1,29 +1,37 @@
 """A local model from its name, downloading and exporting whatever the cache lacks."""
 
-import os
-from dataclasses import asdict
+from contextlib import suppress
+from dataclasses import asdict, fields
+from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-from tokenwalk.models.families.architecture import Architecture, read_architecture
-from tokenwalk.models.files.cache import Entry, Facts
-from tokenwalk.models.files.source import PINNED, Folder, Hub, Source, canonical, read_json
-from tokenwalk.models.files.tokenizer import prepare_vocabulary, read_vocabulary
+from tokenwalk.models.errors import InputError, Option, TokenwalkError
+from tokenwalk.models.families import family_of
+from tokenwalk.models.families.config import Shape
+from tokenwalk.models.files.cache import Facts
+from tokenwalk.models.files.checkpoint import Checkpoint
+from tokenwalk.models.files.source import PINNED, USE_A_SERVER, read_json
+from tokenwalk.models.files.tokenizer import VOCABULARY_VERSION, prepare_vocabulary, read_vocabulary
 from tokenwalk.models.model import Identity, Model, Progress
+from tokenwalk.models.onnx.machine import usable_cores, usable_memory
 from tokenwalk.models.text.vocabulary import Vocabulary
+
+if TYPE_CHECKING:
+    from tokenwalk.models.families.family import Family
+
+_BYTES = {"fp32": 4.0, "int8": 1.125}  # for each weight; int8 has a scale for every 32
 
 
 class LocalFiles:
     """A model's cache entry. Making one reads the config, so a model that cannot run is refused before its weights."""
 
     def __init__(self, name: str, progress: Progress) -> None:
-        self.name = name = canonical(name)
-        self.entry = Entry(name)
-        self._progress = progress
-        self._folder = Folder(name) if os.path.isabs(name) else None
-        wanted = self._folder.revision if self._folder else PINNED.get(name, (name, None))[1]
-        facts = self.entry.ensure("vocabulary", wanted, self._build_vocabulary, progress)
-        self.revision: str = facts["revision"]
-        self.shape = Architecture(**facts["architecture"])
+        self._checkpoint = checkpoint = Checkpoint(name, progress)
+        self.name, self.entry, self._progress = checkpoint.name, checkpoint.entry, progress
+        self._facts = self._vocabulary_facts()
+        self.revision = checkpoint.revision = str(self._facts["revision"])
+        self.shape = Shape(*(self._facts["architecture"][field.name] for field in fields(Shape)))
 
     def vocabulary(self) -> Vocabulary:
         return read_vocabulary(self.entry.folder / "vocabulary")
@@ -31,10 +39,10 @@ class LocalFiles:
     def run(self, precision: str, threads: int | None) -> Model:
         facts = self.export(precision)
         self._progress(f"Loading {self.name}", 0, 0)
-        from tokenwalk.models.onnx.runtime import LocalModel, usable_cores
+        from tokenwalk.models.onnx.runtime import LocalModel
 
         return LocalModel(
-            Identity(self.name, self.revision, precision),
+            Identity(self.name, _figures_of(facts), precision),
             self.vocabulary(),
             self.shape,
             self.entry.folder / precision / "model.onnx",
@@ -46,25 +54,85 @@ class LocalFiles:
         def build_fp32(folder: Path) -> Facts:
             from tokenwalk.models.onnx.export import export
 
-            return export(self._source(self.revision), self.shape, folder, self._progress)
+            source = self._checkpoint.source()
+            options = self._facts.get("config") or read_json(source, "config.json", needed=True)
+            config = self._family.config_type.read(options, self.name)
+            return export(source, self._family, config, folder, self._progress)
 
         def build_int8(folder: Path) -> Facts:
             from tokenwalk.models.onnx.int8 import quantize
 
             label = f"Quantising {self.name} to int8"
             quantize(self.entry.folder / "fp32", folder, facts, label, self._progress)
-            return {"revision": self.revision}
+            return {"revision": _figures_of(facts)}
 
-        facts = self.entry.ensure("fp32", self.revision, build_fp32, self._progress)
+        self._check_memory(precision)
+        wanted = {"revision": self.revision, "version": self._family.version}
+        facts = self._old_export() or self.entry.ensure("fp32", wanted, build_fp32, self._progress)
         if precision == "int8":
-            self.entry.ensure("int8", self.revision, build_int8, self._progress)
+            self.entry.ensure("int8", {"revision": _figures_of(facts)}, build_int8, self._progress)
         return facts
 
-    def _source(self, revision: str | None) -> Source:
-        return self._folder or Hub(self.name, revision, self.entry.downloads, self._progress)
+    @cached_property
+    def _family(self) -> "type[Family[Any]]":
+        return family_of(self._facts["architecture"]["family"], self.name)
 
-    def _build_vocabulary(self, folder: Path) -> Facts:
-        source = self._source(None)
-        shape = read_architecture(read_json(source, "config.json"), self.name)
-        prepare_vocabulary(source, shape.vocabulary, folder)
-        return {"revision": source.revision, "architecture": asdict(shape)}
+    def _vocabulary_facts(self) -> Facts:
+        def build(folder: Path) -> Facts:
+            source = self._checkpoint.source()
+            if not (options := read_json(source, "config.json", needed=True)):
+                raise InputError(f"{self.name} has no config.json, so it does not run here. ", *USE_A_SERVER)
+            shape = family_of(options.get("model_type"), self.name).config_type.read(options, self.name).shape()
+            prepare_vocabulary(source, shape.vocabulary, folder)
+            architecture = asdict(shape) | {"family": options["model_type"]}
+            return {"revision": source.revision, "architecture": architecture, "config": options} | version
+
+        checkpoint, version = self._checkpoint, {"version": VOCABULARY_VERSION}
+        cached = self.entry.facts("vocabulary", checkpoint.revision)
+        if cached and cached.get("version", int(self.name in PINNED)) == VOCABULARY_VERSION:
+            return cached
+        if checkpoint.revision is None:  # stay with the revision that is exported
+            checkpoint.revision = (cached or self.entry.facts("fp32", None) or {}).get("revision")
+        wanted = version | ({"revision": checkpoint.revision} if checkpoint.revision else {})
+        try:
+            return self.entry.ensure("vocabulary", wanted, build, self._progress)
+        except TokenwalkError:
+            if cached:  # an older version's serves until the source can be read again
+                return cached
+            raise
+
+    def _old_export(self) -> Facts | None:
+        """What release 0.1.0 exported, unless a look at the checkpoint, once it can be had, shows a misreading."""
+        facts = self.entry.facts("fp32", self.revision)
+        if facts is None or "version" in facts or self._family.version > 1:
+            return None
+        if self.name not in PINNED:
+            from tokenwalk.models.files.legacy import may_be_misread
+
+            with suppress(TokenwalkError):
+                if may_be_misread(self._checkpoint.source(), tied=self.shape.tied):
+                    return None
+                self.entry.amend("fp32", {"version": 1}, self._progress)
+        return facts
+
+    def _check_memory(self, precision: str) -> None:
+        shape, memory = self.shape, usable_memory()
+        attention = 2 * (shape.heads + shape.kv_heads) * shape.head_size
+        # An untied embedding stays on disk.
+        weights = shape.width * (
+            shape.layers * (attention + self._family.mlp_matrices * shape.inner) + shape.vocabulary
+        )
+        needed = {kind: weights * size for kind, size in _BYTES.items()}
+        if needed[precision] > memory:
+            in_int8 = (Option("precision"), f" int8 needs {needed['int8'] / 1e9:,.1f} GB.")
+            raise InputError(
+                f"{self.name} has {weights / 1e9:,.1f} billion weights, which need {needed[precision] / 1e9:,.1f} GB "
+                f"of memory in {precision}, and there are {memory / 1e9:,.1f} GB here. ",
+                *(in_int8 if needed["int8"] <= memory else USE_A_SERVER),
+            )
+
+
+def _figures_of(export: Facts) -> str:
+    """The revision, marked where an earlier export of it gave other figures, so that no tree mixes the two."""
+    edition = export.get("version", 1) + export.get("misread_before", False)
+    return str(export["revision"]) if edition == 1 else f"{export['revision']}+{edition}"

@@ -15,6 +15,8 @@ from tokenwalk.models.model import Query
 from tokenwalk.models.text.vocabulary import Ids
 
 LONGEST_PASS = 256  # tokens
+SPARE_SLOTS = 1024  # beyond the longest text, for the other branches
+_AMPLE = 512 << 20  # bytes, past which the pool grows only as far as a long text needs
 Logits = NDArray[np.float32]
 _ROOT = -1
 
@@ -44,6 +46,7 @@ class Pool:
     def __init__(self, layers: int, heads: int, head_size: int, capacity: int) -> None:
         """`capacity` must exceed the longest text by at least one slot."""
         self.capacity = capacity
+        self._limit = min(capacity, _AMPLE // (2 * layers * heads * head_size * 4))  # slots in use
         self.memory = _untouched((2 * layers, 1, heads, capacity, head_size))  # keys, values, keys, values…
         self._links: list[tuple[int, int] | None] = []  # by slot: parent and token; None for a slot used once
         self._slots: dict[tuple[int, int], int] = {}
@@ -67,13 +70,15 @@ class Pool:
             plan = Pass(len(self))
 
         try:
-            for ids, rows in queries:
+            for query in queries:
+                ids, rows = query.ids, query.rows
+                self._limit = min(self.capacity, max(self._limit, len(ids) + SPARE_SLOTS))
                 path, asked = self._path(ids), len(ids) - rows
                 position = min(len(path), asked)
                 while position < len(ids):
-                    if len(plan.tokens) == LONGEST_PASS or len(self) == self.capacity:
+                    if len(plan.tokens) == LONGEST_PASS or len(self) == self._limit:
                         flush()
-                    if len(self) == self.capacity:
+                    if len(self) == self._limit:
                         self._compact(path)
                         plan, path = Pass(len(self)), self._path(ids)
                     known = position < len(path)
@@ -135,7 +140,7 @@ class Pool:
         An ancestor is used whenever its descendant is and has the lower slot, so it always outranks it.
         """
         used_at = self._used_at[: len(self)]
-        room = len(path) + (self.capacity - len(path)) // 2
+        room = len(path) + (self._limit - len(path)) // 2
         newest = np.argsort(-used_at, kind="stable")[:room]
         kept = np.sort(newest[used_at[newest] > 0])
         settled = int(np.count_nonzero(kept == np.arange(len(kept))))

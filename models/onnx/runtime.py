@@ -1,21 +1,19 @@
 """An exported model running on ONNX Runtime."""
 
-import math
-import os
+import shlex
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 import onnxruntime as ort
 
 from tokenwalk.models.errors import TokenwalkError, reason
-from tokenwalk.models.families.architecture import Architecture
+from tokenwalk.models.families.config import Shape
 from tokenwalk.models.model import Capabilities, Identity, Prediction, Query, Stop
-from tokenwalk.models.onnx.pool import Logits, Pass, Pool
+from tokenwalk.models.onnx.pool import SPARE_SLOTS, Logits, Pass, Pool
 from tokenwalk.models.text.vocabulary import Vocabulary
 
-SPARE_SLOTS = 1024  # beyond one full context, for the other branches
+_FATAL_ONLY = 4  # its log would write over the screen; errors come as exceptions
 _HIDDEN = np.float32(-1e30)
 
 
@@ -28,7 +26,7 @@ class LocalModel:
         self,
         identity: Identity,
         vocabulary: Vocabulary,
-        shape: Architecture,
+        shape: Shape,
         graph: Path,
         embedding: tuple[Path, int],  # a file and an offset in it
         threads: int,
@@ -76,6 +74,7 @@ class LocalModel:
         for name in self._heads:
             self._binding.bind_output(name)
         options = ort.RunOptions()
+        options.log_severity_level = _FATAL_ONLY
         try:
             with stop.calling(lambda: setattr(options, "terminate", True)):
                 self._session.run_with_iobinding(self._binding, options)
@@ -88,7 +87,8 @@ class LocalModel:
         # Each row gets memory of its own, so that keeping one does not keep its whole batch.
         rows = [np.concatenate([part[row] for part in slices]) for row in range(len(plan.wanted))]
         if not all(np.isfinite(row[0]) for row in rows):
-            raise TokenwalkError(f"{self.identity.name} gave logits that are not numbers; its weights are damaged")
+            name = self.identity.name
+            raise TokenwalkError(f"{name} gave logits that are not numbers; its weights are damaged. {_mending(name)}")
         return rows
 
     def _embed(self, tokens: list[int]) -> Logits:
@@ -101,9 +101,8 @@ class LocalModel:
 
 
 def _open_session(graph: Path, threads: int) -> ort.InferenceSession:
-    ort.set_default_logger_severity(4)  # its log would write over the screen; errors come as exceptions
     options = ort.SessionOptions()
-    options.log_severity_level = 4
+    options.log_severity_level = _FATAL_ONLY
     options.intra_op_num_threads = threads
     options.enable_mem_pattern = False  # every pass has another shape
     options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
@@ -114,36 +113,5 @@ def _open_session(graph: Path, threads: int) -> ort.InferenceSession:
         raise TokenwalkError(f"ONNX Runtime cannot load {graph}: {reason(error)}") from None
 
 
-def usable_cores(system: Path = Path("/")) -> int:
-    """Physical cores within the process's affinity, capped by a container's CPU quota."""
-    if not hasattr(os, "sched_getaffinity"):
-        return os.cpu_count() or 1
-    cores = {_core_of(cpu, system) for cpu in os.sched_getaffinity(0)}
-    return max(1, min([len(cores), *_quotas(system)]))
-
-
-def _core_of(cpu: int, system: Path) -> str:
-    try:
-        return (system / f"sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings_list").read_text()
-    except OSError:
-        return str(cpu)
-
-
-def _quotas(system: Path) -> list[int]:
-    root = system / "sys/fs/cgroup"
-    groups = {Path()}
-    with suppress(OSError, ValueError):
-        for line in (system / "proc/self/cgroup").read_text().splitlines():
-            _, controllers, path = line.split(":", 2)
-            if not controllers or "cpu" in controllers.split(","):  # version 2 names none
-                group = Path(path.lstrip("/"))
-                groups |= {group, *group.parents}
-    files = [[root / group / "cpu.max"] for group in groups]
-    files += [[root / "cpu" / group / f"cpu.cfs_{part}_us" for part in ("quota", "period")] for group in groups]
-    quotas = []
-    for paths in files:
-        with suppress(OSError, ValueError):  # no such file, or "max"
-            quota, period = (int(word) for path in paths for word in path.read_text().split())
-            if quota > 0 and period > 0:
-                quotas.append(math.ceil(quota / period))
-    return quotas
+def _mending(name: str) -> str:
+    return f"If the cache is damaged, `tokenwalk models remove {shlex.quote(name)}` makes the next start rebuild it."

@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from tokenwalk.models.onnx.runtime import usable_cores
+from tokenwalk.models.onnx.machine import usable_cores
 
 GROUPS = "sys/fs/cgroup"
 SIBLINGS = "sys/devices/system/cpu/cpu{}/topology/thread_siblings_list"

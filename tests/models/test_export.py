@@ -1,35 +1,27 @@
-"""Exported graphs against a plain forward pass."""
+"""Exported graphs against a plain forward pass, and that against transformers."""
 
-from functools import partial
+import json
 
 import numpy as np
 import pytest
 
+from tests.models.checkpoints import FIGURES, IDS, KINDS, figures
 from tests.models.running import ask, every_row, load
-from tests.support.tiny_models import BF16, log_softmax, old_files, tiny_gpt2, tiny_llama
+from tests.support.tiny_models import log_softmax, tiny_gpt2, tiny_llama
 from tokenwalk.models.model import Query
+from tokenwalk.models.onnx.pool import Pool
 
 pytestmark = pytest.mark.usefixtures("cache")
-
-KINDS = {
-    "gpt2": tiny_gpt2,
-    "gpt2 with bare tensor names and old tokenizer files": partial(tiny_gpt2, prefix="", tokenizer=old_files),
-    "gpt2 untied, in fp16 shards": partial(tiny_gpt2, tie_word_embeddings=False, dtype=np.float16, shards=2),
-    "gpt2 with its own MLP width and epsilon": partial(tiny_gpt2, n_inner=50, layer_norm_epsilon=0.01),
-    "gpt2 narrower than a block": partial(tiny_gpt2, n_embd=16, n_head=2),
-    "gpt2 with a head in slices": partial(tiny_gpt2, vocab_size=8193),
-    "llama": tiny_llama,
-    "llama tied, in bf16 shards": partial(tiny_llama, tie_word_embeddings=True, dtype=BF16, shards=3),
-    "llama with grouped queries": partial(tiny_llama, num_key_value_heads=2, rope_theta=100),
-    "llama with wide heads": partial(tiny_llama, head_dim=32, num_key_value_heads=1),
-    "llama with narrow heads": partial(tiny_llama, head_dim=8),
-    "llama with nested rotary options": partial(tiny_llama, rope_parameters={"rope_type": "default", "rope_theta": 50}),
-    "llama longer than a pass": partial(tiny_llama, max_position_embeddings=300),
-}
 
 
 def full_context(model):
     return tuple(np.random.default_rng(1).integers(len(model.vocabulary), size=model.context).tolist())
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_the_plain_forward_pass_gives_the_figures_of_transformers(kind, tmp_path):
+    expected = json.loads(FIGURES.read_text())[kind]
+    assert figures(KINDS[kind](tmp_path).logits(IDS)) == pytest.approx(expected, abs=2e-5)
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -41,6 +33,18 @@ def test_fp32_gives_the_logits_of_a_plain_forward_pass_and_int8_stays_near(kind,
 
     exact, rounded = log_softmax(tiny.logits(ids)), log_softmax(every_row(load(tiny, "int8"), ids))
     assert 1e-8 < (np.exp(exact) * (exact - rounded)).sum(axis=1).mean() < 0.002
+
+
+@pytest.mark.parametrize("kind", ["llama 3", "qwen2", "qwen3", "neox"])
+def test_a_family_stays_right_past_branches_and_compactions(kind, tmp_path):
+    tiny = KINDS[kind](tmp_path / "tiny")
+    model = load(tiny)
+    layers, _, heads, _, size = model.pool.memory.shape
+    model.use_pool(Pool(layers // 2, heads, size, capacity=40))
+    texts = [(*IDS[:fork], *IDS[-more:]) for fork in (20, 5, 12, 20) for more in (9, 3, 14)]
+    for pair in zip(texts[::2], texts[1::2], strict=True):
+        np.testing.assert_allclose(ask(model, *map(Query, pair)), [tiny.logits(ids)[-1] for ids in pair], atol=1e-4)
+    assert model.tokens_computed > 2 * 40
 
 
 @pytest.mark.parametrize("make", [tiny_gpt2, tiny_llama])

@@ -46,7 +46,7 @@ def cost(model, *queries):
 
 
 def assert_fresh(tiny, queries, answers):
-    expected = np.concatenate([tiny.logits(ids)[-rows:] for ids, rows in queries])
+    expected = np.concatenate([tiny.logits(query.ids)[-query.rows :] for query in queries])
     np.testing.assert_allclose(answers, expected, atol=1e-4)
 
 

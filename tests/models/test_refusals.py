@@ -9,7 +9,7 @@ import pytest
 from safetensors.numpy import load_file, save_file
 
 from tests.models.running import assert_runs_right, every_row, files_in, load
-from tests.support.tiny_models import edit_json, tiny_gpt2, tiny_llama
+from tests.support.tiny_models import edit_json, tiny_gpt2, tiny_llama, tiny_neox, tiny_qwen2, tiny_qwen3
 from tokenwalk.models.errors import InputError
 from tokenwalk.models.files.source import canonical
 
@@ -36,6 +36,13 @@ def assert_refused(tiny, cause):
         (tiny_gpt2, "auto_map", {"AutoModel": "custom.Model"}),
         (tiny_llama, "rope_scaling", {"rope_type": "llama3", "factor": 32.0}),
         (tiny_llama, "rope_parameters", {"rope_type": "yarn", "rope_theta": 1e4}),
+        (tiny_llama, "rope_scaling", {"type": "linear", "factor": 2}),
+        (tiny_llama, "rope_parameters", {"partial_rotary_factor": 0.5}),
+        (tiny_qwen2, "use_sliding_window", True),
+        (tiny_qwen2, "layer_types", ["full_attention", "sliding_attention"]),
+        (tiny_qwen3, "attention_bias", True),
+        (tiny_neox, "hidden_act", "relu"),
+        (tiny_neox, "rotary_pct", 0.2),
         (tiny_llama, "attention_bias", True),
         (tiny_llama, "mlp_bias", True),
         (tiny_llama, "sliding_window", 32),
@@ -60,7 +67,7 @@ def test_an_option_that_cannot_be_run_is_refused_by_name_and_leaves_nothing(tmp_
 @pytest.mark.parametrize(
     ("changes", "cause"),
     [
-        ({"model_type": "qwen2"}, "architecture 'qwen2'; only gpt2 and llama"),
+        ({"model_type": "mistral"}, "architecture 'mistral'; only gpt2, .* run locally. Run it on llama-server"),
         ({"model_type": None}, "no model_type"),
         ({"n_head": 4}, "attention heads"),
         ({"n_embd": 50}, "attention heads"),
@@ -94,7 +101,7 @@ def test_a_config_saved_on_windows_is_read(tiny, encoding):
 @pytest.mark.parametrize(
     ("changes", "cause"),
     [
-        ({"model": {"type": "Unigram", "vocab": []}}, "Unigram tokenizer is not implemented"),
+        ({"model": {"type": "Unigram", "vocab": []}}, "Unigram tokenizer .* only BPE. Run it on llama-server"),
         ({"model": {"type": "BPE"}}, "'vocab' is missing"),
         ({"added_tokens": []}, "no end-of-text token"),
         ({"added_tokens": [{"id": -1, "content": "x", "special": True}]}, "id -1"),

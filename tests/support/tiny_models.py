@@ -1,12 +1,14 @@
-"""Tiny GPT-2 and Llama folders with random weights, and a plain NumPy forward pass to hold the export against."""
+"""Tiny folders of each family with random weights, and a plain NumPy forward pass to hold the export against."""
 
 import json
+import math
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import ml_dtypes
 import numpy as np
-from safetensors.numpy import save_file
+from safetensors.numpy import load_file, save_file
 
 SIZE = 300  # a few more rows than the tokenizers have tokens
 BF16 = ml_dtypes.bfloat16
@@ -24,7 +26,7 @@ class Tiny:
         return str(self.folder)
 
     def logits(self, ids):  # [position, vocabulary]
-        forward = _gpt2_forward if self.config["model_type"] == "gpt2" else _llama_forward
+        forward = {"gpt2": _gpt2_forward, "gpt_neox": _neox_forward}.get(self.config["model_type"], _llama_forward)
         return forward(self.config, self.weights, list(ids))
 
 
@@ -63,25 +65,61 @@ def tiny_llama(folder, *, tokenizer=None, dtype=np.float32, shards=1, seed=0, **
             "mlp.up_proj": (inner, width),
             "mlp.down_proj": (width, inner),
         }
+        if config["model_type"] == "qwen3":
+            block |= {"self_attn.q_norm": (size,), "self_attn.k_norm": (size,)}
         shapes |= {f"layers.{layer}.{name}.weight": shape for name, shape in block.items()}
+        if config["model_type"] == "qwen2":
+            shapes |= {f"layers.{layer}.self_attn.{p}_proj.bias": block[f"self_attn.{p}_proj"][:1] for p in "qkv"}
     return _write(folder, config, shapes, "model.", tokenizer or sentencepiece, dtype, shards, seed)
+
+
+def tiny_qwen2(folder, **options):
+    return tiny_llama(folder, **{"model_type": "qwen2", "tokenizer": byte_level, "num_key_value_heads": 2} | options)
+
+
+def tiny_qwen3(folder, **options):
+    return tiny_qwen2(folder, **{"model_type": "qwen3", "head_dim": 32} | options)
+
+
+def tiny_neox(folder, **options):
+    config = {"model_type": "gpt_neox", "num_hidden_layers": 2, "hidden_size": 64, "intermediate_size": 88}
+    config |= {"num_attention_heads": 4, "max_position_embeddings": 64, "vocab_size": SIZE}
+    config |= {"layer_norm_eps": 1e-5, "tie_word_embeddings": False} | options
+    width, inner = config["hidden_size"], config["intermediate_size"]
+    block = {"input_layernorm": (width,), "post_attention_layernorm": (width,)}
+    block |= {"attention.query_key_value": (3 * width, width), "attention.dense": (width, width)}
+    block |= {"mlp.dense_h_to_4h": (inner, width), "mlp.dense_4h_to_h": (width, inner)}
+    parts = {f"layers.{n}.{name}": shape for n in range(config["num_hidden_layers"]) for name, shape in block.items()}
+    shapes = {"embed_in.weight": (config["vocab_size"], width)}
+    for name, shape in (parts | {"final_layer_norm": (width,)}).items():
+        shapes[f"{name}.weight"] = shape
+        if config.get("attention_bias", True) or ".attention." not in name:
+            shapes[f"{name}.bias"] = shape[:1]
+    return _write(folder, config, shapes, "gpt_neox.", byte_level, np.float32, 1, 0, head="embed_out.weight")
+
+
+def edit_weights(tiny, changes):
+    """Store these tensors, and drop those that are None."""
+    path = tiny.folder / "model.safetensors"
+    tensors = {name: tensor.copy() for name, tensor in load_file(path).items()} | changes
+    save_file({name: tensor for name, tensor in tensors.items() if tensor is not None}, path, {"format": "pt"})
 
 
 def edit_json(path, **changes):
     path.write_text(json.dumps(json.loads(path.read_text()) | changes))
 
 
-def _write(folder, config, shapes, prefix, tokenizer, dtype, shards, seed):
+def _write(folder, config, shapes, prefix, tokenizer, dtype, shards, seed, head="lm_head.weight"):
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "config.json").write_text(json.dumps(config, indent=2))
     tokenizer(folder)
     if not config["tie_word_embeddings"]:
-        shapes["lm_head.weight"] = next(iter(shapes.values()))
+        shapes[head] = next(iter(shapes.values()))
     random, weights = np.random.default_rng(seed), {}
     for name, shape in shapes.items():
         is_gain = len(shape) == 1 and name.endswith("weight")
         weights[name] = (is_gain + 0.15 * random.normal(size=shape)).astype(dtype)
-    stored = {(name if name == "lm_head.weight" else prefix + name): tensor for name, tensor in weights.items()}
+    stored = {(name if name == head else prefix + name): tensor for name, tensor in weights.items()}
     files = [f"model-{index + 1}-of-{shards}.safetensors" for index in range(shards)]
     places = {name: files[index % shards] if shards > 1 else "model.safetensors" for index, name in enumerate(stored)}
     for file in set(places.values()):
@@ -189,22 +227,31 @@ def _attention(q, k, v):  # [head, position, size] each -> [position, heads × s
     return np.hstack(list(np.exp(log_softmax(causal)) @ v))
 
 
+def _layer_norm(weights, x, name, epsilon):
+    x = (x - x.mean(-1, keepdims=True)) / np.sqrt(x.var(-1, keepdims=True) + epsilon)
+    return x * weights[f"{name}.weight"] + weights[f"{name}.bias"]
+
+
+def _exact_gelu(x):
+    return x / 2 * (1 + np.vectorize(math.erf)(x / math.sqrt(2)))
+
+
+def _tanh_gelu(x):
+    return x / 2 * (1 + np.tanh(np.sqrt(2 / np.pi) * (x + 0.044715 * x**3)))
+
+
 def _gpt2_forward(config, weights, ids):
     def linear(x, name):
         return x @ weights[f"{name}.weight"] + weights[f"{name}.bias"]
 
     def norm(x, name):
-        x = (x - x.mean(-1, keepdims=True)) / np.sqrt(x.var(-1, keepdims=True) + config["layer_norm_epsilon"])
-        return x * weights[f"{name}.weight"] + weights[f"{name}.bias"]
-
-    def gelu(x):
-        return x / 2 * (1 + np.tanh(np.sqrt(2 / np.pi) * (x + 0.044715 * x**3)))
+        return _layer_norm(weights, x, name, config["layer_norm_epsilon"])
 
     x = weights["wte.weight"][ids] + weights["wpe.weight"][: len(ids)]
     for h in (f"h.{layer}" for layer in range(config["n_layer"])):
         qkv = np.split(linear(norm(x, f"{h}.ln_1"), f"{h}.attn.c_attn"), 3, axis=1)
         x = x + linear(_attention(*(_by_head(part, config["n_head"]) for part in qkv)), f"{h}.attn.c_proj")
-        x = x + linear(gelu(linear(norm(x, f"{h}.ln_2"), f"{h}.mlp.c_fc")), f"{h}.mlp.c_proj")
+        x = x + linear(_tanh_gelu(linear(norm(x, f"{h}.ln_2"), f"{h}.mlp.c_fc")), f"{h}.mlp.c_proj")
     return norm(x, "ln_f") @ weights.get("lm_head.weight", weights["wte.weight"]).T
 
 
@@ -213,28 +260,57 @@ def _llama_heads(config):
     return heads, config.get("num_key_value_heads", heads), config.get("head_dim", config["hidden_size"] // heads)
 
 
-def _llama_forward(config, weights, ids):
-    heads, kv_heads, size = _llama_heads(config)
-    theta = config.get("rope_parameters", config).get("rope_theta", 10000)
-    turn = np.exp(1j * np.outer(np.arange(len(ids)), float(theta) ** -(np.arange(0, size, 2) / size)))
+def _rotate(x, config, theta, share):  # [head, position, size]
+    rope = config.get("rope_scaling") or config.get("rope_parameters") or {}
+    half = int(x.shape[-1] * rope.get("partial_rotary_factor", share)) // 2
+    speeds = float(rope.get("rope_theta", theta)) ** -(np.arange(half) / half)
+    if rope.get("rope_type") == "llama3":
+        turns = rope["original_max_position_embeddings"] * speeds / (2 * np.pi)
+        speeds *= np.interp(turns, [rope["low_freq_factor"], rope["high_freq_factor"]], [1 / rope["factor"], 1])
+    turned = (x[..., :half] + 1j * x[..., half : 2 * half]) * np.exp(1j * np.outer(np.arange(x.shape[1]), speeds))
+    return np.concatenate([turned.real, turned.imag, x[..., 2 * half :]], axis=-1)
 
-    def linear(x, name):
-        return x @ weights[f"{name}.weight"].T
+
+def _linear(weights, x, name):
+    return x @ weights[f"{name}.weight"].T + weights.get(f"{name}.bias", 0)
+
+
+def _llama_forward(config, weights, ids):
+    """Qwen's too, whose biases and norms are used where the weights have them."""
+    heads, kv_heads, _ = _llama_heads(config)
+    linear = partial(_linear, weights)
 
     def norm(x, name):
         return x / np.sqrt((x**2).mean(-1, keepdims=True) + config["rms_norm_eps"]) * weights[f"{name}.weight"]
-
-    def rotate(x):
-        turned = (x[..., : size // 2] + 1j * x[..., size // 2 :]) * turn
-        return np.concatenate([turned.real, turned.imag], axis=-1)
 
     x = weights["embed_tokens.weight"][ids]
     for h in (f"layers.{layer}" for layer in range(config["num_hidden_layers"])):
         y = norm(x, f"{h}.input_layernorm")
         q = _by_head(linear(y, f"{h}.self_attn.q_proj"), heads)
         k, v = (_by_head(linear(y, f"{h}.self_attn.{p}_proj"), kv_heads).repeat(heads // kv_heads, 0) for p in "kv")
-        x = x + linear(_attention(rotate(q), rotate(k), v), f"{h}.self_attn.o_proj")
+        if f"{h}.self_attn.q_norm.weight" in weights:
+            q, k = norm(q, f"{h}.self_attn.q_norm"), norm(k, f"{h}.self_attn.k_norm")
+        q, k = (_rotate(part, config, config.get("rope_theta", 10000), 1) for part in (q, k))
+        x = x + linear(_attention(q, k, v), f"{h}.self_attn.o_proj")
         y = norm(x, f"{h}.post_attention_layernorm")
         gate = linear(y, f"{h}.mlp.gate_proj")
         x = x + linear(gate / (1 + np.exp(-gate)) * linear(y, f"{h}.mlp.up_proj"), f"{h}.mlp.down_proj")
     return norm(x, "norm") @ weights.get("lm_head.weight", weights["embed_tokens.weight"]).T
+
+
+def _neox_forward(config, weights, ids):
+    linear = partial(_linear, weights)
+    gelu = _exact_gelu if config.get("hidden_act", "gelu") == "gelu" else _tanh_gelu
+
+    def norm(x, name):
+        return _layer_norm(weights, x, name, config["layer_norm_eps"])
+
+    x = weights["embed_in.weight"][ids]
+    for h in (f"layers.{layer}" for layer in range(config["num_hidden_layers"])):
+        qkv = linear(norm(x, f"{h}.input_layernorm"), f"{h}.attention.query_key_value")
+        q, k, v = np.split(_by_head(qkv, config["num_attention_heads"]), 3, axis=-1)
+        q, k = (_rotate(p, config, config.get("rotary_emb_base", 1e4), config.get("rotary_pct", 0.25)) for p in (q, k))
+        attended = x + linear(_attention(q, k, v), f"{h}.attention.dense")
+        y = norm(x if config.get("use_parallel_residual", True) else attended, f"{h}.post_attention_layernorm")
+        x = attended + linear(gelu(linear(y, f"{h}.mlp.dense_h_to_4h")), f"{h}.mlp.dense_4h_to_h")
+    return norm(x, "final_layer_norm") @ weights.get("embed_out.weight", weights["embed_in.weight"]).T

@@ -6,21 +6,21 @@ MLPs leaves a remainder that drowns the prediction after that token.
 
 import numpy as np
 
-from tokenwalk.models.families.architecture import Architecture
-from tokenwalk.models.files.weights import Tensor
+from tokenwalk.models.families.config import Shape
+from tokenwalk.models.families.family import Tensor
 
 
 class FirstTokens:
     """Takes a sample of tokens through the layers, each as a text's first, where attention has only itself to see."""
 
-    def __init__(self, embedding: Tensor, shape: Architecture) -> None:
+    def __init__(self, embedding: Tensor, shape: Shape) -> None:
         self._x = embedding[np.linspace(0, len(embedding) - 1, 16).astype(int)]  # [tokens, width]
         self._shape = shape
         self._peaks: list[float] = []
 
-    def attend(self, gain: Tensor, value: Tensor, output: Tensor) -> None:
+    def attend(self, gain: Tensor, value: Tensor, bias: Tensor | int, output: Tensor) -> None:
         shape, count = self._shape, len(self._x)
-        values = (self._norm(gain) @ value).reshape(count, shape.kv_heads, shape.head_size)
+        values = (self._norm(gain) @ value + bias).reshape(count, shape.kv_heads, shape.head_size)
         self._x = self._x + values.repeat(shape.heads // shape.kv_heads, axis=1).reshape(count, -1) @ output
 
     def mlp(self, gain: Tensor, gate: Tensor, up: Tensor, down: Tensor) -> None:
