@@ -8,6 +8,7 @@ import numpy as np
 
 from tokenwalk.engine.distribution import Distribution, Figures
 from tokenwalk.engine.predictor import READ_ROWS, Predictor
+from tokenwalk.engine.prefix import Prefix
 from tokenwalk.engine.sampling.sampler import Sampler
 from tokenwalk.engine.sampling.trace import Text, Trace
 from tokenwalk.models.text.vocabulary import Ids
@@ -16,7 +17,7 @@ from tokenwalk.models.text.vocabulary import Ids
 class Passage(NamedTuple):
     """The tokens of `ids` from `first` on, which are to be scored."""
 
-    ids: Ids
+    ids: Sequence[int]
     first: int
     prompt_length: int
 
@@ -56,20 +57,26 @@ def alternatives(distribution: Distribution, count: int) -> tuple[tuple[int, flo
 
 
 def score(
-    predictor: Predictor, passages: Sequence[Passage], sampler: Sampler, *, top: int = 0, rows: int = READ_ROWS
+    predictor: Predictor,
+    passages: Sequence[Passage],
+    sampler: Sampler,
+    *,
+    top: int = 0,
+    rows: int = READ_ROWS,
+    stride: int | None = None,
 ) -> Iterator[Score]:
     """A score for each token of each passage, in order. No distribution outlives its batch."""
-    distributions = predictor.read(((ids, max(first, 1)) for ids, first, _ in passages), rows)
+    distributions = predictor.read(((ids, max(first, 1)) for ids, first, _ in passages), rows, stride)
     for ids, first, prompt_length in passages:
-        history = np.array(ids, np.intp)
+        history = Prefix.of(ids)
         for index in range(first, len(ids)):
             if index == 0:
                 yield FIRST_TOKEN
                 continue
             distribution, token, removed_by = next(distributions), ids[index], None
-            if sampler.active or distribution.unseen is not None:
+            if distribution.seen and (sampler.active or distribution.unseen is not None):
                 # To ask whether a prompt's own token could have been drawn is to take the prompt as written too.
-                text = Text(history[:index], prompt_length if index >= prompt_length else 0)
+                text = Text(history.upto(index), prompt_length if index >= prompt_length else 0)
                 removed_by = Trace(distribution, sampler, text).removed_by(token)
             yield Score(distribution.figures(token), removed_by, alternatives(distribution, top))
 
@@ -81,14 +88,18 @@ class Phrase(NamedTuple):
     share: float | None  # among the phrases given
 
 
-def rank_phrases(predictor: Predictor, prompt: Ids, phrases: Sequence[str], *, special: bool = False) -> list[Phrase]:
+def rank_phrases(
+    predictor: Predictor, prompt: Sequence[int], phrases: Sequence[str], *, special: bool = False
+) -> list[Phrase]:
     """The phrases as continuations of the prompt, best first. One given twice counts once."""
-    prompt = prompt or (predictor.vocabulary.start,)
-    encoded = {text: predictor.vocabulary.encode(text, special=special) for text in phrases}
-    scores = score(predictor, [Passage(prompt + ids, len(prompt), 0) for ids in encoded.values()], Sampler(), rows=64)
+    before = Prefix.of(prompt or (predictor.vocabulary.start,))
+    encoded = {text: predictor.vocabulary.encode_after(before[-2:], text, special=special) for text in phrases}
+    passages = [Passage(before.plus(*ids), len(before), 0) for ids in encoded.values()]
+    scores = score(predictor, passages, Sampler(), rows=64)
     sums = [total(next(scores).figures.logprob for _ in ids).logprob for ids in encoded.values()]
     known = [logprob for logprob in sums if logprob is not None]
-    whole = float(np.logaddexp.reduce(known)) if len(known) == len(sums) else None
+    possible = len(known) == len(sums) and any(logprob > -math.inf for logprob in known)
+    whole = float(np.logaddexp.reduce(known)) if possible else None
     ranked = [
         Phrase(text, ids, logprob, None if whole is None or logprob is None else math.exp(logprob - whole))
         for (text, ids), logprob in zip(encoded.items(), sums, strict=True)

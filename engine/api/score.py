@@ -73,11 +73,11 @@ def passage_of(vocabulary: Vocabulary, prompt: Prompt, before: Prompt | None) ->
 
 def faults_of(vocabulary: Vocabulary, prompt: Prompt, passage: Passage) -> list[str]:
     """What is odd where the text meets the prompt before it."""
-    return seam_faults(vocabulary, passage.ids[: passage.first], [prompt.text]) if passage.prompt_length else []
+    return seam_faults(vocabulary, tuple(passage.ids[: passage.first]), [prompt.text]) if passage.prompt_length else []
 
 
 def result_of(predictor: Predictor, prompt: Prompt, passage: Passage, scores: Iterable[scoring.Score]) -> Score:
-    vocabulary, ids = predictor.vocabulary, passage.ids[passage.first :]
+    vocabulary, ids = predictor.vocabulary, tuple(passage.ids[passage.first :])
     tokens = tuple(
         ScoredToken(
             **token(vocabulary, id),
