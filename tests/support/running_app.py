@@ -90,9 +90,7 @@ def caught(moment, ending, name, folder):
             if moment == "stalled":
                 stall(terminal)
                 terminal.send("c")
-                while saved(name).size < 9:  # saving goes on although nothing can be shown
-                    assert terminal.status is None
-                    time.sleep(0.05)
+                terminal.wait_unread(lambda: saved(name).size >= 9, "saving to go on while nothing can be shown")
             else:
                 draw_on(terminal, 5)
         length = 9 if moment == "stalled" else position(terminal)[1]
@@ -109,9 +107,7 @@ def end(terminal, ending):
         terminal.hang_up()
     else:
         os.kill(terminal.pid, getattr(signal, ending))
-    while terminal.status is None:
-        assert time.perf_counter() < start + 20, f"the app outlives {ending}"
-        time.sleep(0.002)
+    terminal.wait_unread(lambda: terminal.status is not None, f"the app to end on {ending}", 20)
     return time.perf_counter() - start
 
 
@@ -130,7 +126,7 @@ def kill_at_random(name, random):
         os.kill(terminal.pid, signal.SIGKILL)
         killed = time.perf_counter()
         assert terminal.wait() == -signal.SIGKILL
-    assert history, "the screen does not count the nodes"
+    assert history, f"the screen does not count the nodes:\n{terminal.text}"
     size = saved(name).size if name in Library() else 3
     assert size >= known
     return max((killed - moment for moment, shown in history if shown > size), default=0.0)
@@ -145,7 +141,7 @@ def rest(terminal, pid):
             return
         before = now
         terminal.watch(0.15)
-    raise AssertionError("the app never comes to rest")
+    raise AssertionError(f"the app never comes to rest:\n{terminal.text}")
 
 
 def cost_of_keys(terminal, pid, keys):

@@ -138,6 +138,17 @@ class Terminal:
         while data:
             data = data[os.write(self._master, data) :]
 
+    def flood(self, keys, seconds):
+        """Send as much as the program takes in this time, and read meanwhile."""
+        data, end = memoryview(keys.encode()), time.monotonic() + seconds
+        os.set_blocking(self._master, False)
+        while data and time.monotonic() < end:
+            if select.select([], [self._master], [], 0.01)[1]:
+                with suppress(BlockingIOError):
+                    data = data[os.write(self._master, data[:65536]) :]
+            self.read()
+        os.set_blocking(self._master, True)
+
     def resize(self, width, height):
         self.screen.resize(height, width)
         fcntl.ioctl(self._master, termios.TIOCSWINSZ, struct.pack("4H", height, width, 0, 0))
@@ -180,6 +191,15 @@ class Terminal:
                 raise AssertionError(f"the program ended with {self.status} before {what}:\n{self.text}")
             assert time.monotonic() < end, f"waited in vain for {what}:\n{self.text}"
         return value
+
+    def wait_unread(self, condition, what, timeout=PATIENCE):
+        """Wait until `condition()` is true, with the terminal stalled."""
+        end = time.monotonic() + timeout
+        while not condition():
+            if time.monotonic() > end:
+                self.read()
+                raise AssertionError(f"waited in vain for {what}:\n{self.text}")
+            time.sleep(0.005)
 
     def wait_for(self, wanted, timeout=PATIENCE):
         """Read until the screen shows a string, or matches a compiled pattern, whose match is returned."""

@@ -1,6 +1,7 @@
 """Running the app under Textual's Pilot, and reading its screen."""
 
 import asyncio
+import time
 from contextlib import asynccontextmanager
 
 from tests.support.table_model import TableModel
@@ -19,16 +20,19 @@ from tokenwalk.tui.explorer.runner import Runner
 from tokenwalk.tui.explorer.session import Session
 from tokenwalk.tui.explorer.state import Keymap
 
+_users = []  # those whose app is running
 
-async def until(condition, seconds=60):
-    async with asyncio.timeout(seconds):
-        while not condition():
-            await asyncio.sleep(0.002)
+
+async def until(condition, seconds=60, what="the condition"):
+    end = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < end, "\n".join([f"waited in vain for {what}:", *(user.screen for user in _users)])
+        await asyncio.sleep(0.002)
 
 
 class User:
-    def __init__(self, app, pilot):
-        self.app, self.pilot, self.ui = app, pilot, app.ui
+    def __init__(self, app):
+        self.app, self.pilot, self.ui = app, None, app.ui
 
     @property
     def tree(self):
@@ -55,7 +59,7 @@ class User:
             self.app.keyboard.post(Key("space" if key == " " else key))
 
     async def settle(self):
-        await until(lambda: self.app.keyboard.at_rest or self.app.error)
+        await until(lambda: self.app.keyboard.at_rest or self.app.error, what="the app to rest")
         assert self.app.error is None, self.app.error
         await self.painted()
 
@@ -65,7 +69,7 @@ class User:
         await asyncio.sleep(0)
 
     async def see(self, text):
-        await until(lambda: text in self.screen)
+        await until(lambda: text in self.screen, what=repr(text))
 
     async def press(self, *keys):
         """As a terminal sends them, through Textual."""
@@ -102,11 +106,12 @@ async def explore(model=None, *, text="Once upon a", size=(80, 24), tree=None, o
     autosave = Autosave.open(Library(), tree) if tree else new_autosave(Library(), choice, sampler)
     session = Session(autosave, choice, None if tree else Prompt(text), Runner(load))
     app = TokenwalkApp(session, Config(), Keymap(ACTIONS, keys or {}))
+    _users.append(user := User(app))
     try:
-        async with app.run_test(size=size) as pilot:
-            user = User(app, pilot)
+        async with app.run_test(size=size) as user.pilot:
             if not callable(model):
                 await user.settle()
             yield user
     finally:
+        _users.remove(user)
         session.autosave.close()

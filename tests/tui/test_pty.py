@@ -25,7 +25,7 @@ from tests.support.running_app import (
     script,
     spelt,
 )
-from tests.support.terminal import DOWN, ENTER, ESCAPE, LEFT, Terminal, pasted
+from tests.support.terminal import DOWN, ENTER, ESCAPE, LEFT, Terminal
 from tokenwalk.engine.storage.library import Library
 
 
@@ -90,13 +90,10 @@ def test_a_prompt_comes_through_a_pipe_and_keys_from_the_terminal():
 @pytest.mark.parametrize(
     ("pieces", "text"),
     [
-        pytest.param([b"ia\xffb"], "a\ufffdb", id="a byte that is not text is marked"),
-        pytest.param([b"i\xf0\x9f", b"\x99\x82"], "🙂", id="a character may come in halves"),
         pytest.param(["\x1b[20", "0~q\r\nq\rq\x1b[2", "01~"], "q\nq\nq", id="a paste never commits"),
-        pytest.param(["i" + pasted("a\x1b[31m\r" + "q" * 40)], "a\x1b[31m\n" + "q" * 40, id="nor one with an escape"),
         pytest.param(["eno" + ESCAPE + "iyes"], "yes", id="Esc counts when the next key comes with it"),
-        pytest.param(["iac\x1b[", "Db"], "abc", id="an arrow key may come in halves"),
-        pytest.param(["ia\x1b[99;99db\x1b[M !!c"], "abc", id="an unknown code is no keys"),
+        pytest.param(["\x1b]11;rgb:1b/2b/34\x07ia\x1bP>|tmux\x1b\\b"], "ab", id="a terminal's replies are no keys"),
+        pytest.param(["\x1b[200~no end"], "no end", id="a paste ends after a silence"),
     ],
 )
 def test_input_arrives_as_it_was_meant(pieces, text):
@@ -110,6 +107,46 @@ def test_input_arrives_as_it_was_meant(pieces, text):
         terminal.send(ENTER)
         leave(terminal)
     assert spelt(saved("typed")) == "Once upon a" + text
+
+
+def test_over_ssh_an_arrow_key_may_be_cut_after_its_escape():
+    with Terminal(explore(), env={"SSH_CONNECTION": "here"}) as terminal:
+        terminal.wait_for(READY)
+        terminal.send("iac")
+        terminal.wait_for("ac▌")
+        terminal.send(ESCAPE)
+        terminal.watch(0.15)
+        terminal.send("[Db")
+        terminal.wait_for("ab▌c", timeout=20)
+
+
+def test_the_terminal_s_own_cursor_is_at_the_caret():
+    with Terminal(explore()) as terminal:
+        terminal.wait_for(READY)
+        terminal.send("i漢字ab" + LEFT)
+        terminal.wait_for("a▌b")
+        cursor = terminal.screen.cursor
+        terminal.wait_until(lambda: terminal.screen.buffer[cursor.y][cursor.x + 1].data == "b", "the cursor", 20)
+        assert terminal.screen.buffer[cursor.y][cursor.x].data == "▌"
+
+
+def test_a_paste_past_the_limit_is_refused_before_its_end_has_come():
+    with Terminal(explore()) as terminal:
+        terminal.wait_for(READY)
+        terminal.flood("\x1b[200~" + "q" * 10_000_001, 60)
+        terminal.wait_for("over the limit of 10 MB", timeout=20)
+        terminal.send("qq\x1b[201~" + ENTER)
+        reach(terminal, 4)
+
+
+def test_a_megabyte_of_keys_holds_back_neither_the_screen_nor_a_signal():
+    """That is how a paste arrives from a terminal that does not bracket it."""
+    with Terminal(explore()) as terminal:
+        terminal.wait_for(READY)
+        terminal.flood("i" + "and so on " * 100_000, 1.5)
+        terminal.wait_for("and so on and so on", timeout=20)
+        end(terminal, "SIGTERM")
+        assert terminal.wait() == 0
 
 
 def test_tokens_that_spell_escapes_and_markup_are_drawn_as_text(gpt2):

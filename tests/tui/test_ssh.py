@@ -1,5 +1,6 @@
 """The installed program behind a real OpenSSH server, and in tmux."""
 
+import ctypes
 import os
 import re
 import signal
@@ -8,6 +9,7 @@ import tempfile
 from statistics import median
 
 import pytest
+import regex
 
 from tests.support.running_app import (
     ENDLESS,
@@ -24,7 +26,7 @@ from tests.support.running_app import (
     spelt,
 )
 from tests.support.ssh_server import SlowLink, SshServer, find
-from tests.support.terminal import ENTER, ESCAPE, LEFT, pasted
+from tests.support.terminal import ENTER, ESCAPE, LEFT, Terminal, pasted
 
 pytestmark = pytest.mark.ssh
 
@@ -123,3 +125,22 @@ def test_in_tmux_the_app_outlives_the_link(server, tmux):
         terminal.send("q")
         assert terminal.wait() == 0
     assert spelt(saved("kept")) == text
+
+
+@pytest.mark.parametrize("word", ["मुझे यह किताब पसंद है ", "नमस्ते", "கொடு", "👍🏽🇮🇳"])
+def test_in_tmux_characters_stay_whole_and_borders_in_place(word, tmux, gpt2):
+    def check(terminal):
+        terminal.settle()
+        lines = subprocess.run([*tmux, "capture-pane", "-p"], capture_output=True, text=True).stdout.splitlines()
+        boxed = [line for line in lines if line[:1] in "│┃" and line]
+        assert word.strip() in "".join(boxed), "\n".join(lines)
+        for line in boxed:
+            assert line[-1] in "│┃" and ctypes.CDLL(None).wcswidth(line, 999) == 80, "\n".join(lines)
+            assert not regex.match(r"\p{M}|\p{Emoji_Modifier}", line[2:]) and not line.strip("│┃ ").endswith("्"), line
+
+    with Terminal([*tmux, "new-session", *explore("a" + word * 24)], (80, 25)) as terminal:
+        terminal.wait_for("kept")
+        check(terminal)
+        terminal.send("e")
+        terminal.wait_for("Edit the prompt")
+        check(terminal)

@@ -1,17 +1,18 @@
 """What the model does while the user thinks, most urgent first. Any key cancels it, and it always ends."""
 
 import asyncio
+from contextlib import suppress
 
 from tokenwalk.engine.analysis.scoring import Passage, score
 from tokenwalk.engine.analysis.walks import GREEDY, Walk, draw_walks
 from tokenwalk.engine.predictor import Predictor
-from tokenwalk.engine.prefix import Prefix
 from tokenwalk.engine.sampling.candidates import Candidates
 from tokenwalk.engine.sampling.draw import draw
 from tokenwalk.engine.sampling.sampler import Sampler
 from tokenwalk.engine.sampling.trace import Text
 from tokenwalk.engine.tree.node import Node
 from tokenwalk.models.errors import TokenwalkError
+from tokenwalk.models.model import Unknown
 from tokenwalk.tui.explorer.state import Explorer
 
 _PAINTING = 0.012  # seconds left to the screen before the model takes the cores
@@ -28,11 +29,13 @@ async def work(ui: Explorer) -> None:
             await ui.overlay.refresh(ui)
         candidates = await _answer_here(ui)
         await asyncio.sleep(_PAINTING)
-        await _prefetch(ui, predictor, candidates)
+        if candidates:
+            await _prefetch(ui, predictor, candidates)
         while await _score_in_view(ui):
             pass
-        if not ui.overlay:
-            await _preview(ui, candidates)
+        if candidates and not ui.overlay and not candidates.trace.distribution.borrowed:
+            with suppress(Unknown):
+                await _preview(ui, candidates)
         while not predictor.model.can.costly and (node := ui.tree.line.first_unscored(0)):
             await _score_from(ui, node, len(ui.tree.line))
     except TokenwalkError as error:
@@ -42,9 +45,13 @@ async def work(ui: Explorer) -> None:
         ui.host.crash(error)
 
 
-async def _answer_here(ui: Explorer) -> Candidates:
-    news = ui.candidates() is None or ui.trouble is not None
-    candidates = await ui.await_candidates()
+async def _answer_here(ui: Explorer) -> Candidates | None:
+    try:
+        news = ui.candidates() is None or ui.trouble is not None
+        candidates = await ui.await_candidates()
+    except Unknown:  # the pane says why, and trying again would not help
+        ui.host.repaint()
+        return None
     for child in ui.tree.cursor.children:
         if not child.scored:
             ui.tree.note(child, candidates.trace.distribution.figures(child.token))
@@ -57,7 +64,7 @@ async def _answer_here(ui: Explorer) -> Candidates:
 
 async def _prefetch(ui: Explorer, predictor: Predictor, candidates: Candidates) -> None:
     """One batch with every place that the next key is likely to lead to."""
-    tree, trace, ids = ui.tree, candidates.trace, Prefix.of(ui.ids())
+    tree, trace, ids = ui.tree, candidates.trace, ui.ids()
     tokens = [draw(trace.final.logits, tree.sampler.seed, ids, ui.start().draws), ui.highlighted(candidates)]
     back = []
     if not predictor.model.can.costly:
@@ -111,7 +118,7 @@ async def _preview(ui: Explorer, candidates: Candidates) -> None:
     if token is None or token in here.previews or token in ui.vocabulary.ends:
         return
     await asyncio.sleep(_RESTING)
-    text, walk = Text(Prefix.of(ui.ids()).plus(token), 0), Walk(0)
+    text, walk = Text(ui.ids().plus(token), 0), Walk(0)
     await ui.runner.run(lambda predictor: list(draw_walks(predictor, text, GREEDY, [walk], _PREVIEW)))
     here.previews[token] = ui.vocabulary.spell([token, *walk.tokens])
     ui.host.repaint()

@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import subprocess
 import sys
 
@@ -22,6 +23,17 @@ def test_help_loads_neither_the_screen_nor_the_runtime(program, arguments):
     modules = {line.split("|")[-1].strip() for line in result.stderr.decode().splitlines()}
     assert (result.returncode, b"tokenwalk" in result.stdout) == (0, True)
     assert "argparse" in modules and not modules & {"textual", "onnxruntime"}
+
+
+@pytest.mark.parametrize("module", ["tokenwalk.models.errors", "numpy.version"])
+def test_ctrl_c_while_the_program_starts_ends_it_quietly(program, module):
+    command = [sys.executable, "-X", "importtime", program, "tokens", "-"]  # which waits for its input
+    pipes = {"stdin": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen(["env", "--default-signal=INT", *command], **pipes, text=True) as process:
+        next(line for line in process.stderr if line.endswith(f" {module}\n"))
+        process.send_signal(signal.SIGINT)
+        assert [line for line in process.stderr if not line.startswith("import time")] == []
+        assert process.wait() == 130
 
 
 def test_results_go_to_stdout_and_warnings_to_stderr(program, gpt2):
