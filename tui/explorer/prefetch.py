@@ -102,7 +102,7 @@ async def _score_from(ui: Explorer, node: Node, last_depth: int, *, judging: boo
     while len(nodes) < predictor.model.batch and nodes[-1].depth < last_depth and (onward := nodes[-1].next):
         nodes.append(onward)
     end = nodes[-1]
-    passage = Passage(tuple(tree.line.prefix(end)), node.depth - 1, end.prompt_length)
+    passage = Passage(tree.line.prefix(end), node.depth - 1, end.prompt_length)
     sampler = tree.sampler if judging else Sampler()
     scores = await ui.runner.run(lambda predictor: list(score(predictor, [passage], sampler)))
     for scored, each in zip(nodes, scores, strict=True):
