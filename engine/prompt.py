@@ -60,7 +60,7 @@ class Prompt:
         if ids[:1] == (vocabulary.start,):
             written = self.ids[0] == ids[0] if self.ids else self.text.encode().startswith(pieces[0])
             pieces[0] = pieces[0] if written or (self.chat and not self.bos) else b""
-        return pieces
+        return pieces if self.ids is not None or self.chat else vocabulary.as_written(self.text, pieces)
 
     def offsets(self, vocabulary: Vocabulary, ids: Ids) -> list[int]:
         return offsets(self.pieces(vocabulary, ids))

@@ -4,7 +4,7 @@ import os
 from dataclasses import dataclass, field
 
 from tokenwalk.models.errors import InputError, Option
-from tokenwalk.models.files.source import DEFAULT, canonical, is_url
+from tokenwalk.models.files.source import DEFAULT, canonical, is_table, is_url
 from tokenwalk.models.model import Identity, Model, Progress, silent
 from tokenwalk.models.onnx.local import LocalFiles
 from tokenwalk.models.text.vocabulary import Vocabulary
@@ -37,17 +37,24 @@ class Choice:
 
 def check_precision(name: str, precision: str | None) -> None:
     """For a precision that the user asked for along with this model."""
+    if is_table(name) and precision == "int8":
+        raise InputError(Option("precision"), " does not apply to a table")
     if is_url(name) and precision == "int8":
         raise InputError(Option("precision"), " applies to local models; a server has its own")
 
 
 def load_vocabulary(choice: Choice, progress: Progress = silent) -> Vocabulary:
-    if is_url(choice.name):
+    if is_table(choice.name) or is_url(choice.name):
         return load_model(choice, progress).vocabulary
     return LocalFiles(choice.name, progress).vocabulary()
 
 
 def load_model(choice: Choice, progress: Progress = silent) -> Model:
+    if is_table(choice.name):
+        from tokenwalk.models.table import TableModel, read_table
+
+        name = canonical(choice.name)
+        return TableModel(name, read_table(name) if choice.source is None else choice.source)
     if is_url(choice.name):
         from tokenwalk.models.servers.llama_cpp import connect
 

@@ -9,6 +9,7 @@ from tokenwalk.engine.predictor import Predictor
 from tokenwalk.engine.sampling.draw import draw
 from tokenwalk.engine.sampling.sampler import Sampler
 from tokenwalk.engine.sampling.trace import Text, Trace
+from tokenwalk.models.text.vocabulary import Vocabulary
 
 GREEDY = Sampler().with_value("temperature", 0)
 
@@ -20,6 +21,18 @@ class Walk:
     scores: list[Score] = field(default_factory=list)
     data: bytearray = field(default_factory=bytearray)  # its text: no end-of-text, and cut at a stop string
     finish: str | None = None  # "stop" or "length"
+    chance: float = 0.0  # the log of the sampler's probability of its drawn tokens
+
+    def add(self, token: int, vocabulary: Vocabulary, length: int, stops: Sequence[str]) -> None:
+        self.tokens.append(token)
+        if token in vocabulary.ends or _append(self.data, vocabulary.pieces[token], [stop.encode() for stop in stops]):
+            self.finish = "stop"
+        elif len(self.tokens) == length:
+            self.finish = "length"
+
+    @property
+    def text(self) -> str:
+        return self.data.decode(errors="replace")
 
     @property
     def total(self) -> Total:
@@ -35,13 +48,14 @@ def draw_walks(
     *,
     stops: Sequence[str] = (),
     top: int = 0,
+    chances: bool = False,
 ) -> Iterator[list[Walk]]:
     """Grow the walks until each ends, yielding those that grew after every model pass.
 
-    Each is taken from `walks` only when there is room for it, and let go once it has ended.
+    Each is taken from `walks` only when there is room for it, and let go once it has ended. It may have tokens
+    already, which `length` counts; and the caller may end it between two passes, by setting its `finish`.
     """
     vocabulary, prompt = predictor.vocabulary, tuple(text.ids)
-    endings = [stop.encode() for stop in stops]
     width = max(1, min(predictor.model.batch, predictor.model.room // max(length, 1)))
     waiting, live = iter(walks), list[Walk]()
     if length == 0:
@@ -56,12 +70,9 @@ def draw_walks(
             if path not in traces:
                 traces[path] = Trace(distribution, sampler, Text(path, text.prompt_length))
             token = draw(traces[path].final.logits, sampler.seed, path, walk.stream)
-            walk.tokens.append(token)
+            walk.add(token, vocabulary, length, stops)
             walk.scores.append(Score(distribution.figures(token), None, alternatives(distribution, top)))
-            if token in vocabulary.ends or _append(walk.data, vocabulary.pieces[token], endings):
-                walk.finish = "stop"
-            elif len(walk.tokens) == length:
-                walk.finish = "length"
+            walk.chance += traces[path].logprob(token) if chances else 0.0
         yield live
         live = [walk for walk in live if walk.finish is None]
 

@@ -5,6 +5,7 @@ import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from types import FrameType
 
 from tokenwalk.engine.predictor import Predictor
@@ -31,6 +32,7 @@ class Handle:
             self._predictor = self._predictor or Predictor(load_model(self.choice, self.progress))
             if sampler:
                 check_sampler(sampler, self._predictor.model)
+            self._predictor.warn = cache(warn)  # each caveat once a call
             yield self._predictor
 
     def vocabulary(self) -> Vocabulary:

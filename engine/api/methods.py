@@ -10,9 +10,10 @@ from tokenwalk.models.files.source import DEFAULT
 from tokenwalk.models.load import PRECISIONS, Choice, check_precision
 from tokenwalk.models.model import silent
 
-from . import completion, probes, score, search, step
+from . import completion, debugging, probes, score, search, step
 from .handle import Handle
 from .options import text_of, whole
+from .variants import Vary
 
 
 def load(
@@ -164,6 +165,42 @@ class Model:
         """
         other = self._handle if model_b is None else self._other(model_b, "model_b")
         return probes.diff(self._handle, other, text_a, text_b, top, options)
+
+    def odds(
+        self,
+        text: str | None = None,
+        *,
+        n: int = limits.DEFAULT_ODDS,
+        max_tokens: int = limits.DEFAULT_LENGTH,
+        stop: str | Sequence[str] | None = None,
+        vary: Vary = None,
+        **options: Any,
+    ) -> debugging.Odds:
+        """Draw the `n` walks that `complete` would, group equal ones, and give the rate at which they pass a check.
+
+        The check is one of `match` (a regular expression, found anywhere), `match_json=True` and `match_schema` (a
+        JSON Schema, or its path). `vary={"temperature": [0.2, 1]}` gives a result for each combination of settings,
+        all on the same streams. Takes the text's options and the sampler's.
+        """
+        return debugging.odds(self._handle, text, n, max_tokens, stop, vary, options)
+
+    def blame(
+        self,
+        prompt: str | None = None,
+        reply: str | None = None,
+        *,
+        n: int = limits.DEFAULT_BLAME,
+        max_tokens: int | None = None,
+        stop: str | Sequence[str] | None = None,
+        **options: Any,
+    ) -> debugging.Blame:
+        """Estimate, from `n` walks after each token of the reply, the chance of passing a check as `odds` takes it.
+
+        The result names the token that settled the reply's outcome, and the one that would have changed it.
+        `max_tokens` counts the whole reply, and is by default its length + 32. Takes the text's options and the
+        sampler's.
+        """
+        return debugging.blame(self._handle, prompt, reply, n, max_tokens, stop, options)
 
     def _other(self, model: "Model | str", option: str) -> Handle:
         """A second model, which runs as this one does if it has yet to be loaded."""

@@ -134,5 +134,5 @@ def seam_faults(vocabulary: Vocabulary, ids: Ids, continuations: Sequence[str]) 
     return faults * before.endswith(b" ") + [
         f'"{text:.40}" has no leading space, so it joins the prompt\'s last word'
         for text in dict.fromkeys(continuations)
-        if lacks_space(before, text)
+        if lacks_space(before, text) and not vocabulary.spell(vocabulary.encode(text[:200].split()[0])).startswith(b" ")
     ]

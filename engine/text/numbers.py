@@ -1,6 +1,7 @@
 """One probability in five notations and five colour classes. All start from the logprob, so none underflows."""
 
 import math
+import time
 from bisect import bisect_left
 from typing import NamedTuple
 
@@ -90,3 +91,19 @@ BY_PROBABILITY = Scale(  # of the surprisal, -logprob
 )
 BY_RANK = Scale((1, 10, 100, 1000), ("1st", "top 10", "100", "1,000", "lower"))
 BY_ENTROPY = Scale((2, 5, 8, 11), ("<2 bits", "<5", "<8", "<11", "more"))
+
+
+class Pace:
+    """Estimates the time left for work that starts now."""
+
+    def __init__(self) -> None:
+        self._started = time.monotonic()
+
+    def left(self, done: float, total: float) -> str:
+        """The end of a line of progress; nothing while it is too early to tell."""
+        spent = time.monotonic() - self._started
+        if spent < 0.9 or not 0 < done < total:
+            return ""
+        seconds = spent * (total - done) / done
+        size, unit = (1, "s") if seconds < 100 else (60, "min") if seconds < 6000 else (3600, "h")
+        return f", about {math.ceil(seconds / size):,} {unit} left"

@@ -36,9 +36,7 @@ def stretches(tree: Tree, breaks: frozenset[Node] = frozenset()) -> Iterator[Str
 
 
 def _same_tokens(tree: Tree, vocabulary: Vocabulary) -> bool:
-    return tree.digest == vocabulary.digest and all(
-        token < len(vocabulary) and vocabulary.pieces[token] == piece for token, piece in tree.pieces.items()
-    )
+    return vocabulary.owns(tree.digest, tree.pieces)
 
 
 def fits(tree: Tree, model: Identity, vocabulary: Vocabulary) -> bool:

@@ -9,12 +9,16 @@ from typing import Any, Protocol
 
 from tokenwalk.models.errors import InputError, Option, reason
 
-DEFAULT = "gpt2"
+DEFAULT, TOY = "gpt2", "toy"
 PINNED = {
     "gpt2": ("openai-community/gpt2", "607a30d783dfa663caf39e06633721c8d4cfcd7e"),
     "distilgpt2": ("distilbert/distilgpt2", "2290a62682d06624634c1f46a6ad5be0f47f38aa"),
 }
 USE_A_SERVER = ("Run it on llama-server, vLLM or Ollama, and pass ", Option("model"), " http://HOST:PORT.")
+
+
+def is_table(name: str) -> bool:
+    return name == TOY or (name.lower().endswith(".toml") and not is_url(name))
 
 
 def is_url(name: str) -> bool:
@@ -25,6 +29,8 @@ def canonical(name: str) -> str:
     """The one name for a model: a short name, a Hub id, either with @REVISION, a folder's absolute path, or a URL."""
     if is_url(name):
         return name.rstrip("/").removesuffix("/v1")
+    if is_table(name):
+        return name if name == TOY else os.path.abspath(os.path.expanduser(name))
     for short, (repository, _) in PINNED.items():
         if name in (short, repository):
             return short
@@ -40,7 +46,7 @@ def canonical(name: str) -> str:
     is_revision = re.fullmatch(r"\w[\w./+-]{0,199}", revision, re.ASCII) and ".." not in revision
     if (is_id or model in PINNED) and (is_revision or not at):
         return model + at + revision
-    kinds = f"{' or '.join(PINNED)}, a Hub id (owner/name or owner/name@revision), a folder or a URL"
+    kinds = f"{', '.join(PINNED)}, {TOY}, a Hub id (owner/name[@revision]), a folder, a .toml table or a URL"
     raise InputError(Option("model"), f": {name!r} is not {kinds}")
 
 

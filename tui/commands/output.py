@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, TextIO
 
-from tokenwalk.engine.text.numbers import BY_PROBABILITY
+from tokenwalk.engine.text.numbers import BY_PROBABILITY, Pace
 from tokenwalk.engine.text.tokens import label, running
 from tokenwalk.models.errors import TokenwalkError, TokenwalkWarning, spelled
 from tokenwalk.tui.terminal.capabilities import ascii_only
@@ -42,15 +42,18 @@ class _Progress:
 
     def __init__(self) -> None:
         self._what, self._due, self._showing = "", 0.0, False
+        self._pace = Pace()
 
     def __call__(self, what: str, done: int, total: int, *, once: bool = False) -> None:
+        """What follows a semicolon in `what` is news of the same work."""
         now, terminal = time.monotonic(), sys.stderr.isatty()
-        if what != self._what:
-            self._what, self._due = what, now if once else now + 1
+        work, semicolon, news = what.partition(";")
+        if work != self._what:
+            self._what, self._due, self._pace = work, now if once else now + 1, Pace()
         if now < self._due:
             return
         self._due = now + (0.1 if terminal else 5)
-        line = running(f"{what}: {done / total:.0%}" if total else what)
+        line = running(f"{work}: {done / total:.0%}{self._pace.left(done, total)}{semicolon}{news}" if total else what)
         print(f"\r{line}\x1b[K" if terminal else line, end="" if terminal else "\n", file=sys.stderr, flush=True)
         self._showing = terminal
 
@@ -98,7 +101,7 @@ def print_table(heads: Sequence[str], rows: Iterable[Sequence[object]], logprobs
     coloured = _wants_colour(sys.stdout)
     for row in cells:
         gaps = [" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)]
-        parts = [gap + cell if head[0] == ">" else cell + gap for head, cell, gap in zip(heads, row, gaps, strict=True)]
+        parts = [gap + cell if head[:1] == ">" else cell + gap for head, cell, gap in zip(heads, row, gaps, strict=True)]
         line = "  ".join(parts).rstrip()
         print(f"\x1b[{next(colours, '39')}m{line}\x1b[0m" if coloured else line)
 

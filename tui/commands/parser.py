@@ -16,6 +16,8 @@ COMMANDS = {
     "search": ("commands.search:search", "find the most likely continuations"),
     "rank": ("commands.probe:rank", "rank phrases as continuations of a prompt"),
     "diff": ("commands.probe:diff", "compare what follows two texts, or under two models"),
+    "odds": ("commands.debugging:odds", "count how often walks pass a check, under one sampler or several"),
+    "blame": ("commands.debugging:blame", "find the token at which a reply came to pass or fail a check"),
     "trees": ("commands.trees:trees", "list the saved trees"),
     "export": ("commands.trees:export", "write a saved tree out"),
     "import": ("commands.trees:import_", "save a tree from a file"),

@@ -1,11 +1,6 @@
-"""The process in which chat templates run, since only a process can be held to a time and an amount of memory.
-
-It reads a request a line, `[source, variables]`, and answers `[text, fault]`. It imports nothing of ours.
-"""
+"""Running a chat template. One can run without end, so this is imported only by a `Confined` process."""
 
 import json
-import signal
-import sys
 from datetime import datetime
 from functools import lru_cache, partial
 from typing import NoReturn
@@ -16,7 +11,6 @@ from jinja2.nodes import Node
 from jinja2.parser import Parser
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
-_MEMORY = 1 << 30  # bytes
 _ADDED = 1_000_000  # characters that a template may write, beyond twice what it was given
 
 
@@ -45,31 +39,10 @@ def _compiled(source: str) -> Template:
     return sandbox.from_string(source, helpers)
 
 
-def _render(request: str) -> str:
-    source, variables = json.loads(request)
-    parts, room = [], 2 * len(request) + _ADDED
+def render(source: str, variables: dict[str, object]) -> str:
+    parts, room = [], 2 * len(json.dumps(variables)) + _ADDED
     for part in _compiled(source).generate(variables):
         parts.append(part)
         if (room := room - len(part)) < 0:
             raise MemoryError
     return "".join(parts) or _refuse("it gave no text")
-
-
-def _serve(seconds: int) -> None:
-    import resource
-
-    resource.setrlimit(resource.RLIMIT_DATA, (_MEMORY, resource.getrlimit(resource.RLIMIT_DATA)[1]))
-    for request in sys.stdin:
-        signal.setitimer(signal.ITIMER_PROF, seconds)  # processor time, so that a busy machine does not count
-        try:
-            answer = [_render(request), None]
-        except MemoryError:
-            answer = [None, "it grew too large"]
-        except Exception as error:  # a template can fail in any way that Python can
-            answer = [None, (str(error).strip() or type(error).__name__)[:300]]
-        signal.setitimer(signal.ITIMER_PROF, 0)
-        print(json.dumps(answer), flush=True)
-
-
-if __name__ == "__main__":
-    _serve(int(sys.argv[1]))
