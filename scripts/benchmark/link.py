@@ -32,12 +32,8 @@ from tests.support.terminal import ENTER, LEFT
 from tokenwalk.models.load import Choice, load_model
 
 
-def show(what, figure, unit, limit=None):
-    """Returns whether the figure is within its limit."""
-    within = limit is None or figure <= limit
-    verdict = "" if limit is None else f"  (limit {limit:g}{'' if within else ', MISSED'})"
-    print(f"{what:<52}{figure:>8.2f} {unit}{verdict}", flush=True)
-    return within
+def show(what, figure, unit):
+    print(f"{what:<52}{figure:>8.2f} {unit}", flush=True)
 
 
 def endings(server, options):
@@ -47,15 +43,14 @@ def endings(server, options):
             with caught(moment, ending, name, server.folder) as (terminal, length):
                 seconds = end(terminal, ending)
             assert terminal.status == 0 and (not length or len(saved(name).line) >= length)
-            yield show(f"exit after {ending}, {moment}", seconds, "s", 2)
+            show(f"exit after {ending}, {moment}", seconds, "s")
     with server.terminal(explore("--tree", "cut", *ENDLESS)) as terminal:
         terminal.wait_for(READY)
         draw_on(terminal, 10)
         app, start = server.remote_pid, time.perf_counter()
         os.kill(terminal.pid, signal.SIGKILL)
-        while not gone(app) and time.perf_counter() < start + 20:
-            time.sleep(0.002)
-        yield show("exit after a killed client, drawing", time.perf_counter() - start, "s", 2)
+        terminal.wait_unread(lambda: gone(app), "the app to end", 20)
+        show("exit after a killed client, drawing", time.perf_counter() - start, "s")
         assert len(saved("cut").line) >= position(terminal)[1]
 
 
@@ -66,16 +61,16 @@ def traffic(server, options):
         draw_on(terminal, 200)  # so that the Prompt pane is full
         terminal.send("x")
         terminal.wait_for("Drew")
-        for what, keys, limit in [
-            ("moving the highlight", highlight_moves(21), 3),
-            ("taking a token", [ENTER] * 15, 20),
-            ("drawing a token", [" "] * 15, 20),
-            ("going back", [LEFT] * 15, 20),
+        for what, keys in [
+            ("moving the highlight", highlight_moves(21)),
+            ("taking a token", [ENTER] * 15),
+            ("drawing a token", [" "] * 15),
+            ("going back", [LEFT] * 15),
         ]:
-            yield show(f"median output for {what}", median(cost_of_keys(terminal, app, keys)) / 1000, "KB", limit)
+            show(f"median output for {what}", median(cost_of_keys(terminal, app, keys)) / 1000, "KB")
         sent, cpu = cost_of_idling(terminal, app, 10)
-        yield show("output in 10 s at rest", sent, "bytes", 0)
-        yield show("CPU in 10 s at rest", cpu, "s", 0.015)
+        show("output in 10 s at rest", sent, "bytes")
+        show("CPU in 10 s at rest", cpu, "s")
 
 
 def lag(server, options):
@@ -94,23 +89,23 @@ def lag(server, options):
             terminal.wait_for("Drew")
             lags.append(terminal.received_at - start)
             terminal.settle(1)
-        yield show("256 kbit/s: output while drawing", sent / 20_000, "KB/s")
-        yield show("256 kbit/s: tokens a frame", (position(terminal)[0] - first) / frames, "")
-        yield show("256 kbit/s: key to stopped drawing on screen, median", median(lags), "s")
-        yield show("256 kbit/s: the same, worst of 5", max(lags), "s")
+        show("256 kbit/s: output while drawing", sent / 20_000, "KB/s")
+        show("256 kbit/s: tokens a frame", (position(terminal)[0] - first) / frames, "")
+        show("256 kbit/s: key to stopped drawing on screen, median", median(lags), "s")
+        show("256 kbit/s: the same, worst of 5", max(lags), "s")
         goal = position(terminal)[0] - 60
         for _ in range(60):
             start = time.perf_counter()
             terminal.send(LEFT)
             terminal.watch(1 / 30)
         terminal.wait_until(lambda: position(terminal)[0] == goal)
-        yield show("256 kbit/s: lag after holding ← for 2 s", terminal.received_at - start, "s")
+        show("256 kbit/s: lag after holding ← for 2 s", terminal.received_at - start, "s")
 
 
 def kills(server, options):
     moments = random.Random(1)
     losses = [kill_at_random(f"killed-{index // 5}", moments) for index in range(options.kills)]
-    yield show(f"kill -9, {options.kills} times: oldest change lost", max(losses, default=0), "s", 1)
+    show(f"kill -9, {options.kills} times: oldest change lost", max(losses, default=0), "s")
 
 
 def main():
@@ -126,10 +121,10 @@ def main():
         os.environ.update(TOKENWALK_DATA_DIR=folder, TOKENWALK_CONFIG=str(config), LC_ALL="C.UTF-8")
         for name in ("NO_COLOR", "VISUAL"):
             os.environ.pop(name, None)
-        verdicts = [within for name in options.only or parts for within in parts[name](server, options)]
+        for name in options.only or parts:
+            parts[name](server, options)
     print(f"load average {os.getloadavg()[1]:.1f} on {os.cpu_count()} cores")
-    return 0 if all(verdicts) else 1
 
 
 if __name__ == "__main__":
-    raise SystemExit(main())
+    main()

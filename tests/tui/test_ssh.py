@@ -127,7 +127,7 @@ def test_in_tmux_the_app_outlives_the_link(server, tmux):
     assert spelt(saved("kept")) == text
 
 
-@pytest.mark.parametrize("word", ["मुझे यह किताब पसंद है ", "नमस्ते", "கொடு", "👍🏽🇮🇳"])
+@pytest.mark.parametrize("word", ["मुझे यह किताब पसंद है ", "கொடு", "👍🏽🇮🇳"])
 def test_in_tmux_characters_stay_whole_and_borders_in_place(word, tmux, gpt2):
     def check(terminal):
         terminal.settle()

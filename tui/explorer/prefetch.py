@@ -17,6 +17,7 @@ from tokenwalk.tui.explorer.state import Explorer
 
 _PAINTING = 0.012  # seconds left to the screen before the model takes the cores
 _RESTING = 0.25  # seconds on one candidate before its preview is worth working out
+_AWAY = 12  # such rests before the rest of a long text is scored, which makes the model forget the cursor's window
 _PREVIEW = 5  # tokens
 
 
@@ -36,6 +37,8 @@ async def work(ui: Explorer) -> None:
         if candidates and not ui.overlay and not candidates.trace.distribution.borrowed:
             with suppress(Unknown):
                 await _preview(ui, candidates)
+        if ui.tree.line.first_unscored(0) and len(ui.tree.line) > predictor.model.context:
+            await asyncio.sleep(_AWAY * _RESTING)
         while not predictor.model.can.costly and (node := ui.tree.line.first_unscored(0)):
             await _score_from(ui, node, len(ui.tree.line))
     except TokenwalkError as error:
