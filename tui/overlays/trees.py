@@ -85,5 +85,5 @@ def _is_open(ui: Explorer, name: str) -> bool:
 
 async def _start_afresh(ui: Explorer) -> None:
     session = ui.session
-    sampler = replace(ui.new_sampler, biases=(), seed=random_seed())
+    sampler = replace(ui.new_sampler.without("logit-bias"), seed=random_seed())
     await session.open(new_autosave(session.library, session.choice, sampler), OPENING)
