@@ -26,6 +26,7 @@ class Score(NamedTuple):
     figures: Figures
     removed_by: str | None
     alternatives: tuple[tuple[int, float | None], ...] = ()  # the likeliest tokens in its place, with their logprobs
+    allowed: float | None = None  # the log of the share of the probability that a constraint allowed there
 
 
 FIRST_TOKEN = Score(Figures(None, None, None), None)

@@ -1,21 +1,26 @@
 """`score`: how likely a text is."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
 from tokenwalk.engine.analysis import scoring
 from tokenwalk.engine.analysis.scoring import Passage, Total
+from tokenwalk.engine.distribution import BITS
+from tokenwalk.engine.limits import Range
 from tokenwalk.engine.predictor import Predictor
 from tokenwalk.engine.prompt import Prompt
 from tokenwalk.engine.sampling.keywords import sampler_from
+from tokenwalk.engine.text.table import looks_like_table
 from tokenwalk.models.errors import InputError, Option
 from tokenwalk.models.text.vocabulary import Vocabulary
 
 from . import notebook
 from .handle import Handle, warn
-from .options import Options, manner_of, prompt_of, seam_faults, text_of
-from .result import ModelResult, Scored, Token, figure, flat, made_by, scored, token, unlisted
+from .options import Options, manner_of, prompt_of, seam_faults, text_of, whole
+from .result import ModelResult, Scored, Token, figure, finite, flat, made_by, scored, token, unlisted
+
+STRIDE = Range(1, whole=True)  # the model's context bounds it
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,8 +36,18 @@ class Score(Scored, ModelResult):
     """A text's summed logprob, and each token's own."""
 
     perplexity: float | None
-    tokens: tuple[ScoredToken, ...]
-    total: Total = unlisted()
+    bits_per_byte: float | None
+    scored_tokens: int
+    tokens: tuple[ScoredToken, ...]  # none in a summary
+    summary: bool = unlisted()
+
+    @property
+    def total(self) -> Total:
+        return Total(figure(self), self.scored_tokens)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Exactly what the command prints with `--json`."""
+        return {key: value for key, value in super().to_dict().items() if not (self.summary and key == "tokens")}
 
     def rows(self) -> list[dict[str, Any]]:
         """One for each token."""
@@ -43,6 +58,8 @@ class Score(Scored, ModelResult):
 
 
 def score(handle: Handle, text: str | None, after: str | None, options: Options) -> Score:
+    summary, stride, file = bool(options.pop("summary", False)), options.pop("stride", None), options.get("file")
+    stride = None if stride is None else whole(stride, STRIDE, "stride")
     if options.get("messages") is not None and (text, options.get("file"), options.get("ids")) != (None,) * 3:
         if after is not None:
             raise InputError(Option("messages"), " is the prompt, so it goes without ", Option("after"))
@@ -52,15 +69,19 @@ def score(handle: Handle, text: str | None, after: str | None, options: Options)
         prompt = prompt_of(text, options)
         before = None if after is None else replace(prompt, text=text_of(after, Option("after")), ids=None)
     sampler = sampler_from(options)
+    if file is not None and looks_like_table(prompt.text, str(file)):
+        warn(f"{file} looks like a table, but is scored as one text; `surprisal` scores each of its rows")
     with handle.running(sampler) as predictor:
         passage = passage_of(predictor.vocabulary, prompt, before)
-        for fault in faults_of(predictor.vocabulary, prompt, passage):
+        for fault in faults_of(predictor, prompt, passage, stride):
             warn(fault)
-        scores = []
-        for each in scoring.score(predictor, [passage], sampler):
-            scores.append(each)
-            handle.progress("Scoring", len(scores), len(passage.ids) - passage.first)
-    return result_of(predictor, prompt, passage, scores)
+
+        def scores() -> Iterator[scoring.Score]:
+            for done, each in enumerate(scoring.score(predictor, [passage], sampler, stride=stride), 1):
+                handle.progress("Scoring", done, len(passage.ids) - passage.first)
+                yield each
+
+        return result_of(predictor, prompt, passage, scores(), summary=summary)
 
 
 def passage_of(vocabulary: Vocabulary, prompt: Prompt, before: Prompt | None) -> Passage:
@@ -71,23 +92,45 @@ def passage_of(vocabulary: Vocabulary, prompt: Prompt, before: Prompt | None) ->
     return Passage(ids + prompt.tokens(vocabulary, after=ids), len(ids), len(ids))
 
 
-def faults_of(vocabulary: Vocabulary, prompt: Prompt, passage: Passage) -> list[str]:
-    """What is odd where the text meets the prompt before it."""
-    return seam_faults(vocabulary, tuple(passage.ids[: passage.first]), [prompt.text]) if passage.prompt_length else []
+def faults_of(predictor: Predictor, prompt: Prompt, passage: Passage, stride: int | None) -> list[str]:
+    """What is odd where the text meets the prompt before it, and whether it needs a window."""
+    before = tuple(passage.ids[: passage.first])
+    seam = seam_faults(predictor.vocabulary, before, [prompt.text]) if passage.prompt_length else []
+    return [*seam, *filter(None, [window_note(len(passage.ids), predictor.model.context, stride)])]
 
 
-def result_of(predictor: Predictor, prompt: Prompt, passage: Passage, scores: Iterable[scoring.Score]) -> Score:
-    vocabulary, ids = predictor.vocabulary, tuple(passage.ids[passage.first :])
-    tokens = tuple(
-        ScoredToken(
-            **token(vocabulary, id),
-            **scored(each.figures.logprob),
-            offset=offset,
-            rank=each.figures.rank,
-            removed_by=each.removed_by,
-            first=each is scoring.FIRST_TOKEN,
-        )
-        for id, offset, each in zip(ids, prompt.offsets(vocabulary, ids), scores, strict=True)
+def window_note(tokens: int, context: int, stride: int | None) -> str:
+    """Empty if each of so many tokens is predicted from all those before it."""
+    stride = stride or max(context // 2, 1)
+    if tokens <= context + 1 or stride > context:
+        return ""
+    return (
+        f"the text is longer than the model's context of {context:,} tokens, so it is read through a window "
+        f"that moves by {stride:,}, and each later token is predicted from at least {context - stride + 1:,}"
     )
-    total = scoring.total(figure(each) for each in tokens if not each.first)
-    return Score(**made_by(predictor), **scored(total.logprob), perplexity=total.perplexity, tokens=tokens, total=total)
+
+
+def result_of(
+    predictor: Predictor, prompt: Prompt, passage: Passage, scores: Iterable[scoring.Score], *, summary: bool
+) -> Score:
+    vocabulary, ids = predictor.vocabulary, tuple(passage.ids[passage.first :])
+    tokens, logprobs = [], []
+    for id, offset, each in zip(ids, prompt.offsets(vocabulary, ids), scores, strict=True):
+        if not (first := each is scoring.FIRST_TOKEN):
+            logprobs.append(each.figures.logprob)
+        if not summary:
+            own = token(vocabulary, id) | scored(each.figures.logprob)
+            tokens.append(
+                ScoredToken(**own, offset=offset, rank=each.figures.rank, removed_by=each.removed_by, first=first)
+            )
+    total = scoring.total(logprobs)
+    size = sum(map(len, prompt.pieces(vocabulary, ids)[len(ids) - total.tokens :]))
+    return Score(
+        **made_by(predictor),
+        **scored(total.logprob),
+        perplexity=total.perplexity,
+        bits_per_byte=None if total.logprob is None or not size else finite(0.0 - total.logprob / BITS / size),
+        scored_tokens=total.tokens,
+        tokens=tuple(tokens),
+        summary=summary,
+    )

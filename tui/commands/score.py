@@ -1,19 +1,19 @@
 """`score`: how likely a text is, or each text of a JSON Lines file."""
 
-import json
 from argparse import Namespace
 from itertools import islice
 
 from tokenwalk.engine.analysis import scoring
 from tokenwalk.engine.analysis.scoring import Passage
 from tokenwalk.engine.prompt import Prompt
+from tokenwalk.engine.text import records
 from tokenwalk.engine.text.files import LONGEST_TEXT, MB, unix_lines
 from tokenwalk.engine.text.numbers import counted, magnitude, show
 from tokenwalk.models.errors import InputError
 from tokenwalk.models.text.vocabulary import Vocabulary
 from tokenwalk.options import manner_of
 from tokenwalk.result import figure
-from tokenwalk.score import faults_of, passage_of, result_of
+from tokenwalk.score import STRIDE, Score, faults_of, passage_of, result_of
 from tokenwalk.tui.commands.flags import Parser
 from tokenwalk.tui.commands.options import (
     handle_of,
@@ -28,7 +28,6 @@ from tokenwalk.tui.commands.options import (
 from tokenwalk.tui.commands.output import count, print_json, print_line, print_table, progress, report, shown
 from tokenwalk.tui.commands.sampler import sampler_flags, sampler_keywords, sampler_of
 
-_LARGEST_FILE = 100 * MB
 _LINES_AT_ONCE = 64
 
 
@@ -38,16 +37,33 @@ def score_flags(parser: Parser) -> None:
     sampler_flags(parser)
     parser.add_argument("--after", metavar="PROMPT", help="score the text as a continuation of this one")
     parser.add_argument("--jsonl", metavar="FILE", help='score lines of {"text", "after"?}; - for stdin')
+    parser.switch("--summary", "give only the figures of the whole text")
+    stride_flag(parser)
+
+
+def stride_flag(parser: Parser) -> None:
+    parser.number("--stride", STRIDE, "how far the window moves in a long text; default: half the model's context")
 
 
 def score(options: Namespace) -> None:
     if options.jsonl is not None:
         _score_lines(options)
         return
-    result = model_of(options).score(after=options.after, **text_keywords(options), **sampler_keywords(options))
+    keywords = text_keywords(options) | sampler_keywords(options)
+    result = model_of(options).score(after=options.after, summary=options.summary, stride=options.stride, **keywords)
     if options.json:
         print_json(result.to_dict())
         return
+    if not options.summary:
+        _print_tokens(result)
+    whole = result.total
+    perplexity = "?" if whole.mean is None else magnitude(-whole.mean)
+    per_byte = "" if result.bits_per_byte is None else f"; {result.bits_per_byte:.3f} bits per byte"
+    summed = f"logprob {show(whole.logprob, 'logprob')} over {counted(whole.tokens, 'token')}"
+    print_line(f"{summed}; perplexity {perplexity}{per_byte}")
+
+
+def _print_tokens(result: Score) -> None:
     rows = (
         (each.id, shown(each.bytes), "", "", "", "")
         if each.first
@@ -62,11 +78,6 @@ def score(options: Namespace) -> None:
         for each in result.tokens
     )
     print_table((">id", "token", ">model", ">logprob", ">rank", "removed by"), rows, map(figure, result.tokens))
-    whole = result.total
-    perplexity = "?" if whole.mean is None else magnitude(-whole.mean)
-    print_line(
-        f"logprob {show(whole.logprob, 'logprob')} over {counted(whole.tokens, 'token')}; perplexity {perplexity}"
-    )
 
 
 def _score_lines(options: Namespace) -> None:
@@ -75,36 +86,41 @@ def _score_lines(options: Namespace) -> None:
             "--jsonl takes its texts from the file, so it goes without TEXT, --file, --ids, --messages and --after"
         )
     sampler, manner = sampler_of(options), manner_of(manner_keywords(options))
-    lines = unix_lines(read_source(options.jsonl, _LARGEST_FILE)).split("\n")
-    numbered = [(number, line) for number, line in enumerate(lines, 1) if line.strip()]
+    text = unix_lines(read_source(options.jsonl, records.LARGEST_FILE))
+    if records.is_json_list(text):
+        report("--jsonl takes one object a line, and this is a JSON list; `tokenwalk surprisal` reads one")
+    lines, size = records.filled_lines(text), sum(1 for _ in records.filled_lines(text))
     bad, first_fault, warned = 0, "", set[str]()
     with handle_of(options).running(sampler) as predictor:
-        for first in range(0, len(numbered), _LINES_AT_ONCE):
-            jobs = [_job(predictor.vocabulary, manner, *line) for line in numbered[first : first + _LINES_AT_ONCE]]
-            scores = scoring.score(predictor, [job[1] for job in jobs if not isinstance(job, str)], sampler)
-            for index, job in enumerate(jobs, first):
+        for first in range(0, size, _LINES_AT_ONCE):
+            numbered = list(islice(lines, _LINES_AT_ONCE))
+            jobs = [_job(predictor.vocabulary, manner, *line) for line in numbered]
+            passages = [job[1] for job in jobs if not isinstance(job, str)]
+            scores = scoring.score(predictor, passages, sampler, stride=options.stride)
+            for index, job in enumerate(jobs):
                 if isinstance(job, str):
                     bad, first_fault = bad + 1, first_fault or job
                     print_json({"error": job})
                 else:
                     prompt, passage = job
-                    for fault in faults_of(predictor.vocabulary, prompt, passage):
+                    for fault in faults_of(predictor, prompt, passage, options.stride):
                         if (kind := fault.rpartition('"')[2]) not in warned:
                             warned.add(kind)
                             report(f"line {numbered[index][0]}: {fault} (said once for the file)")
                     own = islice(scores, len(passage.ids) - passage.first)
-                    print_json(result_of(predictor, prompt, passage, own).to_dict())
-                progress("Scoring", index + 1, len(numbered))
+                    print_json(result_of(predictor, prompt, passage, own, summary=options.summary).to_dict())
+                progress("Scoring", first + index + 1, size)
     if bad:
-        raise InputError(f"{bad:,} of {len(numbered):,} lines could not be scored; {first_fault}")
+        hint = "; `tokenwalk surprisal --column NAME` reads any key or column" * (bad == size)
+        raise InputError(f"{bad:,} of {size:,} lines could not be scored; {first_fault}{hint}")
 
 
 def _job(vocabulary: Vocabulary, manner: Prompt, number: int, line: str) -> tuple[Prompt, Passage] | str:
     """What to score for the line, or what is wrong with it."""
     try:
-        record = json.loads(line)
-    except (ValueError, RecursionError) as error:
-        return f"line {number} is not JSON: {getattr(error, 'msg', 'it is too large or too deep')}"
+        record = records.json_line(line)
+    except InputError as error:
+        return f"line {number} {error}"
     if not isinstance(record, dict) or not isinstance(record.get("text"), str):
         return f'line {number} must be an object with a string as its "text"'
     if not isinstance(after := record.get("after"), str | None):
