@@ -27,7 +27,7 @@ class Choice:
     @classmethod
     def of(cls, model: Identity, threads: int | None) -> "Choice":
         """The model that a saved tree was made with."""
-        precision = model.precision if model.precision in PRECISIONS else "fp32"
+        precision = model.precision if model.precision in PRECISIONS or model.source else "fp32"
         return cls(model.name, precision, threads, False, model.served, model.tokenizer, model.source)
 
     @property
@@ -44,21 +44,28 @@ def check_precision(name: str, precision: str | None) -> None:
 
 
 def load_vocabulary(choice: Choice, progress: Progress = silent) -> Vocabulary:
-    if is_table(choice.name) or is_url(choice.name):
+    if choice.source is not None or is_table(choice.name) or is_url(choice.name):
         return load_model(choice, progress).vocabulary
     return LocalFiles(choice.name, progress).vocabulary()
 
 
 def load_model(choice: Choice, progress: Progress = silent) -> Model:
+    if choice.source is not None:  # a file can give such a model any name, so the name is never looked up
+        from tokenwalk.models.recording import RECORDED, RecordedModel
+        from tokenwalk.models.table import TableModel
+
+        return (RecordedModel if choice.precision == RECORDED else TableModel)(choice.name, choice.source)
+    if is_url(choice.name):
+        from tokenwalk.models.servers.kinds import connect
+
+        return connect(canonical(choice.name), choice.key, progress, choice.served, choice.tokenizer)
+    if choice.served or choice.tokenizer:
+        raise InputError(Option("served" if choice.served else "tokenizer"), " applies to a model on a server")
     if is_table(choice.name):
         from tokenwalk.models.table import TableModel, read_table
 
         name = canonical(choice.name)
-        return TableModel(name, read_table(name) if choice.source is None else choice.source)
-    if is_url(choice.name):
-        from tokenwalk.models.servers.llama_cpp import connect
-
-        return connect(canonical(choice.name), choice.key, progress)
+        return TableModel(name, read_table(name))
     return LocalFiles(choice.name, progress).run(choice.precision, choice.threads)
 
 

@@ -1,24 +1,39 @@
 """JSON over HTTP with one server: its key, time-outs, retries, and the words for what goes wrong."""
 
-import json
 import re
 import threading
 import time
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypeVar
 
 import httpx2
+import msgspec
 
 from tokenwalk.models.errors import InputError, Option, TokenwalkError, reason
 from tokenwalk.models.model import Stopped
 
 CONNECT_SECONDS = 5.0
 REPLY_SECONDS = 15.0
+PREDICT_SECONDS = 120.0  # a large model can take this long to load, or over a new prompt
 PAUSES = (0.25, 0.5, 1.0)  # seconds before each further try of a busy server
 LONGEST_PAUSE = 2.0  # seconds; a server that asks for more is not tried again unasked
 LARGEST_REPLY = 32 << 20  # bytes
 LONGEST_QUOTE = 160  # characters of the server's own words in a message
 _TELLING = 6  # this many characters of the key in a row count as the key
+
+Reply = TypeVar("Reply")
+
+
+class Unfamiliar(TokenwalkError):
+    """The server has no such route, or its reply is not of the shape that was expected."""
+
+
+class _Detail(msgspec.Struct):
+    message: str = ""
+
+
+class _Failure(msgspec.Struct):
+    error: str | _Detail = ""
 
 
 class _Busy(TokenwalkError):
@@ -32,11 +47,10 @@ class _Busy(TokenwalkError):
 class Transport:
     """Safe to share between threads. Requests are repeated, so they must change nothing on the server."""
 
-    def __init__(self, url: str, key: str | None, busy_phrases: tuple[str, ...] = ()) -> None:
-        """An error that holds one of `busy_phrases` is treated like HTTP 503."""
+    def __init__(self, url: str, key: str | None) -> None:
         _check_url(url)
         self.url = url
-        self._busy_phrases = busy_phrases
+        self.busy_phrases: tuple[str, ...] = ()  # an error that holds one is treated like HTTP 503
         self._key = key = (key or "").strip()
         if not (key.isascii() and key.isprintable()):
             raise InputError("TOKENWALK_API_KEY has a character that is not printable ASCII")
@@ -51,27 +65,30 @@ class Transport:
     def ask(
         self,
         path: str,
+        shape: type[Reply],
         body: Mapping[str, Any] | None = None,
         *,
-        seconds: float | None = None,
+        slow: bool = False,
         abandoned: threading.Event | None = None,
-    ) -> dict[str, Any]:
-        """GET, or POST if there is a `body`. Setting `abandoned` ends the retries."""
-        seconds = seconds or REPLY_SECONDS
+    ) -> Reply:
+        """GET, or POST if there is a `body`. `slow` is for the model's work. Setting `abandoned` ends the retries."""
+        seconds = PREDICT_SECONDS if slow else REPLY_SECONDS
+        if abandoned and abandoned.is_set():
+            raise Stopped
         for pause in PAUSES:
             try:
-                return self._ask_once(path, body, seconds)
+                return self._ask_once(path, shape, body, seconds)
             except _Busy as busy:
                 if busy.pause > LONGEST_PAUSE:
                     raise
                 if (abandoned or threading.Event()).wait(max(pause, busy.pause)):
                     raise Stopped from None
-        return self._ask_once(path, body, seconds)
+        return self._ask_once(path, shape, body, seconds)
 
-    def malformed(self, path: str) -> TokenwalkError:
-        return TokenwalkError(f"{self.url} gave a reply to {path} that cannot be read; is it a recent llama-server?")
+    def malformed(self, path: str, fault: str) -> TokenwalkError:
+        return Unfamiliar(f"{self.url} gave a reply to {path} that cannot be read{self._quote(fault)}")
 
-    def _ask_once(self, path: str, body: Mapping[str, Any] | None, seconds: float) -> dict[str, Any]:
+    def _ask_once(self, path: str, shape: type[Reply], body: Mapping[str, Any] | None, seconds: float) -> Reply:
         try:
             response, content = self._exchange(path, body, seconds)
         except (httpx2.ConnectError, httpx2.ConnectTimeout) as error:
@@ -81,15 +98,13 @@ class Transport:
             raise TokenwalkError(f"{self.url} did not answer within {seconds:g} s") from None
         except httpx2.HTTPError:  # also what a kept connection gives if the server has just closed it
             raise _Busy(f"{self.url} broke off its reply; has the server stopped?") from None
-        try:
-            reply = json.loads(content.decode(errors="replace"))
-        except (ValueError, RecursionError):
-            reply = None
+        text = content.decode(errors="replace")
         if response.status_code != 200:
-            raise self._refusal(path, response, reply)
-        if not isinstance(reply, dict):
-            raise self.malformed(path)
-        return reply
+            raise self._refusal(path, response, text)
+        try:
+            return msgspec.json.decode(text, type=shape)
+        except (msgspec.DecodeError, RecursionError) as error:
+            raise self.malformed(path, str(error)) from None
 
     def _exchange(self, path: str, body: Mapping[str, Any] | None, seconds: float) -> tuple[httpx2.Response, bytearray]:
         deadline = time.monotonic() + seconds
@@ -99,15 +114,18 @@ class Transport:
             for chunk in response.iter_raw():
                 content += chunk
                 if len(content) > LARGEST_REPLY:
-                    raise self.malformed(path)
+                    raise self.malformed(path, f"it is over {LARGEST_REPLY >> 20} MiB")
                 if time.monotonic() > deadline:  # the client's own time-out starts again with every byte
                     raise httpx2.ReadTimeout("the reply trickles")
         return response, content
 
-    def _refusal(self, path: str, response: httpx2.Response, reply: Any) -> TokenwalkError:
+    def _refusal(self, path: str, response: httpx2.Response, text: str) -> TokenwalkError:
         status = response.status_code
-        error = reply.get("error") if isinstance(reply, dict) else None
-        words = str((error.get("message") if isinstance(error, dict) else error) or "")
+        try:
+            error = msgspec.json.decode(text, type=_Failure).error
+        except (msgspec.DecodeError, RecursionError):
+            error = ""
+        words = error if isinstance(error, str) else error.message
         code = f"(HTTP {status})"
         if status in (401, 403) and self._key:
             return TokenwalkError(f"{self.url} refused the key in TOKENWALK_API_KEY {code}")
@@ -120,10 +138,8 @@ class Transport:
                 f"{self.url} redirects elsewhere {code}: give ", Option("model"), " the server's own address"
             )
         if status == 404:
-            return TokenwalkError(
-                f"{self.url} has no {path} {code}: give ", Option("model"), " a llama-server's address, without /v1"
-            )
-        if status in (429, 503) or any(phrase in words for phrase in self._busy_phrases):
+            return Unfamiliar(f"{self.url} has no {path} {code}{self._quote(words)}")
+        if status in (429, 503) or any(phrase in words for phrase in self.busy_phrases):
             state = "has too many requests" if status == 429 else "is busy or still loading"
             asked = response.headers.get("Retry-After", "")
             pause = int(asked) if re.fullmatch(r"[0-9]{1,5}", asked) else 0

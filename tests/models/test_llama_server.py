@@ -1,21 +1,21 @@
 import threading
 
-import gguf
 import numpy as np
 import pytest
 
-from tests.support.gguf_writer import gpt2_gguf
+from tests.support.gguf_writer import gpt2_gguf, sentencepiece_gguf
 from tests.support.llama_server import llama_server
-from tokenwalk.models.errors import TokenwalkError
+from tokenwalk.models.errors import InputError, TokenwalkError
 from tokenwalk.models.load import Choice, load_model
 from tokenwalk.models.model import Query, Stop, silent
-from tokenwalk.models.servers.llama_cpp import connect
+from tokenwalk.models.servers.kinds import connect
 
 pytestmark = pytest.mark.server
 
 KEY = "sk-0123456789abcdef"
 ALL_F32 = ("--cache-type-k", "f32", "--cache-type-v", "f32", "--flash-attn", "off")
-OWN_SAMPLER = ("--temp", "2", "--top-k", "3", "--repeat-penalty", "2")  # none of which may reach the logprobs
+# None of these may reach the logprobs.
+OWN_SAMPLER = ("--temp", "2", "--top-k", "3", "--repeat-penalty", "2", "--grammar", 'root ::= "’"')
 TEXTS = [
     "Once upon a time, there was a little girl who lived in a village near the forest.",
     "def fibonacci(n):\n    if n < 2:\n        return n\n",
@@ -114,34 +114,7 @@ def test_a_server_killed_midway_is_reported_and_can_come_back(remote):
 
 @pytest.fixture(scope="module")
 def sentencepiece(tmp_path_factory):
-    """What GPT-2 lacks: a beginning-of-text token, a space before each text, an end of turn and a chat template."""
-    kinds = gguf.TokenType
-    tokens = {"<unk>": kinds.UNKNOWN} | dict.fromkeys(["<s>", "</s>", "<|im_end|>", "[USER]"], kinds.CONTROL)
-    tokens |= {f"<0x{byte:02X}>": kinds.BYTE for byte in range(256)}
-    tokens |= dict.fromkeys(["▁", "a", "▁a", "<", ">", "b", "<b", "<b>"], kinds.NORMAL)
-    path = tmp_path_factory.mktemp("gguf") / "tiny.gguf"
-    writer = gguf.GGUFWriter(path, "llama")
-    writer.add_context_length(256)
-    writer.add_embedding_length(32)
-    writer.add_feed_forward_length(32)
-    writer.add_block_count(1)
-    writer.add_head_count(1)
-    writer.add_layer_norm_rms_eps(1e-5)
-    writer.add_tokenizer_model("llama")
-    writer.add_token_list(list(tokens))
-    writer.add_token_types(list(tokens.values()))
-    writer.add_chat_template("{{ bos_token }}{% for m in messages %}[USER]{{ m.content }}<|im_end|>{% endfor %}")
-    shapes = {"token_embd": (len(tokens), 32), "output_norm": (32,), "blk.0.attn_norm": (32,), "blk.0.ffn_norm": (32,)}
-    for name in ("attn_q", "attn_k", "attn_v", "attn_output", "ffn_gate", "ffn_up", "ffn_down"):
-        shapes[f"blk.0.{name}"] = (32, 32)
-    random = np.random.default_rng(0)
-    for name, shape in shapes.items():
-        writer.add_tensor(f"{name}.weight", random.standard_normal(shape, np.float32))
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
-    with llama_server(path) as server:
+    with llama_server(sentencepiece_gguf(tmp_path_factory.mktemp("gguf") / "tiny.gguf")) as server:
         yield connect(server.url, None, silent).vocabulary
 
 
@@ -163,3 +136,18 @@ def test_a_chat_turn_begins_once(sentencepiece):
         b" a",
         b"<|im_end|>",
     ]
+
+
+def test_a_router_serves_the_model_that_is_asked_for(tmp_path, local):
+    (tmp_path / "gpt2.gguf").symlink_to(gpt2_gguf("f32"))
+    sentencepiece_gguf(tmp_path / "tiny.gguf")
+    with llama_server(tmp_path, *ALL_F32) as router:
+        with pytest.raises(InputError, match=r"has 2 models. Give served one of: 'gpt2', 'tiny'"):
+            load_model(Choice(router.url))
+        tiny, gpt2 = (load_model(Choice(f"{router.url}/v1", served=name)) for name in ("tiny", "gpt2"))
+        assert (tiny.identity.served, tiny.vocabulary.spell(tiny.vocabulary.encode_chat("a"))[:9]) == (
+            "tiny",
+            b"<s>[USER]",
+        )
+        assert_agree(gpt2, local, [Query(local.vocabulary.encode(TEXTS[0]), 2)])
+        assert load_model(Choice.of(gpt2.identity, None)).identity == gpt2.identity != tiny.identity

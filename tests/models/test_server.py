@@ -13,7 +13,7 @@ from tokenwalk.models.errors import InputError, TokenwalkError
 from tokenwalk.models.load import Choice, load_model
 from tokenwalk.models.model import Query, Stop, Stopped, silent
 from tokenwalk.models.servers import transport
-from tokenwalk.models.servers.llama_cpp import connect
+from tokenwalk.models.servers.kinds import connect
 
 KEY = "sk-0123456789abcdef"
 
@@ -165,7 +165,7 @@ except Stopped:
 
 
 def test_a_silent_server_times_out(server, model, monkeypatch):
-    monkeypatch.setattr("tokenwalk.models.servers.llama_cpp.PREDICT_SECONDS", 0.05)
+    monkeypatch.setattr(transport, "PREDICT_SECONDS", 0.05)
     with Hang() as server.fault:
         assert "did not answer within 0.05 s" in failure(model)
 
@@ -248,10 +248,35 @@ def test_an_oversized_reply_is_refused(model, monkeypatch):
     assert "cannot be read" in failure(model)
 
 
-def test_a_server_without_a_model_is_refused(server):
-    server.n_ctx = 0
-    with pytest.raises(TokenwalkError, match="has no model"):
+def test_a_faulty_reply_names_the_place(server, model):
+    server.fault = changing_last_entry(server, {"id": "7"})
+    assert "completion_probabilities[0].top_logprobs[99].id" in failure(model)
+
+
+@pytest.mark.parametrize("ending", ["/", "/v1", "/v1/"])
+def test_the_address_may_end_in_v1(server, ending):
+    server.key = None
+    assert load_model(Choice(server.url + ending)).identity.name == server.url
+
+
+@pytest.mark.parametrize(
+    ("listing", "told"),
+    [
+        (Reply(404), "no model server: check the address"),
+        (Reply(200, b"<html>"), "no model server: check the address"),
+        (Reply(200, {"data": [{"id": "a", "owned_by": "sglang"}]}), "is a model server, but not llama-server"),
+    ],
+)
+def test_another_kind_of_server_is_told_apart_from_a_wrong_address(server, listing, told):
+    server.fault = lambda request: listing if request.path == "/v1/models" else None
+    with pytest.raises(TokenwalkError, match=told):
         connect(server.url, KEY, silent)
+
+
+def test_a_model_that_is_not_served_is_refused_with_those_that_are(server):
+    assert connect(server.url, KEY, silent, "fake.gguf").identity.served is None
+    with pytest.raises(InputError, match=r"has no model 'other'. Give served one of: 'fake.gguf'"):
+        connect(server.url, KEY, silent, "other")
 
 
 def test_the_servers_words_become_one_short_printable_line(server, model):

@@ -121,7 +121,8 @@ class FakeServer:
                 sizes = {"default_generation_settings": {"n_ctx": self.n_ctx}, "total_slots": self.slots}
                 return Reply(200, sizes | {"model_path": self.name, "eos_token": "<|end|>", "chat_template": "…"})
             case "/v1/models":
-                return Reply(200, {"data": [{"meta": {"n_vocab": len(PIECES), "n_params": 1, "size": 4}}]})
+                meta = {"n_vocab": len(PIECES), "n_params": 1, "size": 4}
+                return Reply(200, {"data": [{"id": self.name, "owned_by": "llamacpp", "meta": meta}]})
             case "/tokenize":
                 return Reply(200, {"tokens": _tokenize(request.body)})
             case "/apply-template":

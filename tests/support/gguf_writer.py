@@ -1,4 +1,4 @@
-"""GPT-2's weights as a GGUF file, so that llama.cpp runs the very model that the local engine does."""
+"""GGUF files: GPT-2's weights, so that llama.cpp runs the very model that the local engine does, and a tiny model."""
 
 import json
 from pathlib import Path
@@ -38,6 +38,40 @@ def gpt2_gguf(kind: Kind) -> Path:
             files = [Path(hf_hub_download(repository, name, revision=revision)) for name in _FILES]
             write_gguf(files[0].parent, path.with_suffix(".part"), kind)
             path.with_suffix(".part").replace(path)
+    return path
+
+
+def sentencepiece_gguf(path: Path) -> Path:
+    """What GPT-2 lacks: a beginning-of-text token, a space before each text, an end of turn and a chat template."""
+    kinds = gguf.TokenType
+    tokens = {"<unk>": kinds.UNKNOWN} | dict.fromkeys(["<s>", "</s>", "<|im_end|>", "[USER]"], kinds.CONTROL)
+    tokens |= {f"<0x{byte:02X}>": kinds.BYTE for byte in range(256)}
+    tokens |= dict.fromkeys(["▁", "a", "▁a", "<", ">", "b", "<b", "<b>"], kinds.NORMAL)
+    writer = gguf.GGUFWriter(path, "llama")
+    writer.add_file_type(gguf.LlamaFileType.ALL_F32)
+    writer.add_context_length(256)
+    writer.add_embedding_length(32)
+    writer.add_feed_forward_length(32)
+    writer.add_block_count(1)
+    writer.add_head_count(1)
+    writer.add_layer_norm_rms_eps(1e-5)
+    writer.add_tokenizer_model("llama")
+    writer.add_token_list(list(tokens))
+    writer.add_token_types(list(tokens.values()))
+    writer.add_token_scores([-float(token) for token in range(len(tokens))])
+    writer.add_bos_token_id(1)
+    writer.add_eos_token_id(2)
+    writer.add_chat_template("{{ bos_token }}{% for m in messages %}[USER]{{ m.content }}<|im_end|>{% endfor %}")
+    shapes = {"token_embd": (len(tokens), 32), "output_norm": (32,), "blk.0.attn_norm": (32,), "blk.0.ffn_norm": (32,)}
+    for name in ("attn_q", "attn_k", "attn_v", "attn_output", "ffn_gate", "ffn_up", "ffn_down"):
+        shapes[f"blk.0.{name}"] = (32, 32)
+    random = np.random.default_rng(0)
+    for name, shape in shapes.items():
+        writer.add_tensor(f"{name}.weight", random.standard_normal(shape, np.float32))
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
     return path
 
 

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 import socket
 import subprocess
 import tempfile
@@ -26,27 +27,30 @@ class Running:
         return f"http://127.0.0.1:{self.port}"
 
     def kill(self) -> None:
-        self.process.kill()
+        """With the processes that it started to run its models."""
+        if self.process.returncode is None:
+            os.killpg(self.process.pid, signal.SIGKILL)
         self.process.wait()
 
 
 @contextmanager
 def llama_server(model: Path, *options: str, key: str | None = None, port: int | None = None) -> Iterator[Running]:
-    """Serve `model` with these command-line options. Give an earlier server's `port` to take its place."""
+    """Serve a file, or a folder as a router, with these options. Give an earlier server's `port` to take its place."""
     binary = shutil.which(os.environ.get("LLAMA_SERVER") or "llama-server")
     if binary is None:
         raise RuntimeError("llama-server is missing: put it on the PATH, or set LLAMA_SERVER to its path")
-    port = port or _free_port()
-    command = [binary, "--model", str(model), "--host", "127.0.0.1", "--port", str(port), *options]
+    port = port or free_port()
+    source = "--models-dir" if model.is_dir() else "--model"
+    command = [binary, source, str(model), "--host", "127.0.0.1", "--port", str(port), "--offline", *options]
     # The server takes options from LLAMA_* variables too, and a developer's own must not reach it.
     environment = {name: value for name, value in os.environ.items() if not name.startswith("LLAMA_")}
     if key:
         environment["LLAMA_API_KEY"] = key
     with tempfile.TemporaryFile() as log:
-        process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, env=environment)
-        server = Running(port, process)
+        how = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log, "env": environment}
+        server = Running(port, subprocess.Popen(command, start_new_session=True, **how))
         try:
-            if not _becomes_ready(server):
+            if not becomes_ready(server, "/health"):
                 log.seek(0)
                 raise RuntimeError(f"llama-server did not start:\n{log.read()[-2000:].decode(errors='replace')}")
             yield server
@@ -54,17 +58,17 @@ def llama_server(model: Path, *options: str, key: str | None = None, port: int |
             server.kill()
 
 
-def _free_port() -> int:
+def free_port() -> int:
     with socket.create_server(("127.0.0.1", 0)) as listener:
         return int(listener.getsockname()[1])
 
 
-def _becomes_ready(server: Running) -> bool:
+def becomes_ready(server: Running, path: str) -> bool:
     deadline = time.monotonic() + START_SECONDS
     with httpx2.Client(trust_env=False) as client:
         while server.process.poll() is None and time.monotonic() < deadline:
             try:
-                if client.get(f"{server.url}/health").status_code == 200:
+                if client.get(f"{server.url}{path}").status_code == 200:
                     return True
             except httpx2.TransportError:
                 pass

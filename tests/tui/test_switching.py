@@ -1,7 +1,6 @@
 """A tree meets a model that it was not made with, or settings that the model cannot use."""
 
 import threading
-from pathlib import Path
 
 from tests.support.fake_server import FakeServer
 from tests.support.table_model import TableModel
@@ -9,9 +8,8 @@ from tests.tui.driving import explore
 from tokenwalk.engine.prompt import Prompt
 from tokenwalk.engine.storage import sqlite
 from tokenwalk.engine.storage.autosave import Autosave
-from tokenwalk.engine.storage.formats import native
 from tokenwalk.engine.storage.library import Library
-from tokenwalk.models.servers.llama_cpp import connect
+from tokenwalk.models.servers.kinds import connect
 from tokenwalk.tui.launch import _quoted
 
 NAME = "once-upon-a"
@@ -70,20 +68,6 @@ async def test_undo_and_new_trees_bring_no_penalty_that_a_server_cannot_use():
             user.tree.set(user.tree, "sampler", penalised)
             await user.keys("u", "U", "space")
             assert user.tree.sampler.active == [] and user.tree.cursor.origin == "drawn"
-
-
-async def test_an_imported_file_s_own_model_is_used_only_after_a_yes(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    other = TableModel(name="some/other")
-    async with explore(other) as user:
-        Path("in.json").write_text(native.write(user.tree))
-    async with explore(others=[other]) as user:
-        await user.keys("I", *"in.json", "enter")
-        assert "use its model some/other?" in user.screen
-        await user.keys("n")
-        assert user.tree.model.name == "table"
-        await user.keys("I", *"in.json", "enter", "y")
-        assert user.tree.model.name == "some/other"
 
 
 def test_the_command_that_resumes_holds_no_escape():

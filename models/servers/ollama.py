@@ -1,0 +1,238 @@
+"""A model behind Ollama, which takes only text and names its candidates only by their text."""
+
+import codecs
+import json
+import re
+import threading
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from msgspec import Struct, field
+
+from tokenwalk.models.errors import InputError, Option, TokenwalkError
+from tokenwalk.models.files.cache import Entry, Facts
+from tokenwalk.models.files.checkpoint import vocabulary_of
+from tokenwalk.models.files.source import Folder
+from tokenwalk.models.files.tokenizer import VOCABULARY_VERSION, prepare_vocabulary, read_vocabulary
+from tokenwalk.models.model import Capabilities, Identity, Prediction, Progress, Query, Stop
+from tokenwalk.models.servers import gguf, remote
+from tokenwalk.models.servers.remote import Context, Listed
+from tokenwalk.models.servers.transport import Transport, Unfamiliar
+from tokenwalk.models.text.chat import Chat
+from tokenwalk.models.text.vocabulary import Ids, Vocabulary
+
+TOP_N = 20  # the most that it gives
+_PATH = "/api/generate"
+
+RETOKENISED = "Ollama reads this text as other tokens than these, so their figures are unknown; draws use its reading."
+UNSPELLED = "Ollama does not tell parts of characters apart, so such candidates count as unseen and are never drawn."
+NO_TEXT = "Ollama takes only text, so nothing is known inside a character or before the first one."
+
+
+class _Version(Struct):
+    version: str
+
+
+class _Tag(Struct):
+    name: str
+    digest: str
+    remote_host: str = ""
+
+
+class _Tags(Struct):
+    models: list[_Tag]
+
+
+class _Loaded(Struct):
+    digest: str
+    context_length: Context
+
+
+class _Running(Struct):
+    models: list[_Loaded]
+
+
+class _Shown(Struct):
+    model_info: gguf.Metadata
+    template: str = ""
+    parameters: str = ""
+    modelfile: str = ""
+
+
+class _Candidate(Struct):
+    token: str
+    logprob: float
+
+
+class _Place(Struct):
+    top_logprobs: list[_Candidate]
+
+
+class _Generated(Struct):
+    prompt_eval_count: int
+    logprobs: list[_Place] = []
+
+
+class _Debug(Struct):
+    rendered_template: str
+
+
+class _Rendered(Struct):
+    debug: _Debug = field(name="_debug_info")
+
+
+def recognises(transport: Transport, models: Sequence[Listed]) -> bool:
+    try:
+        transport.ask("/api/version", _Version)
+    except Unfamiliar:
+        return False
+    return True
+
+
+class Ollama:
+    def __init__(self, transport: Transport, listed: Listed, tokenizer: str | None, progress: Progress) -> None:
+        self._transport, self._served = transport, listed.id
+        tag = next((tag for tag in transport.ask("/api/tags", _Tags).models if tag.name == listed.id), None)
+        if tag is None or tag.remote_host:
+            raise InputError(f"{listed.id!r:.80} does not run on {transport.url} itself, so it gives no logprobs")
+        progress(f"Reading the vocabulary of {transport.url}", 0, 0)
+        shown = transport.ask("/api/show", _Shown, {"model": listed.id, "verbose": True}, slow=True)
+        vocabulary = self._read_vocabulary(shown.model_info, tag, tokenizer, progress)
+        self._size, self._spaced = len(vocabulary), shown.model_info.spaced
+        self._top = min(TOP_N, self._size)
+        self._specials = frozenset(vocabulary.specials.values())
+        # Where a byte has a token of its own too, the later one is the ordinary token.
+        self._by_piece = {piece: token for token, piece in enumerate(vocabulary.pieces)}
+
+        progress(f"Waiting for {transport.url} to load its model", 0, 0)
+        begins = self._generate("a").prompt_eval_count > len(vocabulary.encoder("a", special=False, opening=True))
+        self.vocabulary = self._with_chat(vocabulary, shown, begins)
+        loaded = [each for each in transport.ask("/api/ps", _Running).models if each.digest == tag.digest]
+        if not loaded:
+            raise TokenwalkError(f"{transport.url} does not keep its model loaded: raise its OLLAMA_KEEP_ALIVE")
+        self.context = remote.even(loaded[0].context_length - 1)  # the generated token needs a place
+        self.can = Capabilities(top=self._top, costly=True, raw_logits=False)
+        self.room = remote.ROOM
+        self.batch = 1  # unless it is told otherwise, it works on one request at a time
+        revision = remote.revision(tag.digest, vocabulary.digest, self.context)
+        self.identity = Identity(transport.url, revision, "server", served=listed.id, tokenizer=tokenizer)
+
+    def predict(self, queries: Sequence[Query], stop: Stop) -> list[Prediction]:
+        return remote.in_lanes(self._answer, queries, 1, stop)
+
+    def _answer(self, query: Query, abandoned: threading.Event) -> list[Prediction]:
+        return [self._after(ids, abandoned) for ids in remote.prefixes(query)]
+
+    def _after(self, ids: Ids, abandoned: threading.Event) -> Prediction:
+        if not (text := self._text(ids)):
+            return Prediction(np.full(self._size, -np.inf, np.float32), 1.0, caveat=NO_TEXT)
+        reply = self._generate(text, abandoned)
+        listed = sorted(reply.logprobs[0].top_logprobs, key=lambda each: -each.logprob)
+        remote.check_top(self._transport, _PATH, [each.logprob for each in listed], self._top, self._size)
+        placed: dict[int, tuple[float, int | None]] = {}
+        for rank, each in enumerate(listed, 1):
+            token = None if "\ufffd" in each.token else self._by_piece.get(each.token.encode())
+            if token is not None and token not in placed and each.logprob > remote.ZERO:
+                placed[token] = (each.logprob, rank)
+        top = {token: logprob for token, (logprob, _) in placed.items()}
+        prediction = remote.prediction(self._transport, _PATH, top, self._size)
+        # It reports only how many tokens it made of the text, so which they were is worked out here.
+        if top and (reply.prompt_eval_count != len(ids) or not self._is_its_reading(text, ids)):
+            return replace(prediction, borrowed=True, caveat=RETOKENISED)
+        return prediction if len(top) == len(listed) else replace(prediction, placed=placed, caveat=UNSPELLED)
+
+    def _text(self, ids: Ids) -> str:
+        """The prompt that stands for these ids, less what Ollama adds itself. Empty if there is none."""
+        pieces, opening = [], self._spaced
+        for token in ids[ids[0] == self.vocabulary.beginning :]:
+            piece = self.vocabulary.pieces[token]
+            pieces.append(piece.removeprefix(b" ") if opening else piece)
+            opening = self._spaced and token in self._specials
+        stream = codecs.getincrementaldecoder("utf-8")("replace")
+        text = stream.decode(b"".join(pieces))
+        return "" if stream.getstate()[0] else text
+
+    def _is_its_reading(self, text: str, ids: Ids) -> bool:
+        try:
+            return self.vocabulary.encode_opening(text, special=True) == ids
+        except InputError:
+            return False
+
+    def _generate(self, text: str, abandoned: threading.Event | None = None) -> _Generated:
+        request = {
+            "model": self._served,
+            "prompt": text,
+            "raw": True,
+            "stream": False,
+            "truncate": False,
+            "logprobs": True,
+            "top_logprobs": self._top,
+            "options": {"num_predict": 1, "temperature": 0, "stop": []},
+        }
+        # No logprobs come with end-of-text or part of a character. A schema, which is slower, then forces a digit.
+        for forcing in ({}, {"format": {"const": 1}}):
+            reply = self._transport.ask(_PATH, _Generated, request | forcing, slow=True, abandoned=abandoned)
+            if reply.logprobs:
+                return reply
+        raise TokenwalkError(f"{self._transport.url} gives no logprobs for this model: it needs a newer Ollama")
+
+    def _write_chat(self, chat: Chat) -> str:
+        request = {
+            "model": self._served,
+            "messages": chat.messages,
+            "tools": chat.tools,
+            "think": chat.variables.get("enable_thinking"),
+            "stream": False,
+            "truncate": False,
+            "_debug_render_only": True,
+        }
+        text = self._transport.ask("/api/chat", _Rendered, request, slow=True).debug.rendered_template
+        beginning = self.vocabulary.beginning  # which it adds itself, after the template
+        opening = "" if beginning is None else self.vocabulary.pieces[beginning].decode(errors="replace")
+        return opening + text.removeprefix(opening)
+
+    def _with_chat(self, vocabulary: Vocabulary, shown: _Shown, begins: bool) -> Vocabulary:
+        """With the tokens that begin and end a text, and the template, as Ollama has them."""
+        facts = shown.model_info
+        stops = [vocabulary.specials.get(stop) for stop in re.findall(r'^stop +"(.*)"$', shown.parameters, re.M)]
+        ends = {facts.eot_token_id, *facts.eos_token_ids, *stops} - {facts.eos_token_id}
+        if max(facts.eos_token_id, facts.bos_token_id or 0) >= self._size:
+            raise self._transport.malformed("/api/show", "it has an id beyond the vocabulary")
+        chats = shown.template.strip() != "{{ .Prompt }}" or "\nRENDERER " in shown.modelfile
+        return replace(
+            vocabulary,
+            end=facts.eos_token_id,
+            other_ends=frozenset(token for token in ends if token is not None and token < self._size),
+            beginning=facts.bos_token_id if begins else None,
+            chat_template=self._write_chat if chats else None,
+        )
+
+    def _read_vocabulary(self, facts: gguf.Metadata, tag: _Tag, named: str | None, progress: Progress) -> Vocabulary:
+        if named:
+            vocabulary = vocabulary_of(named, progress)
+            if len(vocabulary) != len(facts.tokens) or any(
+                facts.tokens[token] != name for name, token in vocabulary.specials.items()
+            ):
+                raise InputError(Option("tokenizer"), f": {named} has not the vocabulary of {tag.name!r:.80}")
+            return vocabulary
+
+        def build(folder: Path) -> Facts:
+            if (description := gguf.describe(facts)) is None:
+                raise InputError(
+                    f"the model's kind of tokenizer ({facts.model!r:.20}, {facts.pre!r:.20}) is not built in: give ",
+                    Option("tokenizer"),
+                    " the model's Hub id, or a folder with its tokenizer",
+                )
+            files: dict[str, Any] = {"tokenizer.json": description, "config.json": {"eos_token_id": facts.eos_token_id}}
+            for name, content in files.items():
+                (folder / name).write_text(json.dumps(content))
+            prepare_vocabulary(Folder(str(folder)), len(facts.tokens), folder)
+            return wanted
+
+        wanted = {"revision": remote.revision(tag.digest, gguf.SPLITS.get(facts.pre)), "version": VOCABULARY_VERSION}
+        entry = Entry(f"{tag.name} of Ollama")
+        entry.ensure("tokenizer", wanted, build, progress)
+        return read_vocabulary(entry.folder / "tokenizer")

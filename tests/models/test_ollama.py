@@ -1,0 +1,154 @@
+import warnings
+
+import httpx2
+import numpy as np
+import pytest
+
+import tokenwalk
+from tests.support.gguf_writer import sentencepiece_gguf
+from tests.support.ollama_server import SMOLLM2, ollama_server, smollm2
+from tokenwalk.engine.predictor import Predictor
+from tokenwalk.engine.storage.formats import responses
+from tokenwalk.models.errors import InputError, TokenwalkError
+from tokenwalk.models.load import Choice, load_model
+from tokenwalk.models.model import Query, Stop
+from tokenwalk.models.servers.ollama import NO_TEXT, RETOKENISED, UNSPELLED
+from tokenwalk.models.text.chat import Chat
+
+pytestmark = pytest.mark.server
+
+TOLERANCE = 0.3
+PROSE = "Once upon a time, there was a little girl who lived in a village near the forest."
+ANSWERED = "<|im_start|>user\nHi<|im_end|>\n<|im_start|>assistant\nHello! How can I help you today?"
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    tiny = sentencepiece_gguf(tmp_path_factory.mktemp("gguf") / "tiny.gguf")
+    smol = f'FROM {smollm2(tmp_path_factory.mktemp("smol"))}\nPARAMETER num_ctx 256\nPARAMETER stop "."'
+    with ollama_server({"smol": smol, "tiny": f"FROM {tiny}"}) as server:
+        yield server
+
+
+@pytest.fixture(scope="module")
+def remote(server):
+    return Predictor(load_model(Choice(f"{server.url}/v1", served="smol")))
+
+
+@pytest.fixture(scope="module")
+def local():
+    return Predictor(load_model(Choice(SMOLLM2, threads=1)))
+
+
+def assert_agree(remote, local, ids):
+    """The largest difference in logprob."""
+    theirs, ours = remote.after(ids), local.after(ids)
+    assert not theirs.borrowed
+    difference = max(abs(theirs.logprob(token) - ours.logprob(token)) for token in theirs.top(20))
+    assert difference < TOLERANCE
+    assert theirs.unseen == pytest.approx(1 - np.exp(ours.logprobs()[theirs.top(20)]).sum(), abs=0.03)
+    return difference
+
+
+def test_several_models_are_listed(server):
+    with pytest.raises(InputError, match=r"has 2 models. Give served one of: .*'smol:latest'"):
+        load_model(Choice(server.url))
+
+
+def test_the_vocabulary_is_smollm2s(server, remote, local):
+    for name in ("digest", "ends", "beginning", "specials"):
+        assert getattr(remote.vocabulary, name) == getattr(local.vocabulary, name)
+    assert load_model(Choice.of(remote.model.identity, None)).identity == remote.model.identity
+    with pytest.raises(InputError, match="gpt2 has not the vocabulary"):
+        load_model(Choice(server.url, served="smol", tokenizer="gpt2"))
+
+
+def test_logprobs_agree_with_the_local_engine(remote, local):
+    """`pytest -s` shows the differences."""
+    differences = []
+    for text in (PROSE, "def fibonacci(n):\n    if n < 2:\n        return n\n", ANSWERED):
+        ids = remote.vocabulary.encode(text, special=True)
+        followed = [ids[:end] for end in range(1, len(ids) + 1) if not remote.after(ids[:end]).borrowed]
+        assert len(followed) >= len(ids) - 2
+        differences += [assert_agree(remote, local, each) for each in followed]
+    print(f"{len(differences)} positions: largest {max(differences):.3f}, median {np.median(differences):.3f}")
+
+
+def test_the_likeliest_token_may_be_the_end(remote, local):
+    ids = local.vocabulary.encode(ANSWERED, special=True)
+    assert_agree(remote, local, ids)
+    assert remote.after(ids).top(1) == [local.vocabulary.end]
+
+
+def test_parts_of_characters_are_left_out_and_keep_their_ranks(remote, local):
+    ids = local.vocabulary.encode("日本語 日本語 日本語 日本語")
+    assert_agree(remote, local, ids)
+    theirs, ours = remote.after(ids), local.after(ids)
+    part, whole = ours.top(2)
+    assert "\ufffd" in local.vocabulary.pieces[part].decode(errors="replace")
+    assert (theirs.caveat, theirs.logprob(part), theirs.top(1), theirs.rank(whole)) == (UNSPELLED, None, [whole], 2)
+    inside = remote.after((*ids, part))
+    assert (inside.seen, inside.caveat) == (0, NO_TEXT)
+
+
+@pytest.mark.parametrize("parts", [("Once up", "on a"), ("Once", " t", "he"), ("Once u", "pon"), ("<|im_end|>",)])
+def test_other_tokens_than_its_own_get_no_figures(remote, parts):
+    ids = sum((remote.vocabulary.encode(part) for part in parts), ())
+    after = remote.after(ids)
+    assert (after.caveat, after.figures(after.top(1)[0])) == (RETOKENISED, (None, None, None))
+
+
+def test_other_tokens_of_the_same_number_get_no_figures(remote):
+    own = remote.vocabulary.encode("abababa")
+    others = (remote.vocabulary.encode("abababa"[:cut]) + remote.vocabulary.encode("abababa"[cut:]) for cut in range(7))
+    assert remote.after(next(ids for ids in others if ids != own and len(ids) == len(own))).borrowed
+
+
+def test_commands_warn_and_give_null(server, remote):
+    model = tokenwalk.load(server.url, served="smol")
+    ids = remote.vocabulary.encode("Once up") + remote.vocabulary.encode("on a")
+    with pytest.warns(match="other tokens"):
+        step = model.next(ids=ids).to_dict()
+    assert {(each["logprob"], each["rank"]) for each in step["candidates"]} == {(None, None)}
+    assert step["unseen_mass"] is None
+    with pytest.warns(match="other tokens"):
+        (choice,) = model.complete(ids=ids, max_tokens=2, seed=1).choices
+    assert (len(choice.token_ids), choice.logprob) == (2, None)
+    with warnings.catch_warnings(action="ignore"):
+        assert model.score("Say 日本語").logprob is None
+
+
+def test_a_long_text_is_never_cut_by_the_server(remote, local):
+    ids = local.vocabulary.encode(" ".join([PROSE] * 20))
+    assert remote.model.context == 254
+    assert_agree(remote, local, ids[:254])
+    with pytest.raises(TokenwalkError, match="exceeds the context length"):
+        remote.model.predict([Query(ids)], Stop())
+
+
+def test_a_conversation_is_written_by_the_servers_template(remote, local):
+    chat = Chat.of(("system", "Be brief."), ("user", "Hi"), ("assistant", "Yes?"), ("user", "Go"), ("assistant", "I"))
+    assert remote.vocabulary.encode_chat(chat) == local.vocabulary.encode_chat(chat)
+    assert_agree(remote, local, remote.vocabulary.encode_chat(chat))
+
+
+@pytest.mark.parametrize("text", ["a a", " aa <b>é", "[USER]a<|im_end|> a"])
+def test_sentencepiece_is_followed(server, text):
+    tiny = Predictor(load_model(Choice(server.url, served="tiny")))
+    ids = tiny.vocabulary.encode_opening(text, special=True)
+    assert ids[0] == 1 and tiny.after(ids).seen and not tiny.after(ids).borrowed
+    assert tiny.after(ids[1:]).borrowed
+
+
+@pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.parametrize("path", ["/api/generate", "/api/chat", "/v1/chat/completions"])
+def test_its_responses_import(server, path, stream):
+    ask = "Repeat this: 日本語 日本語"
+    body = {"model": "smol", "prompt": ask, "messages": [{"role": "user", "content": ask}], "logprobs": True}
+    options = {"num_predict": 12, "temperature": 0, "stop": ["@"]}
+    body |= {"top_logprobs": 3, "options": options, "max_tokens": 12, "temperature": 0}
+    with httpx2.Client(base_url=server.url, trust_env=False, timeout=120) as client:
+        reply = client.post(path, json=body | {"stream": stream}).text
+    tree = responses.read(reply, pytest.fail)
+    assert len(tree.line) > 3 and all(node.rank == 1 for node in tree.line.nodes[1:])
+    tree.spell(tree.line.nodes).decode()
