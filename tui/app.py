@@ -7,13 +7,15 @@ import subprocess
 import sys
 import time
 from contextlib import suppress
+from typing import Any
 
 from textual import events
 from textual.app import App, ComposeResult
 from textual.driver import Driver
 from textual.message import Message
 
-from tokenwalk.models.errors import InputError
+from tokenwalk.models.errors import InputError, TokenwalkError
+from tokenwalk.models.model import Stopped
 from tokenwalk.tui.config import Config
 from tokenwalk.tui.explorer.events import Click, Event, Key, Paste
 from tokenwalk.tui.explorer.session import Session
@@ -79,6 +81,7 @@ class TokenwalkApp(App[None], inherit_bindings=False):
             with suppress(RuntimeError):  # the loop has closed
                 loop.call_soon_threadsafe(lambda: self.repaint(urgent=False))
 
+        loop.set_exception_handler(self._unheard)
         session.notify, session.on_loaded = notify, self._loaded
         session.load()
         self.app_resume_signal.subscribe(self, lambda _: self.refresh(layout=True))
@@ -107,6 +110,12 @@ class TokenwalkApp(App[None], inherit_bindings=False):
         if (event := _translate(message)) is not None and not self._leaving:
             self.keyboard.post(event)
         return event is not None or isinstance(message, events.InputEvent)
+
+    def _unheard(self, loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+        """An error in a callback or task that nobody waits for. Work that was given up may fail in peace."""
+        error = context.get("exception")
+        if isinstance(error, Exception) and not isinstance(error, TokenwalkError | Stopped):
+            self.crash(error)
 
     def _loaded(self) -> None:
         session = self.ui.session

@@ -1,4 +1,4 @@
-import itertools
+import asyncio
 
 import pytest
 
@@ -13,10 +13,16 @@ async def test_an_error_in_taking_a_result_stops_the_job_and_reaches_the_caller(
     taken = []
     async with explore() as user:
         with pytest.raises(ZeroDivisionError):
-            await user.ui.runner.stream(lambda _: itertools.islice(itertools.count(), 10_000), take)
+            await user.ui.runner.stream(lambda _: range(10_000), take)
         assert taken == [0]
         await user.keys(" ")
         assert user.tree.size == 4
+
+
+async def test_an_error_in_any_other_callback_reaches_the_crash_handler():
+    async with explore() as user:
+        asyncio.get_running_loop().call_soon(lambda: 1 / 0)
+        await until(lambda: isinstance(user.app.error, ZeroDivisionError), 10)
 
 
 async def test_a_wait_that_times_out_shows_the_screen():
