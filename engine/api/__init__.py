@@ -9,8 +9,8 @@ Only the names in `__all__`, and the results that they give, are public.
 """
 
 from importlib import import_module
-from typing import TYPE_CHECKING
 
+TYPE_CHECKING = False  # importing it from typing would be most of the time that this takes
 if TYPE_CHECKING:
     from tokenwalk.models.errors import InputError, TokenwalkError, TokenwalkWarning
 

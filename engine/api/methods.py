@@ -1,7 +1,7 @@
 """`load`, and the model that it gives, with a method for each command that takes a text."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from tokenwalk.engine import limits
@@ -10,9 +10,9 @@ from tokenwalk.models.files.source import DEFAULT
 from tokenwalk.models.load import PRECISIONS, Choice, check_precision
 from tokenwalk.models.model import silent
 
-from . import completion, debugging, probes, score, search, step
+from . import completion, debugging, probes, score, search, step, surprisal
 from .handle import Handle
-from .options import text_of, whole
+from .options import listed, text_of, whole
 from .variants import Vary
 
 
@@ -90,10 +90,32 @@ class Model:
     def score(self, text: str | None = None, *, after: str | None = None, **options: Any) -> score.Score:
         """Give each token's logprob, and their sum. A first token has none, unless `after` or `bos` precedes it.
 
-        `after` is a prompt that the text continues; so is `messages`, if a text is given too. Takes the text's
+        `after` is a prompt that the text continues; so is `messages`, if a text is given too. `stride` is how far
+        the window moves in a text longer than the context, and `summary` leaves the tokens out. Takes the text's
         options and the sampler's. In a notebook the result shows as coloured tokens.
         """
         return score.score(self._handle, text, after, options)
+
+    def surprisal(
+        self,
+        table: str | os.PathLike[str] | Iterable[str | Mapping[str, Any]],
+        *,
+        column: str | Sequence[str] = (),
+        after_column: str | None = None,
+        group: str | Sequence[str] = (),
+        by: str = "word",
+        no_bos: bool = False,
+        stride: int | None = None,
+        others: Sequence["Model | str"] = (),
+    ) -> surprisal.Surprisals:
+        """Score a table of texts by "word", "token" or "text". Its `rows()` are the table's, with the figures added.
+
+        `table` is a file's path, a list of texts or of dicts, or a data frame. `column` names the texts, and
+        `after_column` context that is not scored. Rows that agree in `group` are the words of one text. `others` are
+        further models, loaded or named. A row that cannot be scored has an `error`, and gives a warning.
+        """
+        handles = [self._handle, *(self._other(other, "others") for other in listed(others, Option("others")))]
+        return surprisal.surprisal(handles, table, column, after_column, group, by, no_bos, stride)
 
     def complete(
         self,

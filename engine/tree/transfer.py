@@ -7,7 +7,8 @@ from tokenwalk.engine.text.tokens import unfinished
 from tokenwalk.engine.tree.node import Node
 from tokenwalk.engine.tree.tree import Tree
 from tokenwalk.models.model import Identity
-from tokenwalk.models.text.vocabulary import Vocabulary
+from tokenwalk.models.recording import conversation
+from tokenwalk.models.text.vocabulary import Ids, Vocabulary
 
 
 class Stretch(NamedTuple):
@@ -52,17 +53,23 @@ def carry(tree: Tree, model: Identity, vocabulary: Vocabulary) -> Tree:
     copy = Tree(model, tree.sampler if same else tree.sampler.without("logit-bias"))
     copy.bind(model, vocabulary)
     copy.set(copy.root, "bookmark", tree.root.bookmark)
+    copy.check = tree.check
+    chat = conversation(tree.model) if vocabulary.chat_template else None  # a recording only labels its turns
     twins = {tree.root: copy.root}
     for stretch in stretches(tree, frozenset({tree.cursor})):
         twin, last = twins[stretch.parent], stretch.nodes[-1]
         if same:
             for node in stretch.nodes:
                 twin = copy.add(twin, node.token, _origin(node))
+        elif chat and last.origin == "prompt":
+            twin = copy.extend(copy.root, vocabulary.encode_chat(chat), "prompt")
         else:
             twin = copy.extend(twin, _retokenise(tree, stretch, twin, vocabulary), _origin(last))
         twins[last] = twin
         if last.bookmark is not None:
             copy.set(twin, "bookmark", last.bookmark)
+        if scene := last.scene:
+            copy.set(twin, "scene", scene if same else replace(scene, sampler=scene.sampler.without("logit-bias")))
     copy.move(twins[tree.line.tip])
     copy.move(twins[tree.cursor])
     copy.settle()
@@ -75,7 +82,12 @@ def _origin(node: Node) -> str:
 
 
 def _retokenise(tree: Tree, stretch: Stretch, after: Node, vocabulary: Vocabulary) -> tuple[int, ...]:
-    pieces = (tree.pieces[node.token].decode(errors="replace") for node in stretch.nodes)
-    special = any(piece in vocabulary.specials for piece in pieces)
-    encode = vocabulary.encode if after.parent else vocabulary.encode_opening
-    return encode(stretch.text, special=special)
+    """An end-of-text token at either end becomes the new model's own, whatever that is called."""
+    text, opening, closing = stretch.text, Ids(), Ids()
+    names = [tree.pieces[node.token].decode(errors="replace") for node in stretch.nodes]
+    if stretch.nodes[0].token in tree.ends and stretch.nodes[0].depth == 1 and names[0] not in vocabulary.specials:
+        text, opening = text.removeprefix(names[0]), (vocabulary.start,)
+    if stretch.nodes[-1].token in tree.ends and stretch.nodes[-1].depth > 1 and names[-1] not in vocabulary.specials:
+        text, closing = text.removesuffix(names[-1]), (vocabulary.end,)
+    encode = vocabulary.encode if after.parent or opening else vocabulary.encode_opening
+    return (*opening, *encode(text, special=any(name in vocabulary.specials for name in names)), *closing)

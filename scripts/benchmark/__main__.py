@@ -2,9 +2,15 @@
 
 import argparse
 
-from scripts.benchmark import engines, screen, size
+from scripts.benchmark import engines, length, screen, size
 
-PARTS = {"engines": engines.run, "screen": screen.run, "size": size.run, "long-walk": size.long_walk}
+PARTS = {
+    "engines": engines.run,
+    "screen": screen.run,
+    "size": size.run,
+    "long-walk": size.long_walk,
+    "length": length.run,
+}
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--only", choices=PARTS, action="append", help="run just this part; repeats")

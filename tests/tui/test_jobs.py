@@ -7,8 +7,8 @@ import pytest
 
 from tests.support.table_model import TableModel
 from tests.tui.driving import explore
-from tokenwalk.tui.commands.options import sampler_of
 from tokenwalk.tui.commands.parser import parse
+from tokenwalk.tui.commands.sampler import sampler_of
 
 
 async def test_a_teacher_shows_what_sampling_does(gpt2):

@@ -92,7 +92,7 @@ def quoted(text: str) -> str:
 
 def print_table(heads: Sequence[str], rows: Iterable[Sequence[object]], logprobs: Iterable[float | None] = ()) -> None:
     """A head that starts with ">" is aligned right. On a terminal, `logprobs` colour the rows."""
-    from rich.cells import cell_len
+    from tokenwalk.tui.terminal.cells import cell_len
 
     progress.clear()
     cells = [[head.lstrip(">") for head in heads], *([running(str(cell)) for cell in row] for row in rows)]
@@ -101,7 +101,9 @@ def print_table(heads: Sequence[str], rows: Iterable[Sequence[object]], logprobs
     coloured = _wants_colour(sys.stdout)
     for row in cells:
         gaps = [" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)]
-        parts = [gap + cell if head[:1] == ">" else cell + gap for head, cell, gap in zip(heads, row, gaps, strict=True)]
+        parts = [
+            gap + cell if head[:1] == ">" else cell + gap for head, cell, gap in zip(heads, row, gaps, strict=True)
+        ]
         line = "  ".join(parts).rstrip()
         print(f"\x1b[{next(colours, '39')}m{line}\x1b[0m" if coloured else line)
 

@@ -12,6 +12,7 @@ COMMANDS = {
     "tokens": ("commands.step:tokens", "split a text into tokens"),
     "next": ("commands.step:next_token", "list the next token's candidates"),
     "score": ("commands.score:score", "give each token's logprob, and the sum"),
+    "surprisal": ("commands.surprisal:surprisal", "score a table of texts, word by word"),
     "complete": ("commands.complete:complete", "draw continuations"),
     "search": ("commands.search:search", "find the most likely continuations"),
     "rank": ("commands.probe:rank", "rank phrases as continuations of a prompt"),

@@ -63,6 +63,7 @@ class Notes:
     anchor: Node | None = None  # the other end of the selected span
     pinned: Node | None = None
     verdicts: dict[Node, str | None] = field(default_factory=dict)  # the stage that would have removed each token
+    allowed: dict[Node, float | None] = field(default_factory=dict)  # the log of the share that a constraint allowed
     judge: Sampler | None = None  # the settings behind those verdicts
     overlays: dict[type, Any] = field(default_factory=dict)  # those that keep their contents when closed
 
@@ -130,7 +131,7 @@ class Explorer:
         if self._notes.tree is not self.tree or self._notes.model != self.tree.model:
             self._notes = Notes(self.tree, self.tree.model)
         if self._notes.judge != self.tree.sampler:
-            self._notes.judge, self._notes.verdicts = self.tree.sampler, {}
+            self._notes.judge, self._notes.verdicts, self._notes.allowed = self.tree.sampler, {}, {}
         return self._notes
 
     @property
