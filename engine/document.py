@@ -1,21 +1,23 @@
 """The open tree: kept saved, and kept true to the model that it grows under."""
 
+import shlex
 from collections.abc import Callable
 from pathlib import Path
 
 from tokenwalk.engine.sampling.sampler import Sampler
-from tokenwalk.engine.storage.autosave import Autosave, rescue
+from tokenwalk.engine.storage.autosave import Autosave
+from tokenwalk.engine.storage.formats.files import identity_of
 from tokenwalk.engine.storage.library import Library, name_for
+from tokenwalk.engine.storage.recovery import rescue
 from tokenwalk.engine.tree.transfer import carry, fits
 from tokenwalk.engine.tree.tree import Tree
 from tokenwalk.models.errors import TokenwalkError
 from tokenwalk.models.load import Choice
-from tokenwalk.models.model import Identity, Model
-from tokenwalk.models.text.vocabulary import Ids
+from tokenwalk.models.model import Model
 
 
 def new_autosave(library: Library, choice: Choice, sampler: Sampler, name: str | None = None) -> Autosave:
-    return Autosave(library, Tree(Identity(choice.name, "", choice.precision), sampler), name)
+    return Autosave(library, Tree(identity_of(choice), sampler), name)
 
 
 class Document:
@@ -23,6 +25,7 @@ class Document:
         self.notices: list[str] = []  # for the user to read
         self.rescued: list[str] = []  # where trees went that could not be saved, to be said again at the end
         self.notify: Callable[[], None] = lambda: None  # may be called from any thread
+        self._secured: int | None = None  # how many of the autosave's handovers are saved or rescued
         self._adopt(autosave)
 
     @property
@@ -38,17 +41,15 @@ class Document:
             raise
         self._adopt(autosave)
 
-    def attach(self, model: Model, prompt: Ids = ()) -> None:
-        """Let the tree grow under this model, from the prompt if there is one."""
-        if not fits(self.tree, model.identity, model.vocabulary):
+    def fits(self, model: Model) -> bool:
+        return fits(self.tree, model.identity, model.vocabulary)
+
+    def attach(self, model: Model) -> None:
+        """Let the tree grow under this model."""
+        if not self.fits(model):
             self._carry_to(model)
-        tree, fresh = self.tree, not self.tree.size
-        tree.bind(model.identity, model.vocabulary)
+        self.tree.bind(model.identity, model.vocabulary)
         self.conform(model)
-        if prompt:
-            tree.new_prompt(prompt)
-        if fresh:
-            tree.settle()
 
     def conform(self, model: Model) -> None:
         """Drop the settings that the model cannot use, which a flag, a file or an undo may have brought."""
@@ -60,18 +61,31 @@ class Document:
             tree.sampler = tree.sampler.with_value("repetition-penalty", 1)
             self.notices.append("The repetition penalty is off: a server gives no raw logits.")
 
-    def release(self) -> None:
-        """Finish saving, or else export the tree. If neither works, this raises and the tree stays open."""
-        self.autosave.flush()
-        if self.autosave.fault and self.tree.edited:
-            if (path := rescue(self.tree)) is None:
-                raise TokenwalkError(f"This tree could not be saved anywhere: {self.autosave.fault}")
-            self.rescued.append(f"The tree could not be saved. To get it back: tokenwalk import {path}")
+    def secure(self) -> None:
+        """Save what has been handed over, or else export the tree; raise if neither works. Any thread may call it."""
+        autosave, handovers = self.autosave, self.autosave.handovers
+        if handovers == self._secured:
+            return
+        autosave.write()
+        if autosave.fault and self.tree.edited:
+            if (path := rescue(autosave.library, self.tree, autosave.name or name_for(self.tree))) is None:
+                raise TokenwalkError(f"This tree could not be saved anywhere: {autosave.fault}")
+            self.rescued.append(
+                f"The tree could not be saved. To get it back: tokenwalk import {shlex.quote(str(path))}"
+            )
             self.notices.append(self.rescued[-1])
-        self.autosave.close()
+        self._secured = handovers
+
+    def release(self) -> None:
+        """Secure the tree and let go of it. If it cannot be secured, it stays open."""
+        for _ in range(2):  # the first try may find that the file has vanished
+            self.autosave.sync()
+            self.secure()
+        self.autosave.close(flush=False)
 
     def _adopt(self, autosave: Autosave) -> None:
         self.autosave = autosave
+        self._secured = None
         autosave.notify = lambda: self.notify()
         if autosave.in_use:
             self.notices.append(f"{autosave.in_use} is open in another tokenwalk, so changes here go to a copy.")

@@ -12,14 +12,17 @@ from dataclasses import replace
 from typing import NoReturn
 
 from tokenwalk.engine.document import new_autosave
+from tokenwalk.engine.storage import recovery
 from tokenwalk.engine.storage.autosave import Autosave
 from tokenwalk.engine.storage.library import Library
+from tokenwalk.engine.storage.records import uncollected
+from tokenwalk.engine.storage.trust import vouch
 from tokenwalk.models.errors import InputError, TokenwalkError, reason
 from tokenwalk.models.files.source import canonical, is_url
 from tokenwalk.models.load import Choice, check_precision
 from tokenwalk.tui.commands.flags import Parser
 from tokenwalk.tui.commands.options import model_flags, optional_prompt, text_flags
-from tokenwalk.tui.commands.output import report
+from tokenwalk.tui.commands.output import progress, report
 from tokenwalk.tui.commands.sampler import sampler_flags, sampler_of
 from tokenwalk.tui.config import Config, config_path, read_config
 from tokenwalk.tui.explorer.runner import Runner
@@ -51,9 +54,19 @@ def explore(options: Namespace) -> NoReturn:
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     library = Library()
-    autosave, choice = _open(options, config, library)
+    passed_over: list[str] = []
+    with uncollected():
+        autosave, choice = _open(options, config, library, passed_over)
+        gc.freeze()  # a large tree stays, so collections need not look at it
+    progress.clear()
     _need_terminal(reopen="-" in (options.text, options.file, options.messages))
-    session = Session(autosave, choice, prompt or (None if autosave.tree.size else OPENING), Runner())
+    session = Session(autosave, choice, prompt or (None if autosave.tree.size else OPENING), Runner(), config.choice)
+    rescued = [copy for copy in recovery.copies(library) if copy.kind == "rescued"]
+    session.notices.extend(
+        f"Work on {copy.name:.40} that could not be saved was rescued: {keymap.name('trees')} then Enter opens it."
+        for copy in rescued[:1]
+    )
+    session.notices.extend(passed_over)
 
     os.environ.setdefault("TEXTUAL_FPS", "1000")  # or a key would wait for the next sixtieth of a second
     from tokenwalk.tui.app import TokenwalkApp
@@ -63,7 +76,7 @@ def explore(options: Namespace) -> NoReturn:
     if options.tree and not autosave.tree.size:
         greeting = f"{options.tree:.40} is a new tree; {keymap.name('trees')} lists the saved ones."
     app = TokenwalkApp(session, config, keymap, greeting)
-    gc.freeze()  # a large tree and all the modules stay, so collections need not look at them
+    gc.freeze()  # and so do all the modules
     try:
         app.run(loop=asyncio.new_event_loop())  # never closed, which would let a second signal kill before the save
     finally:
@@ -76,18 +89,31 @@ def explore(options: Namespace) -> NoReturn:
     _finish(session, app.error, app.return_code or 0)
 
 
-def _open(options: Namespace, config: Config, library: Library) -> tuple[Autosave, Choice]:
-    name = options.tree
+def _newest(library: Library, passed_over: list[str]) -> Autosave:
+    """The newest tree that opens."""
+    for listing in library.listings():
+        try:
+            return Autosave.open(library, listing.name, progress)
+        except TokenwalkError as error:
+            report(error)
+            passed_over.append(f"{listing.name:.40} is newer, but cannot be opened.")
+    raise (TokenwalkError if passed_over else InputError)("there is no saved tree to resume")
+
+
+def _open(options: Namespace, config: Config, library: Library, passed_over: list[str]) -> tuple[Autosave, Choice]:
+    name, autosave = options.tree, None
     if options.resume:
         if name is not None:
             raise InputError("give --tree NAME or --resume, not both")
-        if not (listings := library.listings()):
-            raise InputError("there is no saved tree to resume")
-        name = listings[0].name
-    autosave = Autosave.open(library, name) if name is not None and name in library else None
+        autosave = _newest(library, passed_over)
+    elif name is not None and name in library:
+        autosave = Autosave.open(library, name, progress)
     choice = Choice.of(autosave.tree.model, config.choice.threads) if autosave else config.choice
     if options.model is not None:
-        choice = replace(choice, name=canonical(options.model), named=True, source=None)
+        named = Choice(canonical(options.model), choice.precision, choice.threads, tokenizer=options.tokenizer)
+        choice = replace(choice, named=True, source=None) if named.name == choice.name else named
+        if autosave:
+            vouch(autosave.tree, named)
     choice = replace(choice, served=options.served or choice.served, tokenizer=options.tokenizer or choice.tokenizer)
     check_precision(choice.name, options.precision)
     choice = replace(choice, precision=options.precision or choice.precision, threads=options.threads or choice.threads)

@@ -1,21 +1,19 @@
 """Keeps one tree saved as it changes. The writing is done on a thread of its own, so no key waits for a disk."""
 
 import sqlite3
-import tempfile
 import threading
 from collections.abc import Callable
 from itertools import islice
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tokenwalk.engine.sampling.sampler import Sampler
 from tokenwalk.engine.storage import sqlite
-from tokenwalk.engine.storage.formats import native
 from tokenwalk.engine.storage.library import Library, check_name, name_for
 from tokenwalk.engine.storage.records import record_of
 from tokenwalk.engine.storage.sqlite import Changes, Stored, header_of
 from tokenwalk.engine.tree.tree import Tree
 from tokenwalk.models.errors import InputError, TokenwalkError, reason
+from tokenwalk.models.model import Progress, silent
 
 if TYPE_CHECKING:
     from filelock import BaseFileLock
@@ -31,6 +29,7 @@ class Autosave:
         self.library, self.tree = library, tree
         self.name = name and check_name(name)
         self.on_disk = False
+        self.handovers = 0  # how often `sync` has found a change
         self.fault: str | None = None  # why the last save failed
         self.in_use: str | None = None  # the tree that this one is a copy of, because another tokenwalk has it open
         self.notify: Callable[[], None] = lambda: None  # called from the writing thread when any of these change
@@ -39,16 +38,16 @@ class Autosave:
         self._samplers: dict[Sampler, int] = {}
         self._tokens = 0
         self._source: str | None = None
+        self._updated = ""  # the time of the file's last save, by which we know it for ours
         self._pending: Changes | None = None
         self._whole = False  # whether `_pending` is the whole tree
-        self._updated = ""  # the time of the file's last save, by which we know it for ours
         self._vanished = False
-        self._closing = False
-        self._changed = threading.Condition()
+        self._changed = threading.Condition()  # guards the three fields above and `_thread`, never for long
+        self._writing = threading.RLock()  # guards the file, its name and its lock
         self._thread: threading.Thread | None = None
 
     @classmethod
-    def open(cls, library: Library, name: str) -> "Autosave":
+    def open(cls, library: Library, name: str, progress: Progress = silent) -> "Autosave":
         path, lock, fault = library.existing(name), None, None
         try:
             lock = library.lock(name)
@@ -56,8 +55,8 @@ class Autosave:
             fault = reason(error)
         try:
             updated = sqlite.read_header(path).updated
-            tree, samplers = sqlite.read(path)
-        except TokenwalkError:
+            tree, samplers = sqlite.read(path, progress)
+        except BaseException:
             if lock:
                 lock.release()
             raise
@@ -75,7 +74,8 @@ class Autosave:
     def sync(self) -> None:
         """Hand what has changed since the last call to the writing thread."""
         tree = self.tree
-        whole = self._header is None or self._vanished
+        with self._changed:
+            whole = self._header is None or self._vanished
         if self._header is None and not (tree.edited and tree.size):
             return
         header, source, self._source = header_of(tree), self._source, tree.model.source
@@ -92,6 +92,7 @@ class Autosave:
         changes.samplers = {index: sampler for sampler, index in _newest(self._samplers, known)}
         changes.tokens = dict(_newest(tree.pieces, self._tokens))
         tree.touched, self._header, self._tokens = {}, header, len(tree.pieces)
+        self.handovers += 1
         with self._changed:
             if whole:
                 self._vanished = False
@@ -102,50 +103,62 @@ class Autosave:
             if self._thread is None:
                 self._thread = threading.Thread(target=self._keep_writing, name="saver", daemon=True)
                 self._thread.start()
-            self._changed.notify()
+            self._changed.notify_all()
+
+    def write(self) -> None:
+        """Save what has been handed over, or fail to: then `fault` says why. Any thread may call it."""
+        with self._writing:
+            self._write()
 
     def flush(self) -> None:
-        """Wait until everything is saved, or has failed to be: then `fault` says why."""
         for _ in range(2):  # the first try may find that the file has vanished
             self.sync()
-            if self._thread:
-                with self._changed:
-                    self._closing = True
-                    self._changed.notify()
-                self._thread.join()
-                self._thread, self._closing = None, False
-            elif self._pending:
-                self._write()
+            self.write()
 
-    def close(self) -> None:
-        self.flush()
-        if self._lock:
-            self._lock.release()
-            self._lock = None
+    def close(self, *, flush: bool = True) -> None:
+        if flush:
+            self.flush()
+        with self._changed:
+            self._thread = self._pending = None
+            self._changed.notify_all()
+        with self._writing:
+            if self._lock:
+                self._lock.release()
+                self._lock = None
+
+    def save_and_close(self) -> str:
+        """For a tree that has no file yet. Returns the name that it gets."""
+        self.tree.edited = True
+        self.close()
+        if self.fault or not self.name:
+            raise TokenwalkError(f"cannot save the tree in {self.library.folder}: {self.fault}")
+        return self.name
 
     def rename(self, name: str) -> None:
-        self.flush()
-        if not self.on_disk:
-            if name in self.library:
-                raise InputError(f"there is a tree named {name!r} already")
-            self.name, self.tree.edited = name, True
-            return
-        assert self.name and self._lock
-        if name != self.name:
-            old, self._lock = self._lock, self.library.move(self.name, name)
-            self.name = name
-            old.release()
+        with self._writing:
+            self._write()
+            if not self.on_disk:
+                if name in self.library:
+                    raise InputError(f"there is a tree named {name!r} already")
+                self.name, self.tree.edited = name, True
+            elif name != self.name:
+                assert self.name and self._lock
+                old, self._lock = self._lock, self.library.move(self.name, name)
+                self.name = name
+                old.release()
 
     def _keep_writing(self) -> None:
+        def closed() -> bool:
+            return self._thread is not threading.current_thread()
+
         while True:
             with self._changed:
-                self._changed.wait_for(lambda: self._pending or self._closing)
-                last = self._closing
-            self._write()
-            if last:
-                return
+                self._changed.wait_for(lambda: self._pending or closed())
+                if closed():
+                    return
+            self.write()
             with self._changed:
-                self._changed.wait_for(lambda: self._closing, _RETRY if self.fault else _GATHER)
+                self._changed.wait_for(closed, _RETRY if self.fault else _GATHER)
 
     def _write(self) -> None:
         with self._changed:
@@ -186,28 +199,4 @@ def save_new(library: Library, tree: Tree, name: str | None) -> str:
     """Save the tree under this name, which must be free, or under one from its opening words."""
     if name is not None and name in library:
         raise InputError(f"there is a tree named {name!r} already; choose another name")
-    autosave = Autosave(library, tree, name)
-    tree.edited = True
-    autosave.close()
-    if autosave.fault or not autosave.name:
-        raise TokenwalkError(f"cannot save the tree in {library.folder}: {autosave.fault}")
-    return autosave.name
-
-
-def rescue(tree: Tree) -> Path | None:
-    """Export it to the first that takes it of the home folder, the current one and the temporary one."""
-    text = native.write(tree)
-    for folder in (Path.home, Path.cwd, tempfile.gettempdir):
-        path = None
-        try:
-            with tempfile.NamedTemporaryFile(
-                "w", suffix=".json", prefix="tokenwalk-", dir=folder(), delete=False
-            ) as file:
-                path = Path(file.name)
-                file.write(text)
-        except OSError:
-            if path:
-                path.unlink()
-        else:
-            return path
-    return None
+    return Autosave(library, tree, name).save_and_close()

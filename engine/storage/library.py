@@ -3,9 +3,11 @@
 import itertools
 import os
 import re
+import sqlite3
+import time
 import unicodedata
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -18,7 +20,7 @@ from tokenwalk.models.errors import InputError, TokenwalkError, reason
 if TYPE_CHECKING:
     from filelock import BaseFileLock
 
-_SUFFIX = ".sqlite"
+_SUFFIX, DELETED = ".sqlite", ".deleted"
 _LONGEST_NAME = 200  # bytes; a file name has 255
 
 
@@ -118,12 +120,12 @@ class Library:
 
     def rename(self, old: str, new: str) -> None:
         if new != old:
-            with _changing(old), self._alone(old):
+            with changing(old), self.alone(old):
                 self.move(old, new).release()
 
     def move(self, old: str, new: str) -> "BaseFileLock":
         """Rename a tree whose lock the caller holds, and return the lock of its new name."""
-        with _changing(old), ExitStack() as on_failure:
+        with changing(old), ExitStack() as on_failure:
             lock = self.lock(check_name(new))
             if lock:
                 on_failure.callback(lock.release)
@@ -137,12 +139,16 @@ class Library:
             return lock
 
     def delete(self, name: str) -> None:
-        with _changing(name), self._alone(name):
-            self.existing(name).unlink()
-            sqlite.journal_of(self.path(name)).unlink(missing_ok=True)
+        """The file only gets another name, from which `recovery` brings it back."""
+        path = self.existing(name)
+        with changing(name), self.alone(name):
+            with suppress(TokenwalkError):
+                sqlite.read_header(path)  # finishes an interrupted save
+            path.rename(path.with_suffix(f".{time.time_ns()}{DELETED}"))
+            sqlite.journal_of(path).unlink(missing_ok=True)
 
     @contextmanager
-    def _alone(self, name: str) -> Iterator[None]:
+    def alone(self, name: str) -> Iterator[None]:
         lock = self.lock(name)
         if lock is None:
             raise TokenwalkError(f"{name} is open in another tokenwalk")
@@ -153,10 +159,10 @@ class Library:
 
 
 @contextmanager
-def _changing(name: str) -> Iterator[None]:
+def changing(name: str) -> Iterator[None]:
     try:
         yield
-    except OSError as error:
+    except (OSError, sqlite3.Error) as error:
         raise TokenwalkError(f"cannot change {name}: {reason(error)}") from None
 
 

@@ -16,10 +16,11 @@ from tokenwalk.engine.sampling.sampler import Sampler
 from tokenwalk.engine.tree.node import Count, Marks, Node, Scene
 from tokenwalk.engine.tree.tree import Settings, Tree
 from tokenwalk.models.errors import InputError
-from tokenwalk.models.model import Identity
+from tokenwalk.models.model import Identity, Progress
 
 VERSION = 2
 KEPT_DAYS = 30  # for pruned branches and deleted trees
+STRIDE = 10_000  # nodes between two reports of progress
 T = TypeVar("T")
 TokenId = Annotated[int, Meta(ge=0, lt=2**31)]
 Form = dict[str, Any]  # a sampler, as `Sampler.saved` gives it
@@ -136,7 +137,9 @@ def uncollected() -> Iterator[None]:
 
 
 @uncollected()
-def build_tree(header: Header, pieces: dict[int, bytes], samplers: list[Sampler], records: Iterable[Record]) -> Tree:
+def build_tree(
+    header: Header, pieces: dict[int, bytes], samplers: list[Sampler], records: Iterable[Record], progress: Progress
+) -> Tree:
     """The tree, if the records fit together. An error names the field at fault."""
     tree = Tree(Identity(**msgspec.structs.asdict(header.model)), read_sampler(header.sampler, "sampler"))
     tree.digest, tree.ends, tree.pieces = header.vocabulary, frozenset(header.ends), pieces
@@ -145,6 +148,8 @@ def build_tree(header: Header, pieces: dict[int, bytes], samplers: list[Sampler]
     nodes: dict[int, Node] = {}
     remembered: list[tuple[int, Node, int]] = []
     for index, record in enumerate(records):
+        if index % STRIDE == 0:
+            progress("Reading nodes", tree.size, max(header.size, tree.size))
         try:
             node = nodes[record.id] = _read_node(record, nodes, tree, samplers)
         except InputError as error:

@@ -16,6 +16,7 @@ from tokenwalk.engine.storage import records
 from tokenwalk.engine.storage.records import VERSION, Form, Header, Record, SceneRecord, decoded, misfit
 from tokenwalk.engine.tree.tree import Tree
 from tokenwalk.models.errors import InputError, TokenwalkError, reason
+from tokenwalk.models.model import Progress, silent
 
 APPLICATION_ID = 0x746B776B  # "tkwk"
 
@@ -83,7 +84,7 @@ def create(path: Path, everything: Changes) -> str:
         with draft.open("rb+") as file:
             os.fsync(file.fileno())
         journal_of(path).unlink(missing_ok=True)  # left by an earlier tree of this name, it would be played into ours
-        draft.replace(path)
+        draft.rename(path)
         return updated
     finally:
         draft.unlink(missing_ok=True)
@@ -108,12 +109,19 @@ def update(path: Path, changes: Changes, last: str) -> str | None:
         return _write(database, changes)
 
 
+def erase(path: Path, ids: list[int]) -> None:
+    """Remove these nodes so that no trace of them stays in the file. The time of its last save is kept."""
+    with closing(_connect(path, _READERS_WAIT)) as database:
+        _write(database, Changes(_header(database), dict.fromkeys(ids)))
+        database.executescript("DELETE FROM tokens WHERE id NOT IN (SELECT token FROM nodes WHERE id > 0); VACUUM")
+
+
 def read_header(path: Path) -> Stored:
     with _reading(path) as database:
         return _header(database)
 
 
-def read(path: Path) -> tuple[Tree, list[Sampler]]:
+def read(path: Path, progress: Progress = silent) -> tuple[Tree, list[Sampler]]:
     """The tree, and the samplers as the file numbers them."""
     with _reading(path) as file, closing(sqlite3.connect(":memory:")) as database:
         file.backup(database)  # to migrate without touching the file, and to let go of it soon
@@ -127,7 +135,7 @@ def read(path: Path) -> tuple[Tree, list[Sampler]]:
         forms = database.execute("SELECT json FROM samplers ORDER BY id")
         samplers = [records.read_sampler(decoded(form, Form, "samplers"), "samplers") for (form,) in forms]
         rows = database.execute(f"SELECT {', '.join(_COLUMNS)} FROM nodes ORDER BY id")
-        tree = records.build_tree(header, pieces, samplers, _records(rows))
+        tree = records.build_tree(header, pieces, samplers, _records(rows), progress)
         tree.trusted = header.trusted
         return tree, samplers
 

@@ -86,6 +86,7 @@ class Tree(Settings):
         """Let the tree grow. `transfer.fits` says whether it may be bound to this model."""
         self.model, self.vocabulary, self.trusted = model, vocabulary, True
         self.digest, self.ends = vocabulary.digest, vocabulary.ends
+        self.pieces |= {token: vocabulary.pieces[token] for token in vocabulary.former if token in self.pieces}
 
     # Reading
 

@@ -16,6 +16,7 @@ from tokenwalk.engine.storage.formats import files, loom
 from tokenwalk.engine.tree import navigation
 from tokenwalk.engine.tree.transfer import carry
 from tokenwalk.models.errors import InputError, TokenwalkError
+from tokenwalk.models.load import Choice
 
 ODD_VALUES = [None, True, -1, 1.5, 10**30, float("nan"), "x", "\ud800", [], [[]], {}, {"x": 1}]
 
@@ -24,7 +25,7 @@ ODD_VALUES = [None, True, -1, 1.5, 10**30, float("nan"), "x", "\ud800", [], [[]]
 def imported(tmp_path):
     def read(document):
         (tmp_path / "in.json").write_text(document if isinstance(document, str) else json.dumps(document))
-        return files.import_tree(tmp_path / "in.json", "table", lambda: MODEL.vocabulary, pytest.fail)
+        return files.import_tree(tmp_path / "in.json", Choice("table"), lambda: MODEL.vocabulary, pytest.fail)
 
     return read
 
@@ -91,7 +92,7 @@ def test_what_cannot_cross_to_or_from_loom_is_reported(tmp_path):
     about = {"chapters": {"k": {"title": "Two"}}, "selected_node_id": "c", "summaries": {"s": 1}, "canonical": []}
     (tmp_path / "in.json").write_text(json.dumps({"root": {"text": "Once", "children": children}} | about))
     warnings = []
-    tree = files.import_tree(tmp_path / "in.json", "table", lambda: MODEL.vocabulary, warnings.append)
+    tree = files.import_tree(tmp_path / "in.json", Choice("table"), lambda: MODEL.vocabulary, warnings.append)
     assert bookmarks(tree) == {"Once a": "", "Once the": "Two", "Once cat": ""}
     assert tree.spell(tree.cursor.path()) == b"Once the"
     assert [warning.partition("but not: ")[2] for warning in warnings] == ["summaries, meta, the tag archived"]
@@ -223,7 +224,7 @@ def test_a_file_over_the_limit_is_refused_unread(tmp_path, start, limit):
         file.write(start)
         file.truncate(limit * 1_000_000 + 1)
     with pytest.raises(InputError, match=f"over the limit of {limit:,} MB"):
-        files.import_tree(tmp_path / "big.json", "table", pytest.fail, pytest.fail)
+        files.import_tree(tmp_path / "big.json", Choice("table"), pytest.fail, pytest.fail)
 
 
 @pytest.mark.parametrize(

@@ -15,6 +15,7 @@ from tokenwalk.engine.storage.autosave import Autosave
 from tokenwalk.engine.storage.formats import files
 from tokenwalk.engine.storage.library import Library
 from tokenwalk.engine.tree.transfer import fits
+from tokenwalk.models.load import Choice
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 
@@ -31,7 +32,7 @@ def autosave(tmp_path):
 def tree(request, autosave):
     if request.param == "store":
         return autosave.tree
-    return files.import_tree(FIXTURES / "version-1.json", "gpt2", pytest.fail, pytest.fail)
+    return files.import_tree(FIXTURES / "version-1.json", Choice("gpt2"), pytest.fail, pytest.fail)
 
 
 def test_it_opens_whole(tree):

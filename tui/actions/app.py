@@ -3,6 +3,7 @@
 from tokenwalk.tui.explorer.state import Action, Explorer
 from tokenwalk.tui.overlays.entry import Confirm, ask_for_model
 from tokenwalk.tui.overlays.help import Help
+from tokenwalk.tui.overlays.importing import Consent
 from tokenwalk.tui.overlays.palette import Palette
 
 
@@ -12,7 +13,9 @@ def switch_model(ui: Explorer) -> None:
 
 def retry(ui: Explorer) -> None:
     ui.trouble = None  # the idle work that follows every key asks again
-    if ui.session.failure:
+    if ui.session.untrusted:
+        ui.open(Consent(ui))
+    elif ui.session.failure:
         ui.session.load()
 
 

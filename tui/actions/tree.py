@@ -71,14 +71,21 @@ def copy(ui: Explorer) -> None:
 
 
 ACTIONS = (
-    Action("undo", "u", "undo", undo),
+    Action("undo", "u", "undo; after a restart, bring back pruned branches", undo),
     Action("redo", "U", "redo", redo),
     Action("fold", "z", "fold or unfold the branches here", fold),
     Action("prune", "d", "prune the last token and all after it; in Tree, the row", prune),
     Action("bookmark", "m", "bookmark and label this place", bookmark, opens=True),
     Action("bookmarks", "M", "list the bookmarks", lambda ui: ui.open(Bookmarks()), opens=True),
     Action("copy", "y", "copy the text, or the selected span", copy),
-    Action("trees", "o", "open, start, rename or delete trees", lambda ui: ui.open(Trees(ui)), "nothing", opens=True),
+    Action(
+        "trees",
+        "o",
+        "open, start, rename, delete or restore trees",
+        lambda ui: ui.open(Trees(ui)),
+        "nothing",
+        opens=True,
+    ),
     Action("export", "O", "export as JSON, Loom, text or HTML", lambda ui: ui.open(Export()), opens=True),
     Action("import", "I", "import a tree from JSON or Loom", ask_to_import, "nothing", opens=True),
 )

@@ -1,14 +1,19 @@
 """`trees`, `export` and `import`: the saved trees."""
 
+import shlex
 from argparse import Namespace
+from dataclasses import replace
 from pathlib import Path
 
 from tokenwalk.engine.analysis.scoring import Score
 from tokenwalk.engine.predictor import Predictor
-from tokenwalk.engine.storage import sqlite
+from tokenwalk.engine.storage import recovery, sqlite
 from tokenwalk.engine.storage.autosave import save_new
 from tokenwalk.engine.storage.formats import files, page
 from tokenwalk.engine.storage.library import Library, local_time
+from tokenwalk.engine.storage.records import KEPT_DAYS
+from tokenwalk.engine.storage.trust import untrusted
+from tokenwalk.engine.text.numbers import counted
 from tokenwalk.engine.tree.transfer import fits
 from tokenwalk.engine.tree.tree import Tree
 from tokenwalk.models.errors import InputError, TokenwalkError
@@ -20,23 +25,83 @@ from tokenwalk.tui.commands.output import print_json, print_line, print_table, p
 
 
 def trees_flags(parser: Parser) -> None:
-    """It has none of its own."""
+    parser.add_argument(
+        "action",
+        nargs="?",
+        choices=("delete", "restore", "purge"),
+        help=f"a deleted tree can be restored for {KEPT_DAYS} days; purge drops deleted trees and pruned branches now",
+    )
+    parser.add_argument("name", nargs="?", metavar="NAME", help="purge without one purges all")
 
 
 def trees(options: Namespace) -> None:
-    listings = Library().listings()
-    for listing in listings:
-        if listing.fault:
-            report(listing.fault)
+    library, name = Library(), options.name
+    if options.action is None:
+        _list(library, options)
+    elif options.action == "purge":
+        _purge(library, options)
+    elif name is None:
+        raise InputError(f"give the NAME of the tree to {options.action}")
+    elif options.action == "delete":
+        library.delete(name)
+        _tell(options, f"Deleted {name}; for {KEPT_DAYS} days, {_restoring(name)} brings it back", name=name)
+    elif copy := next((copy for copy in recovery.copies(library) if copy.name == name), None):
+        name = recovery.restore(library, copy, progress)
+        _tell(options, f"Restored as {name}", name=name)
+    else:
+        raise InputError(f"there is no deleted or rescued tree named {name!r}; `tokenwalk trees` lists them")
+
+
+def _tell(options: Namespace, line: str, **result: object) -> None:
+    if options.json:
+        print_json(result)
+    else:
+        print_line(line)
+
+
+def _restoring(name: str) -> str:
+    return f"`tokenwalk trees restore {'-- ' * name.startswith('-')}{shlex.quote(name)}`"
+
+
+def _list(library: Library, options: Namespace) -> None:
+    listings, copies = library.listings(), recovery.copies(library)
     sound = [listing for listing in listings if not listing.fault]
     if options.json:
         fields = ("name", "model", "nodes", "updated")
-        print_json({"trees": [{field: getattr(listing, field) for field in fields} for listing in sound]})
+        result = {"trees": [{field: getattr(listing, field) for field in fields} for listing in sound]}
+        for copy in copies:
+            result.setdefault(copy.kind, []).append({"name": copy.name, "time": copy.time, "path": str(copy.path)})
+        print_json(result)
     elif sound:
         rows = ((name, model, f"{nodes:,}", local_time(updated)) for name, model, nodes, updated, _ in sound)
         print_table(("name", "model", ">nodes", "updated"), rows)
     else:
         print_line("No trees are saved yet.")
+    for listing in listings:
+        if listing.fault:
+            report(listing.fault)
+    for name, kind, path, time in copies:
+        if kind == "rescued":
+            report(f"newer work on {name}, of {local_time(time)}, is in {path}; {_restoring(name)} brings it back")
+    if not options.json and (deleted := [copy.name for copy in copies if copy.kind == "deleted"]):
+        report(f"deleted, and kept for `tokenwalk trees restore NAME`: {', '.join(deleted)}")
+
+
+def _purge(library: Library, options: Namespace) -> None:
+    name, nodes = options.name, 0
+    deleted = [copy for copy in recovery.copies(library) if copy.kind == "deleted" and name in (None, copy.name)]
+    if name is None:
+        for listing in library.listings():
+            try:
+                nodes += recovery.purge(library, listing.name)
+            except TokenwalkError as error:
+                report(f"{listing.name} was not purged: {error}")
+    elif name in library or not deleted:
+        nodes = recovery.purge(library, name)
+    for copy in deleted:
+        recovery.discard(library, copy)
+    line = f"Purged {counted(len(deleted), 'deleted tree')} and {counted(nodes, 'pruned node')}"
+    _tell(options, line, trees=len(deleted), nodes=nodes)
 
 
 def export_flags(parser: Parser) -> None:
@@ -48,13 +113,16 @@ def export_flags(parser: Parser) -> None:
 
 
 def export(options: Namespace) -> None:
-    tree, _ = sqlite.read(Library().existing(options.name))
+    saved = Library().existing(options.name)
     path = None if options.output in (None, "-") else Path(options.output)
     format = options.format or files.format_of(options.output or "")
     exists = InputError(f"{path} exists; choose another path, or pass --force to replace it")
     if path and path.is_file() and not options.force:
         raise exists
-    text = files.render(tree, options.name, format, _scores(tree, options) if format == "html" else None)
+    tree, _ = sqlite.read(saved, progress)
+    text = files.render(tree, options.name, format, _scores(tree, options) if format == "html" else None, progress)
+    for caveat in files.caveats(tree, format, text):
+        report(caveat)
     if path is None:
         write_text(text)
         return
@@ -71,6 +139,8 @@ def export(options: Namespace) -> None:
 def _scores(tree: Tree, options: Namespace) -> list[Score] | None:
     """The alternatives of each token on the line, if the tree's own model can be had."""
     try:
+        if not options.model and (names := untrusted(tree)):
+            raise TokenwalkError(f"only an imported file names {' and '.join(names)}; give it as --model to use it")
         choice = choice_of(options) if options.model else Choice.of(tree.model, options.threads)
         model = load_model(choice, progress)
         if not fits(tree, model.identity, model.vocabulary):
@@ -95,12 +165,15 @@ def import_flags(parser: Parser) -> None:
 
 
 def import_(options: Namespace) -> None:
-    choice = choice_of(options)
-    tree = files.import_tree(
-        Path(options.path), canonical(choice.name), lambda: load_vocabulary(choice, progress), report, choice.precision
-    )
-    name = save_new(Library(), tree, options.tree)
-    if options.json:
-        print_json({"name": name, "nodes": tree.size})
-    else:
-        print_line(f"Saved {tree.size:,} nodes as {name}")
+    library, path, choice = Library(), Path(options.path), choice_of(options)
+    choice = replace(choice, name=canonical(choice.name))
+    tree = files.import_tree(path, choice, lambda: load_vocabulary(choice, progress), report, progress)
+    progress("Saving", 0, 0)
+    name = save_new(library, tree, options.tree)
+    _tell(options, f"Saved {tree.size:,} nodes as {name}", name=name, nodes=tree.size)
+    if names := untrusted(tree):
+        report(f"only the file names {' and '.join(names)}, so it is not used until you agree or give it as --model")
+    for copy in recovery.copies(library):
+        if copy.kind == "rescued" and copy.path == path.resolve():
+            recovery.discard(library, copy)
+            report(f"removed the rescue copy {path}, which is saved now")

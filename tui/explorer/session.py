@@ -1,8 +1,10 @@
 """The open document and its model, which loads in the background."""
 
 import asyncio
+import gc
 from collections.abc import Callable
 from concurrent.futures import Future
+from typing import TypeVar
 
 from tokenwalk.engine.document import Document
 from tokenwalk.engine.predictor import Predictor
@@ -10,18 +12,26 @@ from tokenwalk.engine.prompt import Prompt
 from tokenwalk.engine.sampling.sampler import Sampler
 from tokenwalk.engine.sampling.trace import check_sampler, check_usable
 from tokenwalk.engine.storage.autosave import Autosave
+from tokenwalk.engine.storage.records import uncollected
+from tokenwalk.engine.storage.trust import untrusted
+from tokenwalk.engine.tree.node import Node
 from tokenwalk.engine.tree.tree import Tree
 from tokenwalk.models.errors import InputError, TokenwalkError, reason
 from tokenwalk.models.load import Choice
-from tokenwalk.models.model import Stop
+from tokenwalk.models.model import Identity, Progress, Stop
 from tokenwalk.models.text.vocabulary import Ids
 from tokenwalk.tui.explorer.runner import Runner
 
 OPENING = Prompt("Once upon a")
+_SLICE = 5_000  # tokens that enter the tree between two frames
+_MANY = 100_000  # new objects, which the collector would stop the screen to look at
+T = TypeVar("T")
 
 
 class Session:
-    def __init__(self, autosave: Autosave, choice: Choice, prompt: Prompt | None, runner: Runner) -> None:
+    def __init__(
+        self, autosave: Autosave, choice: Choice, prompt: Prompt | None, runner: Runner, default: Choice | None = None
+    ) -> None:
         self.document = Document(autosave)
         self.library, self.choice, self.runner = autosave.library, choice, runner
         self.prompt = prompt  # waiting for a vocabulary
@@ -29,7 +39,9 @@ class Session:
         self.starting = True  # until a model is attached or another tree opened: all is as the command line gave it
         self.notify: Callable[[], None] = lambda: None  # may be called from any thread
         self.on_loaded: Callable[[], None] = lambda: None
-        self._early: tuple[Future[Predictor], Stop] | None = runner.start_loading(choice)
+        self.untrusted = untrusted(self.tree) if choice.name == self.tree.model.name else []  # awaiting the user's yes
+        self._usual = default or Choice(threads=choice.threads)
+        self._early = None if self.untrusted else runner.start_loading(choice)
         self._loading: asyncio.Task[None] | None = None
         runner.notify = self.document.notify = lambda: self.notify()
 
@@ -53,11 +65,26 @@ class Session:
     def loading(self) -> bool:
         return self.predictor is None and self.failure is None
 
+    @property
+    def usual(self) -> Choice:
+        """The model for a new tree: this one's, unless it is a recording or has not been agreed to."""
+        return self._usual if self.untrusted or self.tree.model.precision == "recorded" else self.choice
+
+    def agree(self) -> None:
+        self.tree.trusted, self.untrusted = True, []
+        self.load()
+
     def load(self) -> None:
         """Load the chosen model in the background. The tree can be read meanwhile."""
         if self._loading:
             self._loading.cancel()
         self.runner.predictor = self.failure = None
+        if self.untrusted:
+            self.failure = TokenwalkError(
+                f"Only an imported file names {' and '.join(self.untrusted)}, so it is not used until you agree. "
+                "The tree can be read and exported; trying again asks."
+            )
+            return
         job, self._early = self._early or self.runner.start_loading(self.choice), None
         self._loading = asyncio.create_task(self._finish_loading(*job))
 
@@ -74,21 +101,62 @@ class Session:
             self._loading.cancel()
             self.failure = TokenwalkError(f"loading {self.choice.name} was stopped")
         await self._attach(await self.runner.finish(*self.runner.start_loading(choice)))
-        self.choice, self.failure = choice, None
+        self.choice, self.failure, self.untrusted = choice, None, []
 
     async def open(self, autosave: Autosave, prompt: Prompt | None = None) -> None:
         """Go to another tree, and to its own model if that is another."""
+        try:
+            await self._secure()
+        except BaseException:
+            autosave.close(flush=False)
+            raise
+        self._usual = self.usual
         self.document.open(autosave)
-        self.prompt, self.starting = prompt, False
+        self.prompt, self.starting, self.untrusted = prompt, False, []
         wanted, predictor = autosave.tree.model, self.predictor
-        if predictor and (wanted.name, wanted.precision) == (
-            predictor.model.identity.name,
-            predictor.model.identity.precision,
-        ):
+        if predictor and _serves(predictor.model.identity, wanted):
             await self._attach(predictor)
         else:
-            self.choice = Choice.of(wanted, self.choice.threads) if autosave.tree.size else self.choice
+            self.choice = Choice.of(wanted, self.choice.threads) if self.tree.size else self._usual
+            self.untrusted = untrusted(self.tree)
             self.load()
+
+    async def on_disk(self, job: Callable[[Progress], T]) -> T:
+        """Run a job that waits for a disk, or goes through a whole tree, while the screen goes on."""
+        stop = Stop()
+
+        def report(what: str, done: int, total: int, *, once: bool = False) -> None:
+            stop.check()
+            self._report(what, done, total)
+
+        with uncollected():
+            try:
+                return await asyncio.to_thread(job, report)
+            finally:
+                stop.set()
+                self.runner.progress = None
+                if gc.get_count()[0] > _MANY:
+                    gc.freeze()
+
+    async def extend(self, node: Node, ids: Ids, origin: str) -> Node:
+        """`Tree.extend` for a text of any length: the screen goes on between slices."""
+        tree = self.tree
+        try:
+            for start in range(0, len(ids), _SLICE):
+                if start:
+                    self.autosave.sync()
+                    gc.freeze()
+                    self._report("Adding tokens", start, len(ids))
+                    await asyncio.sleep(0.001)
+                node = tree.extend(node, ids[start : start + _SLICE], origin)
+        finally:
+            self.runner.progress = None
+        return node
+
+    async def new_prompt(self, ids: Ids) -> None:
+        tree = self.tree
+        tree.begin("new prompt")
+        tree.end_prompt(await self.extend(tree.root, ids, "prompt"))
 
     def check(self, sampler: Sampler) -> None:
         if self.predictor:
@@ -97,6 +165,18 @@ class Session:
     def conform(self) -> None:
         if self.predictor:
             self.document.conform(self.predictor.model)
+
+    def _report(self, what: str, done: int, total: int) -> None:
+        progress = (what, 100 * done // total, 100, False) if total else (what, 0, 0, False)
+        if progress != self.runner.progress:
+            self.runner.progress = progress
+            self.notify()
+
+    async def _secure(self) -> None:
+        """Do on another thread the writing that leaving this tree takes."""
+        for _ in range(2):  # as `Document.release` does
+            self.autosave.sync()
+            await self.on_disk(lambda _: self.document.secure())
 
     async def _finish_loading(self, future: Future[Predictor], stop: Stop) -> None:
         try:
@@ -118,5 +198,17 @@ class Session:
             self.notices.append(f"The new prompt is left out: {error}.")
         if self.starting and not self.tree.size:
             check_sampler(self.tree.sampler, model)
-        self.document.attach(model, ids)
+        if not self.document.fits(model):
+            await self._secure()
+        self.document.attach(model)
+        fresh = not self.tree.size
+        if ids:
+            await self.new_prompt(ids)
+        if fresh:
+            self.tree.settle()
         self.runner.predictor, self.prompt, self.starting = predictor, None, False
+
+
+def _serves(loaded: Identity, wanted: Identity) -> bool:
+    same = (loaded.name, loaded.precision, loaded.source) == (wanted.name, wanted.precision, wanted.source)
+    return same and wanted.served in (None, loaded.served)

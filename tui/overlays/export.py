@@ -16,7 +16,7 @@ from tokenwalk.tui.terminal.rows import Box
 
 _FORMATS = [
     ("json", "everything, for `tokenwalk import`"),
-    ("loom", "the text of every branch, for Loom"),
+    ("loom", "every branch's text, with the bookmarks, for Loom"),
     ("text", "the prompt and the current branch"),
     ("html", "one page: coloured text, alternatives and the tree"),
 ]
@@ -36,17 +36,19 @@ class Export(Listing):
         format, name = _FORMATS[self.index][0], ui.session.autosave.name or name_for(ui.tree)
 
         async def write(path: Path, *, replace: bool = False) -> None:
-            text = files.render(ui.tree, name, format, await _scores(ui) if format == "html" else None)
+            session, tree, scores = ui.session, ui.tree, await _scores(ui) if format == "html" else None
+            text = await session.on_disk(lambda progress: files.render(tree, name, format, scores, progress))
             try:
-                files.write_file(path, text, replace=replace)
+                await session.on_disk(lambda _: files.write_file(path, text, replace=replace))
             except FileExistsError:
                 raise InputError(f"{path} exists; choose another path.") from None
+            caveats = await session.on_disk(lambda _: files.caveats(tree, format, text))
             ui.close(self)
-            ui.say(f"Wrote {path.absolute()}")
+            ui.say("; ".join([f"Wrote {path.absolute()}", *caveats]), "warning" if caveats else "")
 
         async def submit(text: str) -> None:
             path = Path(os.path.expanduser(text.strip()))
-            if os.path.isfile(path):
+            if await ui.session.on_disk(lambda _: os.path.isfile(path)):
                 ui.open(Confirm(f"{path} exists. Replace it?", lambda: write(path, replace=True)))
             else:
                 await write(path)

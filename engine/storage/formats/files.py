@@ -6,7 +6,8 @@ import json
 import os
 import re
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -16,9 +17,11 @@ from tokenwalk.engine.analysis.scoring import Score
 from tokenwalk.engine.sampling.sampler import Sampler, random_seed
 from tokenwalk.engine.storage.formats import loom, native, page
 from tokenwalk.engine.storage.records import uncollected
+from tokenwalk.engine.storage.trust import vouch
 from tokenwalk.engine.text.files import MB, Warn, decode, read_file
 from tokenwalk.engine.tree.tree import Tree
 from tokenwalk.models.errors import InputError, Option, TokenwalkError
+from tokenwalk.models.load import Choice
 from tokenwalk.models.model import Identity, Progress, silent
 from tokenwalk.models.text.vocabulary import Vocabulary
 
@@ -71,22 +74,25 @@ def caveats(tree: Tree, format: str, text: str) -> list[str]:
     return found
 
 
-def write_file(path: Path, text: str, *, replace: bool = False) -> None:
+def write_file(path: Path, text: str | Iterable[str], *, replace: bool = False, private: bool = False) -> None:
     """Raises `FileExistsError` unless `replace` is set."""
-    draft = None
+    draft, pieces = None, (piece.encode() for piece in ([text] if isinstance(text, str) else text))
     try:
         if path.exists() and not path.is_file():  # a device or a pipe, which cannot be replaced
-            path.write_bytes(text.encode())
+            with path.open("wb") as device:
+                device.writelines(pieces)
             return
         if os.path.lexists(path) and not replace:
             raise FileExistsError(path)
         target = Path(os.path.realpath(path))
         with tempfile.NamedTemporaryFile(dir=target.parent, prefix=".tokenwalk-", delete=False) as file:
             draft = Path(file.name)
-            file.write(text.encode())
+            file.writelines(pieces)
             file.flush()
             os.fsync(file.fileno())
-        target.touch(exist_ok=replace)  # claims the name, and tells which permissions a file gets here
+        target.touch(
+            0o600 if private else 0o666, exist_ok=replace
+        )  # claims the name, and tells which permissions a file gets here
         draft.chmod(target.stat().st_mode)
         draft.replace(target)
     except FileExistsError:
@@ -102,32 +108,46 @@ def write_file(path: Path, text: str, *, replace: bool = False) -> None:
 
 @uncollected()
 def import_tree(
-    path: Path,
-    model: str,
-    vocabulary: Callable[[], Vocabulary],
-    warn: Warn,
-    precision: str = "fp32",
-    progress: Progress = silent,
+    path: Path, choice: Choice, vocabulary: Callable[[], Vocabulary], warn: Warn, progress: Progress = silent
 ) -> Tree:
-    """A tree from our JSON or Loom's. Only Loom's, which holds text, needs the model's vocabulary."""
+    """A tree from our JSON or Loom's. `choice` is the user's model; only Loom's, which holds text, needs it."""
     text = decode(read_file(path, _limit), str(path), warn)
-    try:
+    with _importing(path, text):
         if native.MARK.search(text):
             tree = native.read(text, progress)
+            vouch(tree, choice)
         else:
-            story = loom.read(_parse(text), warn)
-            tree = Tree(Identity(model, "", precision), Sampler(seed=random_seed()))
+            entries = loom.read(_parse(text), warn)
+            tree = Tree(identity_of(choice), Sampler(seed=random_seed()))
             tree.bind(tree.model, vocabulary())
-            loom.grow(tree, story, progress)
+            loom.grow(tree, entries, progress)
         if not tree.size:
             raise InputError("it holds no text")
+    return tree
+
+
+def import_own(path: Path, progress: Progress) -> Tree:
+    """From a file that `native.write` made."""
+    text = read_file(path, LARGEST_OWN).decode(errors="replace")
+    with _importing(path, text):
+        return native.read(text, progress)
+
+
+def identity_of(choice: Choice) -> Identity:
+    """What a tree knows of a model that has not been loaded yet."""
+    return Identity(choice.name, "", choice.precision, choice.served, choice.tokenizer, choice.source)
+
+
+@contextmanager
+def _importing(path: Path, text: str) -> Iterator[None]:
+    try:
+        yield
     except InputError as error:
         raise InputError(f"cannot import {path}: ", *error.args) from None
     except msgspec.DecodeError as error:
         raise InputError(f"cannot import {path}: {_with_line(str(error), text)}") from None
     except RecursionError:
         raise InputError(f"cannot import {path}: a value is nested where none should be") from None
-    return tree
 
 
 def _limit(start: bytes) -> int:

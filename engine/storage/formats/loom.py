@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from tokenwalk.engine.storage.records import misfit
+from tokenwalk.engine.storage.records import STRIDE, misfit
 from tokenwalk.engine.text.files import MB, Warn
 from tokenwalk.engine.tree.node import Node
 from tokenwalk.engine.tree.transfer import stretches
@@ -15,7 +15,6 @@ from tokenwalk.models.model import Progress
 
 MOST_NODES = 1_000_000
 MOST_TEXT = 20 * MB
-_SLICE = 10_000  # tokens between two reports of progress
 _Place = tuple["_Place | None", str]  # a linked path through the file, spelled out only for an error
 
 
@@ -139,9 +138,9 @@ def grow(tree: Tree, entries: list[Entry], progress: Progress) -> None:
         end = ends[parent] if parent >= 0 else tree.root
         encode = tree.vocabulary.encode if end.parent or not text else tree.vocabulary.encode_opening
         tokens, origin = encode(text), "typed" if end.parent else "prompt"
-        for start in range(0, len(tokens), _SLICE):
+        for start in range(0, len(tokens), STRIDE):
             progress("Adding text", done + len(text) * start // len(tokens), total)
-            end = tree.extend(end, tokens[start : start + _SLICE], origin)
+            end = tree.extend(end, tokens[start : start + STRIDE], origin)
         if label is not None:
             tree.add_bookmark(end, label)
         cursor, done = end if selected else cursor, done + len(text)

@@ -10,14 +10,13 @@ from msgspec import Meta, Raw, Struct
 
 from tokenwalk.engine.sampling.sampler import Sampler
 from tokenwalk.engine.storage import records
-from tokenwalk.engine.storage.records import VERSION, Form, Header, Record, TokenId, decoded, misfit
+from tokenwalk.engine.storage.records import STRIDE, VERSION, Form, Header, Record, TokenId, decoded, misfit
 from tokenwalk.engine.tree.tree import Tree
 from tokenwalk.models.errors import InputError
 from tokenwalk.models.model import Progress, silent
 
 FORMAT = "tokenwalk-tree"
 MARK = re.compile(rf'"format"\s*:\s*"{FORMAT}"')  # inside a JSON string, these quotes would be escaped
-_STRIDE = 10_000  # nodes between two reports of progress
 
 
 class _Token(Struct):
@@ -43,9 +42,9 @@ def write(tree: Tree, progress: Progress = silent) -> str:
     samplers: dict[Sampler, int] = {}
     nodes = sorted(tree.root.subtree(), key=lambda node: node.id)
     parts = []
-    for start in range(0, len(nodes), _STRIDE):
+    for start in range(0, len(nodes), STRIDE):
         progress("Writing nodes", start, len(nodes))
-        parts.append(",\n".join(compact(records.record_of(node, samplers)) for node in nodes[start : start + _STRIDE]))
+        parts.append(",\n".join(compact(records.record_of(node, samplers)) for node in nodes[start : start + STRIDE]))
     used = sorted({node.token for node in nodes if node.parent})
     lists = {
         "tokens": [compact(_Token(token, list(tree.pieces[token]))) for token in used],
@@ -67,16 +66,14 @@ def read(text: str, progress: Progress = silent) -> Tree:
     export = decoded(text, _Export)
     pieces = {token.id: bytes(token.bytes) for token in export.tokens}
     samplers = [records.read_sampler(form, f"samplers[{index}]") for index, form in enumerate(export.samplers)]
-    tree = records.build_tree(export, pieces, samplers, _records(export.nodes, progress))
+    tree = records.build_tree(export, pieces, samplers, _records(export.nodes), progress)
     tree.trusted = False
     return tree
 
 
-def _records(nodes: list[Raw], progress: Progress) -> Iterator[Record]:
+def _records(nodes: list[Raw]) -> Iterator[Record]:
     decode = msgspec.json.Decoder(Record, strict=False).decode
     for index, node in enumerate(nodes):
-        if index % _STRIDE == 0:
-            progress("Reading nodes", index, len(nodes))
         try:
             yield decode(node)
         except msgspec.ValidationError as error:
