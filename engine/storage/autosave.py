@@ -2,6 +2,7 @@
 
 import sqlite3
 import threading
+import time
 from collections.abc import Callable
 from itertools import islice
 from typing import TYPE_CHECKING, Any
@@ -39,6 +40,7 @@ class Autosave:
         self._tokens = 0
         self._source: str | None = None
         self._updated = ""  # the time of the file's last save, by which we know it for ours
+        self._due = 0.0  # when the writing thread may next save
         self._pending: Changes | None = None
         self._whole = False  # whether `_pending` is the whole tree
         self._vanished = False
@@ -154,11 +156,11 @@ class Autosave:
         while True:
             with self._changed:
                 self._changed.wait_for(lambda: self._pending or closed())
-                if closed():
+                if self._changed.wait_for(closed, self._due - time.monotonic()):
                     return
-            self.write()
-            with self._changed:
-                self._changed.wait_for(closed, _RETRY if self.fault else _GATHER)
+            with self._writing:
+                if time.monotonic() >= self._due:  # unless another thread has just written
+                    self._write()
 
     def _write(self) -> None:
         with self._changed:
@@ -186,6 +188,7 @@ class Autosave:
                     if self._pending:
                         changes.absorb(self._pending)
                     self._pending, self._whole = changes, whole
+        self._due = time.monotonic() + (_RETRY if self.fault else _GATHER)
         if self._vanished or before != (self.name, self.on_disk, self.fault):
             self.notify()
 

@@ -66,7 +66,7 @@ def copies(library: Library) -> list[Copy]:
     for path in library.folder.glob(f"*.*{DELETED}") if os.path.isdir(library.folder) else ():
         with suppress(OSError, ValueError, OverflowError):
             copy = _copy("deleted", path, "")
-            if (datetime.now(UTC) - datetime.fromisoformat(copy.time)).days < KEPT_DAYS:
+            if time.time() - datetime.fromisoformat(copy.time).timestamp() < KEPT_DAYS * 86_400:
                 deleted.add(copy)
             else:
                 path.unlink()

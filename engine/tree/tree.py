@@ -31,7 +31,7 @@ class Check:
     text: str = ""
 
 
-@dataclass(kw_only=True, eq=False)
+@dataclass(kw_only=True, eq=False, repr=False)
 class Settings:
     """The fields of a tree that are saved just as they are. One more line here is one more saved, exported field."""
 
@@ -332,6 +332,8 @@ class Tree(Settings):
         if parent.remembered is not wanted:
             parent.remembered = wanted
             self.touched[parent.id] = parent
+        if not attach:
+            self.runs.reshaped(parent)  # first, so that the run is cut there and need not be worked out anew
         kept = node in self.pruned  # then the file has the branch either way
         for below in node.subtree():
             below.attached = attach

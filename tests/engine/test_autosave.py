@@ -6,6 +6,7 @@ import sys
 import tempfile
 import threading
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -14,7 +15,7 @@ from tests.engine.disks import full_disk, read_only
 from tests.engine.trees import MODEL, leaves, rich_tree, state, tree_of, write
 from tokenwalk.engine.storage import sqlite
 from tokenwalk.engine.storage.autosave import Autosave, save_new
-from tokenwalk.engine.storage.formats import files
+from tokenwalk.engine.storage.formats import files, native
 from tokenwalk.engine.storage.library import Library, name_for
 from tokenwalk.models.errors import InputError, TokenwalkError
 
@@ -79,10 +80,12 @@ def test_a_change_reaches_the_disk_without_a_flush(library):
 
 
 def test_a_save_writes_only_what_changed(library):
-    save_new(library, tree_of("x" * 5000), "tree")
+    tree = tree_of("x" * 5000)
+    tree.model = replace(tree.model, source="a table " * 1000)
+    save_new(library, tree, "tree")
     triggers = [
         f"CREATE TRIGGER on_{table} AFTER INSERT ON {table} BEGIN INSERT INTO log VALUES ('{table}'); END;"
-        for table in ("nodes", "tokens", "samplers")
+        for table in ("nodes", "tokens", "samplers", "source")
     ]
     run_sql(library.path("tree"), "CREATE TABLE log (name);" + "".join(triggers))
     autosave = opened(library)
@@ -90,6 +93,7 @@ def test_a_save_writes_only_what_changed(library):
     autosave.close()
     with closing(sqlite3.connect(library.path("tree"))) as database:
         assert sorted(database.execute("SELECT name FROM log")) == [("nodes",), ("tokens",)]
+    assert native.read(native.write(sqlite.read(library.path("tree"))[0])).model.source == tree.model.source
 
 
 @pytest.mark.parametrize("name", ["tree", "é" * 100], ids=["short name", "longest name"])
@@ -256,6 +260,27 @@ def test_a_file_deleted_while_open_is_written_anew(library, folder_too):
     write(autosave.tree, "!")
     autosave.close()
     assert saved(library) == state(autosave.tree)
+
+
+def test_a_save_that_finds_the_file_gone_after_it_was_handed_over_anew_makes_no_second_copy(library, monkeypatch):
+    autosave, update = opened(library), sqlite.update
+    library.path("tree").unlink()
+
+    def overtaken(*arguments):
+        autosave.sync()
+        return update(*arguments)
+
+    monkeypatch.setattr(autosave, "_keep_writing", lambda: None)
+    write(autosave.tree, "1")
+    autosave.sync()
+    write(autosave.tree, "2")
+    monkeypatch.setattr(sqlite, "update", lambda *arguments: autosave.sync())
+    autosave.write()  # finds the file gone, while "2" is handed over
+    monkeypatch.setattr(sqlite, "update", overtaken)
+    autosave.write()  # finds it gone again, while the whole tree is handed over
+    autosave.write()
+    autosave.close()
+    assert names(library) == ["tree"] and saved(library) == state(autosave.tree)
 
 
 @pytest.mark.parametrize("sound", [True, False], ids=["by another tree", "by rubbish"])

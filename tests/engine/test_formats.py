@@ -1,6 +1,8 @@
 import json
 import os
 import re
+import subprocess
+import sys
 from html.parser import HTMLParser
 from pathlib import Path
 
@@ -241,6 +243,37 @@ def test_a_loom_tree_over_a_limit_is_refused_and_exported_with_a_warning(importe
     with pytest.raises(InputError, match="it has over"):
         imported(document(6))
     assert "too large to be imported" in files.caveats(too_large, "loom", "")[0]
+
+
+UNDER_A_CAP = """
+import resource, sys
+from tokenwalk.engine.storage.formats import files
+resource.setrlimit(resource.RLIMIT_DATA, (500_000_000, 500_000_000))
+resource.setrlimit(resource.RLIMIT_CPU, (10, 10))
+try:
+    files.import_tree(files.Path(sys.argv[1]), None, None, None)
+except files.InputError as error:
+    print(error)
+"""
+
+
+@pytest.mark.parametrize(
+    ("start", "unit", "megabytes", "message"),
+    [
+        ("", "[", 90, "over 10,000,000 lists"),
+        pytest.param("[", "[],", 90, "over 10,000,000 lists", marks=pytest.mark.slow),
+        pytest.param("", "[", 9, "nested deeper", marks=pytest.mark.slow),
+        pytest.param("", '{"a":', 45, "nested deeper", marks=pytest.mark.slow),
+        pytest.param('{"format": "tokenwalk-tree", "nodes": ', "[", 90, "nested", marks=pytest.mark.slow),
+    ],
+)
+def test_a_flood_of_brackets_is_refused_in_little_time_and_memory(tmp_path, start, unit, megabytes, message):
+    path = tmp_path / "flood.json"
+    path.write_text(start + unit * (megabytes * 1_000_000 // len(unit)))
+    environment = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
+    result = subprocess.run([sys.executable, "-c", UNDER_A_CAP, path], capture_output=True, text=True, env=environment)
+    path.unlink()
+    assert message in result.stdout, result.stderr
 
 
 def test_a_file_is_replaced_only_on_request_and_never_by_half(tmp_path):

@@ -37,6 +37,10 @@ def naive_sum(nodes):
     return None if None in logprobs else approx(sum(logprobs))
 
 
+def pruned(tree):
+    return [[(node.id, node.draws, node.bookmark) for node in head.subtree()] for head in tree.pruned]
+
+
 class Editing(RuleBasedStateMachine):
     def __init__(self):
         super().__init__()
@@ -117,6 +121,21 @@ class Editing(RuleBasedStateMachine):
         assert self.tree.undo() == "step"
         assert (shape(self.tree), self.tree.cursor, self.tree.line.ids) == self.undone[-1][0]
 
+    @precondition(lambda self: self.tree.pruned and not self.done and not self.undone)
+    @rule()
+    def bring_back_what_was_pruned_before_a_restart(self):
+        tree, before = self.tree, shape(self.tree)
+        paths = {node.ids() for head in (tree.root, [*tree.pruned][-1]) for node in head.subtree()}
+        for _ in range(2):
+            assert (tree.undo(), {node.ids() for node in tree.root.subtree()}) == ("prune", paths)
+            assert (tree.redo(), shape(tree)) == ("prune", before)
+        tree.undo()
+        tree.settle()
+
+    @rule(pick=PICK, tokens=st.lists(st.integers(97, 99), max_size=4))
+    def extend(self, pick, tokens):
+        self.step(lambda: self.tree.extend(self.node(pick), tokens, "typed"))
+
     @rule()
     def redo(self):
         assert self.tree.redo() == ("step" if self.undone else None)
@@ -128,12 +147,13 @@ class Editing(RuleBasedStateMachine):
     def sync(self):
         self.autosave.sync()
 
-    @rule(reopen=st.sampled_from([False, False, False, True]))
+    @rule(reopen=st.sampled_from([False, True]))
     def save(self, reopen):
         self.autosave.flush()
         assert self.autosave.fault is None
         if self.autosave.on_disk:
-            assert state(sqlite.read(self.autosave.library.path("tree"))[0]) == state(self.tree)
+            saved = sqlite.read(self.autosave.library.path("tree"))[0]
+            assert (state(saved), pruned(saved)) == (state(self.tree), pruned(self.tree))
             if reopen:
                 self.autosave.close()
                 self.autosave = Autosave.open(self.autosave.library, "tree")
@@ -168,6 +188,15 @@ TestEditing.settings = settings(max_examples=60, stateful_step_count=40)
 def test_an_existing_child_is_reused():
     tree = tree_of("Once", " upon", " upon a")
     assert (tree.size, leaves(tree)) == (3, ["Once upon a"])
+
+
+def test_a_child_among_many_is_found_while_they_come_and_go():
+    tree = tree_of("a", *map(chr, range(40, 90)))
+    fork, last = tree.cursor.parent, tree.cursor
+    tree.undo()
+    assert [token for token in range(200) if fork.child(token)] == list(range(40, 89))
+    tree.redo()
+    assert fork.child(89) is last
 
 
 def test_typed_text_never_retokenises_what_is_there(gpt2):

@@ -3,12 +3,17 @@
 import json
 import sqlite3
 import threading
+from contextlib import closing
 from pathlib import Path
 
+from tests.engine.trees import tree_of
+from tests.support import running_app
 from tests.support.fake_server import FakeServer
 from tests.support.table_model import TableModel, vocabulary_of
+from tests.support.terminal import ENTER, Terminal
 from tests.tui.driving import explore, until
-from tokenwalk.engine.storage import sqlite
+from tokenwalk.engine.storage import recovery, sqlite
+from tokenwalk.engine.storage.autosave import save_new
 from tokenwalk.engine.storage.formats import native
 from tokenwalk.engine.storage.library import Library
 from tokenwalk.models.servers.llama_cpp import connect
@@ -82,13 +87,18 @@ async def test_switching_to_another_vocabulary_keeps_the_text_and_a_failed_switc
 async def test_the_picker_starts_renames_opens_and_deletes():
     async with explore() as user:
         await user.keys("enter", "o", "r", "ctrl+u", *"first", "enter", "n", "space", "space", "o")
+        await user.see("(open)")
         assert names() == [NAME, "first"]
         await user.keys("down", "enter")
         assert user.tree.size == 4
         await user.keys("o", "d", "n")
         assert len(names()) == 2
         await user.keys("d", "y")
-        assert names() == ["first"]
+        assert names() == ["first"] and f"{NAME} (deleted)" in user.screen
+        await user.keys("G", "enter")
+        assert (user.tree.size, sorted(names())) == (5, ["first", NAME])
+        await user.keys("o", "down", "d", "y", "G", "d", "y")
+        assert "for good" in user.screen and "(deleted)" not in user.screen
 
 
 async def test_a_full_disk_warns_for_good_and_export_still_works(monkeypatch, tmp_path):
@@ -172,3 +182,77 @@ async def test_a_prompt_that_takes_in_walked_tokens_is_saved_and_undone():
         assert user.tree.line.tip.prompt_length == 3
         await user.keys("U")
     assert sqlite.read(Library().path(NAME))[0].line.tip.prompt_length == 4
+
+
+async def test_three_stray_keys_and_a_quit_are_undone_after_a_restart():
+    async with explore() as user:
+        await user.keys("space", "m", *"here", "enter", "space", "r")
+        before = user.tree.size
+        await user.keys("^", "right", "right", "d")
+    async with explore(tree=NAME) as user:
+        assert user.tree.size == 1
+        await user.keys("u", "M")
+        assert user.tree.size == before and "★ here" in user.screen
+
+
+async def test_an_imported_tree_is_read_at_once_and_its_model_used_only_after_a_yes(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    other = TableModel(name="some/other")
+    Path("in.json").write_text(native.write(tree_of("Once", " upon the cat", model=other)))
+    async with explore(others=[other]) as user:
+        await user.keys("I", *"in.json", "enter")
+        assert "Use its model some/other?" in user.screen
+        await user.keys("n", "left", "space")
+        assert "the▌ cat" in user.screen and "until you agree" in user.screen
+        await user.keys("o", "n", "space")
+        assert user.tree.model.name == "table"
+        await user.keys("o", "G", "enter", "space")
+        assert (user.tree.size, other.asked) == (4, [])
+        await user.keys("R", "y", "space")
+        assert user.tree.cursor.origin == "drawn"
+    async with explore(others=[other]) as user:
+        await user.keys("o", "enter", "space")
+        assert user.tree.cursor.depth == 5 and user.tree.model == other.identity
+
+
+async def test_no_key_waits_for_a_file_that_another_program_holds(monkeypatch):
+    monkeypatch.setattr(sqlite, "_WRITERS_WAIT", 60)
+    async with explore() as user:
+        await user.keys("enter")
+        await until(lambda: user.ui.session.autosave.on_disk)
+        with closing(sqlite3.connect(Library().path(NAME))) as other:
+            cursor = other.execute("SELECT * FROM nodes")
+            await user.keys("space", "o", "down")
+            assert "Reading…" in user.screen
+            await user.keys("q", "space")
+            assert user.tree.size == 6 and cursor.fetchall()
+    assert Library().listings()[0].nodes == 6
+
+
+async def test_a_long_prompt_enters_between_frames_and_is_one_step_to_undo(monkeypatch):
+    monkeypatch.setattr("tokenwalk.tui.explorer.session._SLICE", 2)
+    async with explore(lambda *_: TableModel(), text=" cat" * 600) as user:
+        await user.see("Adding tokens")
+        assert 0 < user.tree.size < 600
+        await until(lambda: user.tree.cursor.depth == 600)
+        await user.ui.session.new_prompt((1, 2, 3, 4, 5))
+        assert (user.tree.undo(), user.tree.size, user.tree.undo()) == ("new prompt", 600, None)
+    assert Library().listings()[0].nodes == 600
+
+
+def test_resuming_passes_a_damaged_file_offers_a_rescue_copy_and_asks_no_server_of_a_file(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    with FakeServer() as server:
+        model = connect(server.url, None, lambda *_, **__: None)
+        save_new(Library(), native.read(native.write(tree_of("hello", model=model))), "theirs")
+        recovery.rescue(Library(), tree_of("Once upon the cat"), "mine")
+        Library().path("broken").write_text("rubbish")
+        server.requests.clear()
+        with Terminal(running_app.explore("--resume"), (160, 48)) as terminal:
+            for text in ("hello", "broken is newer", "mine that could not be saved was rescued", "until you agree"):
+                terminal.wait_for(text)
+            terminal.send("o")
+            terminal.wait_for("mine (rescued)")
+            terminal.send(ENTER)
+            terminal.wait_for("Once upon the cat")
+        assert server.requests == []

@@ -4,8 +4,11 @@ from datetime import datetime
 import pytest
 
 from tests.engine.trees import rich_tree
+from tests.support.fake_server import FakeServer
 from tests.support.table_model import TableModel
+from tokenwalk.engine.storage import recovery
 from tokenwalk.engine.storage.autosave import save_new
+from tokenwalk.engine.storage.formats import native
 from tokenwalk.engine.storage.library import Library
 
 LOOM = {"root": {"text": "Once upon a", "children": [{"text": " time"}, {"text": " cat"}]}}
@@ -71,3 +74,70 @@ def test_the_page_has_alternatives_from_the_trees_own_model_and_no_other(shell):
     assert (own.status, own.err, other.status) == (0, "", 0)
     assert "only the alternatives that are in the tree" in other.err
     assert own.out.count("%  ") > 2 * other.out.count("%  ")
+
+
+def test_an_ending_that_promises_another_format_is_refused_unless_the_format_is_given(shell, tmp_path):
+    save_new(Library(), rich_tree(), "mine")
+    for name in ("t.png", "T.PDF"):
+        assert "--format" in shell.refusal("export", "mine", "-o", tmp_path / name)
+        assert shell.json("export", "mine", "-o", tmp_path / name, "--format", "text")["format"] == "text"
+
+
+def test_a_server_that_only_a_file_names_gets_nothing_until_it_is_given_as_the_model(shell, loom, tmp_path):
+    with FakeServer() as server:
+        shell.json("import", loom, "--tree", "own", "--model", server.url)
+        shell.json("export", "own", "-o", tmp_path / "shared.json")
+        assert "trust" not in (tmp_path / "shared.json").read_text()
+        server.requests.clear()
+        assert "not used until you agree" in shell("import", tmp_path / "shared.json", "--tree", "theirs").err
+        status, out, err = shell("export", "theirs", "--format", "html")
+        assert (status, server.requests) == (0, []) and "data-tip" in out and "--model" in err
+        shell.json("import", tmp_path / "shared.json", "--tree", "agreed", "--model", server.url)
+        for arguments in (["own"], ["agreed"], ["theirs", "--model", server.url]):
+            server.requests.clear()
+            assert shell("export", *arguments, "--format", "html").err == "" and server.prompts
+
+
+@pytest.mark.parametrize(
+    ("model", "given", "unagreed"),
+    [
+        ({"name": "distilgpt2"}, [], None),
+        ({"name": "some/model"}, [], "some/model"),
+        ({"name": "/some/folder"}, ["--model", "some/model"], "/some/folder"),
+        ({"name": "/some/table.toml", "source": "x"}, [], None),
+        ({"name": "gpt2", "tokenizer": "some/words"}, [], "some/words"),
+        ({"name": "some/model", "tokenizer": "some/words"}, ["--model", "some/model"], "some/words"),
+        ({"name": "some/model", "tokenizer": "some/words"}, ["--model", "some/model", "--tokenizer", "gpt2"], None),
+    ],
+)
+def test_what_needs_agreement(shell, tmp_path, model, given, unagreed):
+    document = json.loads(native.write(rich_tree()))
+    document |= {"trusted": True, "model": {"revision": "", "precision": "fp32"} | model}
+    (tmp_path / "in.json").write_text(json.dumps(document))
+    status, _, err = shell("import", tmp_path / "in.json", *given)
+    assert status == 0 and (unagreed in err if unagreed else not err)
+
+
+def test_trees_are_deleted_restored_and_purged(shell):
+    tree = rich_tree()
+    tree.prune(tree.cursor)
+    save_new(Library(), tree, "mine")
+    assert "tokenwalk trees restore mine" in shell("trees", "delete", "mine").out
+    listed = shell.json("trees")
+    assert (listed["trees"], listed["deleted"][0]["name"]) == ([], "mine") and "mine" in shell("trees").err
+    assert shell.json("trees", "restore", "mine") == {"name": "mine"}
+    assert "no deleted or rescued tree" in shell.refusal("trees", "restore", "mine")
+    assert "no tree named" in shell.refusal("trees", "purge", "other")
+    assert "NAME" in shell.refusal("trees", "delete")
+    shell.json("trees", "delete", save_new(Library(), rich_tree(), "other"))
+    assert shell("trees", "purge").out == "Purged 1 deleted tree and 2 pruned nodes\n"
+    assert shell.json("trees", "purge", "mine") == {"trees": 0, "nodes": 0}
+
+
+def test_a_rescue_copy_is_offered_until_it_is_imported(shell, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    path = recovery.rescue(Library(), rich_tree(), "my tree")
+    assert "`tokenwalk trees restore 'my tree'`" in shell("trees").err
+    assert shell.json("trees")["rescued"][0]["path"] == str(path)
+    shell.json("import", path)
+    assert shell("trees").err == ""
