@@ -110,8 +110,11 @@ def _open(options: Namespace, config: Config, library: Library, passed_over: lis
         autosave = Autosave.open(library, name, progress)
     choice = Choice.of(autosave.tree.model, config.choice.threads) if autosave else config.choice
     if options.model is not None:
-        named = Choice(canonical(options.model), choice.precision, choice.threads, tokenizer=options.tokenizer)
-        choice = replace(choice, named=True, source=None) if named.name == choice.name else named
+        precision = choice.precision if choice.source is None else "fp32"
+        named = Choice(canonical(options.model), precision, choice.threads, tokenizer=options.tokenizer)
+        choice = (
+            replace(named, served=choice.served, tokenizer=choice.tokenizer) if named.name == choice.name else named
+        )
         if autosave:
             vouch(autosave.tree, named)
     choice = replace(choice, served=options.served or choice.served, tokenizer=options.tokenizer or choice.tokenizer)

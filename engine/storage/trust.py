@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from tokenwalk.engine.tree.tree import Tree
 from tokenwalk.models.files.cache import is_cached
-from tokenwalk.models.files.source import PINNED
+from tokenwalk.models.files.source import PINNED, TOY
 from tokenwalk.models.load import Choice
 
 
@@ -25,4 +25,4 @@ def vouch(tree: Tree, choice: Choice) -> None:
 
 
 def _is_here(name: str) -> bool:
-    return name in PINNED or is_cached(name)
+    return name in (*PINNED, TOY) or is_cached(name)

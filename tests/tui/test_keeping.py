@@ -16,7 +16,7 @@ from tokenwalk.engine.storage import recovery, sqlite
 from tokenwalk.engine.storage.autosave import save_new
 from tokenwalk.engine.storage.formats import native
 from tokenwalk.engine.storage.library import Library
-from tokenwalk.models.servers.llama_cpp import connect
+from tokenwalk.models.servers.kinds import connect
 
 NAME = "once-upon-a"
 

@@ -87,5 +87,5 @@ ACTIONS = (
         opens=True,
     ),
     Action("export", "O", "export as JSON, Loom, text or HTML", lambda ui: ui.open(Export()), opens=True),
-    Action("import", "I", "import a tree from JSON or Loom", ask_to_import, "nothing", opens=True),
+    Action("import", "I", "import our JSON, Loom's or a recorded response", ask_to_import, "nothing", opens=True),
 )

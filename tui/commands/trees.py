@@ -3,6 +3,7 @@
 import shlex
 from argparse import Namespace
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from tokenwalk.engine.analysis.scoring import Score
@@ -17,10 +18,10 @@ from tokenwalk.engine.text.numbers import counted
 from tokenwalk.engine.tree.transfer import fits
 from tokenwalk.engine.tree.tree import Tree
 from tokenwalk.models.errors import InputError, TokenwalkError
-from tokenwalk.models.files.source import canonical
+from tokenwalk.models.files.source import canonical, is_table
 from tokenwalk.models.load import Choice, load_model, load_vocabulary
 from tokenwalk.tui.commands.flags import Parser
-from tokenwalk.tui.commands.options import choice_of, model_flags
+from tokenwalk.tui.commands.options import choice_of, model_flags, read_source
 from tokenwalk.tui.commands.output import print_json, print_line, print_table, progress, report, write_text
 
 
@@ -162,12 +163,19 @@ def import_flags(parser: Parser) -> None:
     model_flags(parser)
     parser.add_argument("path", metavar="PATH")
     parser.add_argument("--tree", metavar="NAME", help="default: from its opening words")
+    asked = parser.add_mutually_exclusive_group()
+    asked.add_argument("--request", metavar="FILE", help="for a recorded response: the request that it answered")
+    asked.add_argument("--prompt", metavar="TEXT", help="for a recorded response: the prompt that it answered")
 
 
 def import_(options: Namespace) -> None:
     library, path, choice = Library(), Path(options.path), choice_of(options)
     choice = replace(choice, name=canonical(choice.name))
-    tree = files.import_tree(path, choice, lambda: load_vocabulary(choice, progress), report, progress)
+    request = None if options.request is None else read_source(options.request)
+    vocabulary = partial(load_vocabulary, choice, progress)
+    tree = files.import_tree(path, choice, vocabulary, report, progress, prompt=options.prompt, request=request)
+    if is_table(tree.model.name) and tree.model.source is None and tree.trusted:  # a tree holds its table
+        tree.model = replace(tree.model, source=load_model(choice, progress).identity.source)
     progress("Saving", 0, 0)
     name = save_new(library, tree, options.tree)
     _tell(options, f"Saved {tree.size:,} nodes as {name}", name=name, nodes=tree.size)

@@ -19,6 +19,7 @@ from tokenwalk.engine.tree.tree import Tree
 from tokenwalk.models.errors import InputError, TokenwalkError, reason
 from tokenwalk.models.load import Choice
 from tokenwalk.models.model import Identity, Progress, Stop
+from tokenwalk.models.recording import RECORDED
 from tokenwalk.models.text.vocabulary import Ids
 from tokenwalk.tui.explorer.runner import Runner
 
@@ -68,7 +69,7 @@ class Session:
     @property
     def usual(self) -> Choice:
         """The model for a new tree: this one's, unless it is a recording or has not been agreed to."""
-        return self._usual if self.untrusted or self.tree.model.precision == "recorded" else self.choice
+        return self._usual if self.untrusted or self.tree.model.precision == RECORDED else self.choice
 
     def agree(self) -> None:
         self.tree.trusted, self.untrusted = True, []

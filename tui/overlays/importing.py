@@ -51,4 +51,4 @@ def ask_to_import(ui: Explorer) -> None:
         if session.untrusted:
             ui.open(Consent(ui))
 
-    ui.open(LineEntry("Import", submit, advice="The path of a tokenwalk or Loom JSON file."))
+    ui.open(LineEntry("Import", submit, advice="The path of a tokenwalk or Loom tree, or of a recorded response."))

@@ -108,12 +108,28 @@ def write_file(path: Path, text: str | Iterable[str], *, replace: bool = False, 
 
 @uncollected()
 def import_tree(
-    path: Path, choice: Choice, vocabulary: Callable[[], Vocabulary], warn: Warn, progress: Progress = silent
+    path: Path,
+    choice: Choice,
+    vocabulary: Callable[[], Vocabulary],
+    warn: Warn,
+    progress: Progress = silent,
+    *,
+    prompt: str | None = None,
+    request: str | None = None,
 ) -> Tree:
-    """A tree from our JSON or Loom's. `choice` is the user's model; only Loom's, which holds text, needs it."""
+    """A tree from our JSON, Loom's, or a response to this prompt or request. Only Loom's needs the user's model."""
+    from tokenwalk.engine.storage.formats import responses
+
     text = decode(read_file(path, _limit), str(path), warn)
     with _importing(path, text):
-        if native.MARK.search(text):
+        ours = native.MARK.search(text)
+        if not ours and text.count("[") + text.count("{") > _MOST_CONTAINERS:
+            raise InputError(f"it has over {_MOST_CONTAINERS:,} lists and objects")
+        if not ours and (tree := responses.read(text, warn, prompt=prompt, request=request)):
+            return tree
+        if prompt is not None or request is not None:
+            raise InputError(Option("prompt"), " and ", Option("request"), " are for a recorded response")
+        if ours:
             tree = native.read(text, progress)
             vouch(tree, choice)
         else:
@@ -163,8 +179,6 @@ def _with_line(message: str, text: str) -> str:
 
 def _parse(text: str) -> Any:
     """With the standard parser, since Python programs such as Loom write NaN and half characters."""
-    if text.count("[") + text.count("{") > _MOST_CONTAINERS:
-        raise InputError(f"it has over {_MOST_CONTAINERS:,} lists and objects")
     try:
         return json.loads(text, object_hook=lambda value: value)  # the calls let other threads run
     except json.JSONDecodeError as error:

@@ -88,7 +88,9 @@ def read(document: Any, warn: Warn) -> list[Entry]:
     elif about or (isinstance(document, dict) and "text" in document):
         pending = [(about["root"], -1, (None, "root")) if about else (document, -1, (None, "node"))]
     else:
-        raise InputError('it is neither a tokenwalk tree nor a Loom tree, which has a "root" or a "text"')
+        raise InputError(
+            'it is no response, and neither a tokenwalk tree nor a Loom tree, which has a "root" or a "text"'
+        )
     entries: list[Entry] = []
     size, left_out = 0, _unknown(about)
     while pending:

@@ -141,3 +141,17 @@ def test_a_rescue_copy_is_offered_until_it_is_imported(shell, tmp_path, monkeypa
     assert shell.json("trees")["rescued"][0]["path"] == str(path)
     shell.json("import", path)
     assert shell("trees").err == ""
+
+
+def test_a_recorded_response_is_imported_with_its_prompt_and_needs_no_trust(shell, loom, tmp_path):
+    entry = {"token": "Hi", "logprob": -0.5, "top_logprobs": [{"token": "Yo", "logprob": -1.0}]}
+    choice = {"finish_reason": "length", "message": {"content": "Hi"}, "logprobs": {"content": [entry]}}
+    response, request = tmp_path / "response.json", tmp_path / "request.json"
+    response.write_text(json.dumps({"model": "some/model", "choices": [choice]}))
+    request.write_text(json.dumps({"prompt": "Greet:"}))
+    for name, flags in (("a", ["--prompt", "Greet:"]), ("b", ["--request", request])):
+        assert shell("import", response, "--tree", name, *flags).err == ""
+        assert shell("export", name, "--format", "text").out == "Greet:Hi\n"
+    shell.json("export", "a", "-o", tmp_path / "again.json")
+    assert shell("import", tmp_path / "again.json").err == ""
+    assert "--prompt and --request are for a recorded" in shell.refusal("import", loom, "--prompt", "x")
