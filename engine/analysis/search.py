@@ -1,16 +1,22 @@
 """Finding the most likely continuations: beam search, and an exact search that can prove its answer.
 
 Both maximise the model's summed logprob. A result has the full length or ends with end-of-text.
+Under a constraint it must end with end-of-text, after a text that fits.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from tokenwalk.engine.distribution import Figures, Floats, Tokens, largest
 from tokenwalk.engine.predictor import Predictor
+from tokenwalk.engine.prefix import Prefix
+from tokenwalk.engine.sampling.declaration import Context
+from tokenwalk.engine.sampling.sampler import Sampler
+from tokenwalk.engine.sampling.trace import permitted
+from tokenwalk.models.model import Unknown
 from tokenwalk.models.text.vocabulary import Ids
 
 
@@ -64,21 +70,43 @@ class _Children(NamedTuple):
     scores: Floats
 
 
-def _scores(predictor: Predictor, prompt: Ids, nodes: list[Found]) -> Iterator[tuple[Found, Floats]]:
-    """Each node, with the summed logprob of every one of its children."""
-    distributions = predictor.after_each([prompt + node.tokens for node in nodes], keep=False)
-    for node, distribution in zip(nodes, distributions, strict=True):
-        yield node, np.minimum(distribution.logprobs(), 0) + node.logprob
+class Constraint(NamedTuple):
+    """The regex or schema of a sampler, which holds for what follows the first `prompt_length` tokens."""
+
+    sampler: Sampler
+    prompt_length: int
 
 
-def _expand(
-    predictor: Predictor, prompt: Ids, nodes: list[Found], length: int, best: _Best, most: int
-) -> list[_Children]:
+class _Space(NamedTuple):
+    """The continuations to search among."""
+
+    predictor: Predictor
+    prompt: Prefix
+    length: int
+    constraint: Constraint | None
+
+    def scores(self, nodes: list[Found]) -> Iterator[tuple[Found, Floats]]:
+        """Each node, with the summed logprob of every one of its children; -inf for one that is not allowed."""
+        paths = [self.prompt.plus(*node.tokens) for node in nodes]
+        for node, path, distribution in zip(nodes, paths, self.predictor.after_each(paths, keep=False), strict=True):
+            if not node.tokens and (distribution.borrowed or not distribution.seen):
+                raise Unknown(distribution.caveat)
+            scores = np.minimum(distribution.logprobs(), 0) + node.logprob
+            if self.constraint and self.constraint.sampler.constraints:
+                sampler, prompt_length = self.constraint
+                vocabulary = self.predictor.vocabulary
+                scores[~permitted(sampler, Context(path, prompt_length, vocabulary))] = -np.inf
+                if len(node.tokens) + 1 == self.length:
+                    scores[~np.isin(np.arange(len(scores)), list(vocabulary.ends))] = -np.inf
+            yield node, scores
+
+
+def _expand(space: _Space, nodes: list[Found], best: _Best, most: int) -> list[_Children]:
     """Give `best` the nodes' finished children, and return up to `most` unfinished ones each that could still win."""
-    ends = list(predictor.vocabulary.ends)
+    ends = list(space.predictor.vocabulary.ends)
     children = []
-    for node, scores in _scores(predictor, prompt, nodes):
-        last = len(node.tokens) + 1 == length
+    for node, scores in space.scores(nodes):
+        last = len(node.tokens) + 1 == space.length
         tokens = np.flatnonzero(scores > best.floor)
         finished = tokens[largest(scores[tokens], best.n)].tolist() if last else ends
         best.add([Found((*node.tokens, t), float(scores[t])) for t in finished if scores[t] > best.floor])
@@ -89,8 +117,11 @@ def _expand(
     return children
 
 
-def beam_search(predictor: Predictor, prompt: Ids, length: int, n: int, beams: int) -> Iterator[Outcome]:
+def beam_search(
+    predictor: Predictor, prompt: Sequence[int], length: int, n: int, beams: int, constraint: Constraint | None = None
+) -> Iterator[Outcome]:
     """As in transformers, a continuation that ends early counts only if it is among its step's `beams` best."""
+    space = _Space(predictor, Prefix.of(prompt), length, constraint)
     best, live, explored = _Best(n), [Found((), 0.0)], 0
     ends, batch = predictor.vocabulary.ends, predictor.model.batch
     proved = None if predictor.model.can.partial else False
@@ -100,7 +131,7 @@ def beam_search(predictor: Predictor, prompt: Ids, length: int, n: int, beams: i
         grown: list[Found] = []
         for first in range(0, len(live), batch):
             nodes = live[first : first + batch]
-            for node, scores in _scores(predictor, prompt, nodes):
+            for node, scores in space.scores(nodes):
                 tokens = largest(scores, min(most, n if last else beams + len(ends))).tolist()
                 grown += [Found((*node.tokens, t), float(scores[t])) for t in tokens if scores[t] > best.floor]
             grown = sorted(grown, key=_best_first)[:most]
@@ -112,13 +143,16 @@ def beam_search(predictor: Predictor, prompt: Ids, length: int, n: int, beams: i
         del live[beams:]
 
 
-def exact_search(predictor: Predictor, prompt: Ids, length: int, n: int, budget: int) -> Iterator[Outcome]:
+def exact_search(
+    predictor: Predictor, prompt: Sequence[int], length: int, n: int, budget: int, constraint: Constraint | None = None
+) -> Iterator[Outcome]:
     """Best-first search. A further token can only lower a logprob, so a node's own is a bound on all below it.
 
     A narrow beam search goes first, outside the budget, so that there are results to show and to prune by.
     """
+    space = _Space(predictor, Prefix.of(prompt), length, constraint)
     best, complete = _Best(n), not predictor.model.can.partial
-    for outcome in beam_search(predictor, prompt, length, n, beams=min(max(n, 4), 16)):
+    for outcome in beam_search(predictor, space.prompt, length, n, min(max(n, 4), 16), constraint):
         best.results = outcome.results
         yield outcome._replace(explored=0, bound=0.0 if complete else None)
 
@@ -129,7 +163,7 @@ def exact_search(predictor: Predictor, prompt: Ids, length: int, n: int, budget:
     while nodes:
         explored += len(nodes)
         room = budget - explored
-        children = _expand(predictor, prompt, nodes, length, best, room + 1)  # one more, for the bound
+        children = _expand(space, nodes, best, room + 1)  # one more, for the bound
         parent = np.concatenate([parent, *(np.full(len(c.tokens), len(parents) + i) for i, c in enumerate(children))])
         token = np.concatenate([token, *(c.tokens for c in children)])
         scores = np.concatenate([scores, *(c.scores for c in children)])
@@ -149,15 +183,15 @@ def exact_search(predictor: Predictor, prompt: Ids, length: int, n: int, budget:
             yield Outcome(best.results, explored, None, None)
 
 
-def expand(predictor: Predictor, prompt: Ids, depth: int, width: int) -> Iterator[list[tuple[Ids, Figures]]]:
+def expand(predictor: Predictor, prompt: Sequence[int], depth: int, width: int) -> Iterator[list[tuple[Ids, Figures]]]:
     """The `width` likeliest tokens after every node down to `depth`, as paths from the prompt, parents first."""
     level: list[Ids] = [()]
-    batch = predictor.model.batch
+    batch, start = predictor.model.batch, Prefix.of(prompt)
     for _ in range(depth):
         below: list[Ids] = []
         for first in range(0, len(level), batch):
             paths = level[first : first + batch]
-            distributions = predictor.after_each([prompt + path for path in paths], keep=False)
+            distributions = predictor.after_each([start.plus(*path) for path in paths], keep=False)
             grown = [
                 ((*path, token), distribution.figures(token))
                 for path, distribution in zip(paths, distributions, strict=True)
@@ -173,6 +207,8 @@ def verdict(outcome: Outcome) -> str:
     nodes = f"{outcome.explored:,} nodes"
     if outcome.proved is None:
         return f"unknown whether best, as a server hides most tokens ({nodes})"
+    if outcome.proved and not outcome.results:
+        return f"proved that nothing fits within this length, after {nodes}"
     if outcome.proved:
         return f"proved best after {nodes}"
     if outcome.bound is None:

@@ -1,15 +1,16 @@
 """Drawing whole walks, many at a time over their shared prefix."""
 
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import islice
 
 from tokenwalk.engine.analysis.scoring import Score, Total, alternatives, total
+from tokenwalk.engine.distribution import Distribution
 from tokenwalk.engine.predictor import Predictor
-from tokenwalk.engine.sampling.draw import draw
+from tokenwalk.engine.prefix import Prefix
 from tokenwalk.engine.sampling.sampler import Sampler
 from tokenwalk.engine.sampling.trace import Text, Trace
-from tokenwalk.models.text.vocabulary import Vocabulary
+from tokenwalk.models.text.vocabulary import Ids, Vocabulary
 
 GREEDY = Sampler().with_value("temperature", 0)
 
@@ -20,8 +21,12 @@ class Walk:
     tokens: list[int] = field(default_factory=list)
     scores: list[Score] = field(default_factory=list)
     data: bytearray = field(default_factory=bytearray)  # its text: no end-of-text, and cut at a stop string
-    finish: str | None = None  # "stop" or "length"
+    finish: str | None = None  # "stop", "length" or "blocked"
+    obstacle: str | None = None  # why it is blocked
     chance: float = 0.0  # the log of the sampler's probability of its drawn tokens
+    # Under a constraint:
+    fits: bool | None = None  # whether it reached end-of-text, which is allowed only after a text that fits
+    allowed: float | None = None  # the log of the product of the shares of probability that were allowed
 
     def add(self, token: int, vocabulary: Vocabulary, length: int, stops: Sequence[str]) -> None:
         self.tokens.append(token)
@@ -50,31 +55,70 @@ def draw_walks(
     top: int = 0,
     chances: bool = False,
 ) -> Iterator[list[Walk]]:
-    """Grow the walks until each ends, yielding those that grew after every model pass.
+    """Grow the walks until each ends, yielding after every model pass those that grew or were blocked.
 
     Each is taken from `walks` only when there is room for it, and let go once it has ended. It may have tokens
     already, which `length` counts; and the caller may end it between two passes, by setting its `finish`.
     """
-    vocabulary, prompt = predictor.vocabulary, tuple(text.ids)
-    width = max(1, min(predictor.model.batch, predictor.model.room // max(length, 1)))
-    waiting, live = iter(walks), list[Walk]()
+    vocabulary, prompt = predictor.vocabulary, Prefix.of(text.ids)
+    constrained = bool(sampler.constraints)
     if length == 0:
         for walk in walks:
-            walk.finish = "length"
+            walk.finish, walk.fits = "length", False if constrained else None
         return
-    predictor.after(prompt)  # every walk starts from it, so have it cached
-    while live := [*live, *islice(waiting, width - len(live))]:
-        paths = [prompt + tuple(walk.tokens) for walk in live]
-        traces: dict[tuple[int, ...], Trace] = {}
-        for walk, path, distribution in zip(live, paths, predictor.after_each(paths, keep=False), strict=True):
-            if path not in traces:
-                traces[path] = Trace(distribution, sampler, Text(path, text.prompt_length))
-            token = draw(traces[path].final.logits, sampler.seed, path, walk.stream)
+
+    def step(group: list[Walk], path: Prefix, distribution: Distribution) -> None:
+        trace = Trace(distribution, sampler, Text(path, text.prompt_length)) if distribution.seen else None
+        for walk in group:
+            if trace is None or trace.blocked:
+                walk.finish, walk.obstacle = "blocked", trace.blocked if trace else distribution.caveat
+                walk.fits = False if constrained else None
+                continue
+            token = trace.draw(walk.stream)
             walk.add(token, vocabulary, length, stops)
             walk.scores.append(Score(distribution.figures(token), None, alternatives(distribution, top)))
-            walk.chance += traces[path].logprob(token) if chances else 0.0
+            walk.chance += trace.logprob(token) if chances else 0.0
+            walk.fits = token in vocabulary.ends if constrained else None
+            walk.allowed = None if trace.allowed is None else (walk.allowed or 0) + trace.allowed
+
+    predictor.after(prompt).check()  # every walk starts from it, so have it cached
+    for live in _batches(iter(walks), length, predictor.model.batch, predictor.model.room):
+        groups: dict[Ids, list[Walk]] = {}
+        for walk in live:
+            groups.setdefault(tuple(walk.tokens), []).append(walk)
+        paths = [prompt.plus(*tokens) for tokens in groups]
+        for each in zip(groups.values(), paths, predictor.after_each(paths, keep=False), strict=True):
+            step(*each)
         yield live
-        live = [walk for walk in live if walk.finish is None]
+
+
+def _batches(waiting: Iterator[Walk], length: int, width: int, room: int) -> Iterator[list[Walk]]:
+    """The walks for each pass: at most `width`, which have drawn at most `room` tokens between them.
+
+    Most walks end well short of `length`, so one joins if there is room for the tokens that walks have really needed.
+    If that was too hopeful, the youngest step aside, and the model may have to read them again when they come back.
+    """
+    live, aside, ended = list[Walk](), list[Walk](), deque[int](maxlen=width)
+
+    def expected(walk: Walk) -> int:
+        drawn = len(walk.scores)
+        return min(usual if drawn < usual else 2 * drawn, drawn + length - len(walk.tokens))
+
+    while True:
+        ended.extend(len(walk.scores) for walk in live if walk.finish)
+        live, aside = ([walk for walk in some if not walk.finish] for some in (live, aside))
+        while len(live) > 1 and sum(len(walk.scores) + 1 for walk in live) > room:
+            aside.append(live.pop())
+        usual = max(sum(ended) // len(ended), 1) if ended else max(room // width, 1)
+        free = room - sum(map(expected, live))
+        while len(live) < width and (not live or free >= (expected(aside[-1]) if aside else min(usual, length))):
+            if (walk := aside.pop() if aside else next(waiting, None)) is None:
+                break
+            live.append(walk)
+            free -= expected(walk)
+        if not live:
+            return
+        yield live
 
 
 def _append(data: bytearray, piece: bytes, endings: Sequence[bytes]) -> bool:

@@ -4,7 +4,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from tokenwalk.engine import limits
-from tokenwalk.engine.analysis.search import Outcome, beam_search, exact_search, verdict
+from tokenwalk.engine.analysis.search import Constraint, Outcome, beam_search, exact_search, verdict
+from tokenwalk.engine.sampling.grammar import CONSTRAINTS
+from tokenwalk.engine.sampling.keywords import sampler_from
 from tokenwalk.models.text.vocabulary import Ids
 
 from .handle import Handle
@@ -44,14 +46,16 @@ def search(
         whole(budget, limits.BUDGET, "budget"),
     )
     prompt = prompt_of(text, options)
+    sampler = sampler_from({name: options.pop(name, None) for name in CONSTRAINTS})
     no_more(options)
-    with handle.running() as predictor:
+    with handle.running(sampler) as predictor:
         vocabulary, outcome = predictor.vocabulary, Outcome([], 0)
         ids = context_of(prompt, vocabulary)
+        constraint = Constraint(sampler, len(ids))
         if beams:
-            steps, most = beam_search(predictor, ids, length, n, beams), beams * length
+            steps, most = beam_search(predictor, ids, length, n, beams, constraint), beams * length
         else:
-            steps, most = exact_search(predictor, ids, length, n, budget), budget
+            steps, most = exact_search(predictor, ids, length, n, budget, constraint), budget
         for outcome in steps:
             handle.progress("Searching", outcome.explored, most)
     results = tuple(

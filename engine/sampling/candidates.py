@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tokenwalk.engine.distribution import Tokens, largest
+from tokenwalk.engine.sampling.repeats import repeats, unbroken_repeats
 from tokenwalk.engine.sampling.trace import Trace
 
 
@@ -26,6 +27,18 @@ def candidate(trace: Trace, token: int, rank: int | None = None) -> Candidate:
     )
 
 
+def tag(stage: str) -> str:
+    """What a table says in place of a removed token's chance. Temperature removes tokens only at 0."""
+    return "greedy" if stage == "temperature" else stage
+
+
+class Passage(NamedTuple):
+    """An earlier part of the text that a candidate would repeat, and the stage that objects."""
+
+    stage: str
+    indices: range  # of its tokens, the last of which is the candidate
+
+
 class Candidates:
     """Sorts only as far down as someone has looked."""
 
@@ -40,7 +53,7 @@ class Candidates:
         return self._order[index]
 
     def __getitem__(self, index: int) -> Candidate:
-        in_rank_order = self.only is None and not self.by_sampler
+        in_rank_order = self.only is None and not self.by_sampler and self.trace.distribution.unseen is None
         return candidate(self.trace, self.token(index), index + 1 if in_rank_order else None)
 
     def running_sum(self, index: int) -> float:
@@ -53,6 +66,25 @@ class Candidates:
         """The log of the model's probability of all the candidates listed, as far as it is known."""
         logprobs = self.trace.distribution.logprobs()
         return float(np.logaddexp.reduce(logprobs if self.only is None else logprobs[self.only], initial=-np.inf))
+
+    @cached_property
+    def passages(self) -> dict[int, Passage]:
+        """By candidate, for those that DRY penalises or no-repeat-ngram removes."""
+        sampler, found = self.trace.sampler, {}
+        if "dry" in sampler.active:
+            for token, (at, length) in unbroken_repeats(self.trace.context, *sampler.arguments("dry")[2:]).items():
+                found[token] = Passage("dry", range(at - length, at + 1))
+        if (n := sampler.value("no-repeat-ngram")) > 1:
+            for token, (at, _) in repeats(self.trace.context.ids, n - 1).items():
+                found[token] = Passage("no-repeat-ngram", range(at + 1 - n, at + 1))
+        return found
+
+    def repeated(self, token: int) -> bytes | None:
+        """The text of the passage that this candidate would repeat."""
+        if (passage := self.passages.get(token)) is None:
+            return None
+        context = self.trace.context
+        return context.vocabulary.spell(context.text[passage.indices.start : passage.indices.stop])
 
     def _sorted(self, count: int) -> list[int]:
         model, final = self.trace.distribution, self.trace.final.logits

@@ -7,26 +7,55 @@ batch shapes almost never change the winner. Saved trees draw on by this rule, s
 import hashlib
 from array import array
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tokenwalk.engine.distribution import Floats
+from tokenwalk.engine.distribution import Floats, Tokens
+from tokenwalk.engine.prefix import Prefix
 
 _LUCKY = np.uint64(2**64 - 2**58)  # one raw value in 64 is at least this
 _UNLUCKY_NOISE = 4.16  # and all others give less noise than this: -ln(-ln(63/64)) = 4.151
+_WORTH_A_JUMP = 1200  # ids; making this many values takes as long as jumping over them
 
 
-def draw(logits: Floats, seed: int, path: Sequence[int], stream: int) -> int:
-    digest = hashlib.blake2b(array("Q", (seed, stream)), digest_size=16)
-    digest.update(array("I", path))
-    # NumPy keeps a bit generator's raw output stable between releases, but not `Generator.gumbel`.
-    raw = np.random.Philox(key=int.from_bytes(digest.digest(), "little")).random_raw(len(logits))
+def draw(logits: Floats, seed: int, path: Sequence[int], stream: int, tokens: Tokens | None = None) -> int:
+    """`logits` are those of `tokens`, in rising order of id, or else of the whole vocabulary."""
+    tokens = np.arange(len(logits)) if tokens is None else tokens
+    if len(tokens) == 1:
+        return int(tokens[0])
+    start = hashlib.blake2b(array("Q", (seed, stream)), digest_size=16)
+    digest = Prefix.of(path).fold(("draw", seed, stream), start, _hashed)
+    raw = _raw_noise(np.random.Philox(key=int.from_bytes(digest.digest(), "little")), tokens)
     # Only a token with lucky noise or a logit near the best one's score can win, so the rest need no logarithms.
     best = np.array([logits.argmax()])
     to_beat = (logits[best] + gumbel(raw[best]))[0]
     rivals = np.flatnonzero((raw >= _LUCKY) | (logits >= to_beat - _UNLUCKY_NOISE))
-    return int(rivals[(logits[rivals] - logits[best] + gumbel(raw[rivals])).argmax()])
+    return int(tokens[rivals[(logits[rivals] - logits[best] + gumbel(raw[rivals])).argmax()]])
+
+
+def _hashed(digest: hashlib.blake2b, ids: "array[int]") -> hashlib.blake2b:
+    longer = digest.copy()
+    longer.update(ids)
+    return longer
+
+
+def _raw_noise(philox: "np.random.Philox", tokens: Tokens) -> NDArray[np.uint64]:
+    """The generator's values at these places. It makes them four to a block, and can jump over whole blocks.
+
+    NumPy keeps a bit generator's raw output stable between releases, but not `Generator.gumbel`.
+    """
+    if tokens[-1] + 1 == len(tokens):
+        return philox.random_raw(len(tokens))
+    starts = [0, *(np.flatnonzero(np.diff(tokens) > _WORTH_A_JUMP) + 1).tolist(), len(tokens)]
+    parts, block = [], 0
+    for start, end in pairwise(starts):
+        first, after = int(tokens[start]) // 4, int(tokens[end - 1]) // 4 + 1
+        philox.advance(first - block)
+        parts.append(philox.random_raw(4 * (after - first))[tokens[start:end] - 4 * first])
+        block = after
+    return np.concatenate(parts)
 
 
 def gumbel(raw: NDArray[np.uint64]) -> Floats:

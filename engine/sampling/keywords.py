@@ -1,45 +1,47 @@
 """A sampler from Python's keywords, which are the command line's flags with underscores."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
-from tokenwalk.engine.limits import SEED
-from tokenwalk.engine.sampling.sampler import TOKEN_ID, Sampler
-from tokenwalk.engine.sampling.stages import BIAS, STAGES
+from tokenwalk.engine.sampling.declaration import Stage
+from tokenwalk.engine.sampling.parameters import Schema
+from tokenwalk.engine.sampling.sampler import Sampler
 from tokenwalk.models.errors import InputError, Option
 
 
 def sampler_from(keywords: Mapping[str, Any], base: Sampler | None = None) -> Sampler:
     """`base`, changed by the keywords that are not None. Any that is not a setting is refused."""
-    sampler = base or Sampler()
-    for name, value in sorted(keywords.items(), key=lambda item: item[0] != "preset"):  # a preset resets the order
-        option, stage = Option(name), name.replace("_", "-")
-        if name not in ("preset", "order", "seed") and (stage not in STAGES or "-" in name):
-            raise InputError(option, " is not an option here")
+    own = keywords.get("stages") or ()
+    if not isinstance(own, Sequence) or not all(isinstance(each, Stage) for each in own):
+        raise InputError(Option("stages"), " must be a list of functions that are decorated with tokenwalk.stage")
+    sampler = (base or Sampler()).with_stages(own)
+    # A preset resets the order, and an order can name a user's stage.
+    for keyword in sorted(keywords.keys() - {"stages"}, key=lambda key: (key != "preset", key == "order", key)):
+        name, value = keyword.replace("_", "-"), keywords[keyword]
+        found = sampler.find(name) if name not in ("preset", "order", "seed") else (None, None)
+        if found is None or "-" in keyword:
+            raise InputError(Option(keyword), " is not an option here")
         if value is None:
             continue
-        if name in ("preset", "order"):
-            sampler = _arranged(sampler, option, value)
-        elif name == "seed":
-            sampler = replace(sampler, seed=int(SEED.check(value, option)))
-        elif stage != BIAS:
-            sampler = sampler.with_value(stage, STAGES[stage].allowed.check(value, option))
-        elif isinstance(value, Mapping):
-            for token, bias in value.items():
-                sampler = sampler.with_bias(
-                    int(TOKEN_ID.parse(str(token), option)), STAGES[BIAS].allowed.check(bias, option)
-                )
-        else:
-            raise InputError(option, " must map token ids to values, as {640: -5}")
+        with naming(name):
+            if name == "order":
+                stages = value if isinstance(value, list | tuple) else str(value).split(",")
+                value = [str(stage).strip().replace("_", "-") for stage in stages]
+            elif isinstance(found[1], Schema) and isinstance(value, str | os.PathLike):
+                value = found[1].parse(os.fspath(value))
+            sampler = sampler.updated({name: value})
     return sampler
 
 
-def _arranged(sampler: Sampler, option: Option, value: object) -> Sampler:
+@contextmanager
+def naming(name: str) -> Iterator[None]:
+    """Turn the name at the start of a setting's error into an option, which each face spells in its own way."""
     try:
-        if option == "preset":
-            return sampler.with_preset(str(value))
-        names = value if isinstance(value, Sequence) and not isinstance(value, str) else str(value).split(",")
-        return sampler.with_order([str(name).strip().replace("_", "-") for name in names])
+        yield
     except InputError as error:
-        raise InputError(option, str(error).removeprefix(option)) from None
+        first, *rest = error.args
+        if not first.startswith(name):
+            raise
+        raise InputError(Option(name.replace("-", "_")), first.removeprefix(name), *rest) from None

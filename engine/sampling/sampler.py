@@ -1,45 +1,25 @@
-"""A sampler's settings: a value for each stage, their order, and the seed."""
+"""A sampler's settings: the values of its stages' parameters, their order, and the seed."""
 
 import secrets
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+import shlex
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Self
 
-from tokenwalk.engine.limits import SEED, Range, plain
+from tokenwalk.engine.limits import SEED
+from tokenwalk.engine.sampling.declaration import Stage
+from tokenwalk.engine.sampling.grammar import CONSTRAINTS, grammar
+from tokenwalk.engine.sampling.parameters import TOKEN_ID as TOKEN_ID
+from tokenwalk.engine.sampling.parameters import Number, Parameter
+from tokenwalk.engine.sampling.plugins import NAME, check_distinct, installed
+from tokenwalk.engine.sampling.presets import PRESETS as PRESETS
 from tokenwalk.engine.sampling.stages import BIAS, STAGES
 from tokenwalk.models.errors import InputError
 
-
-@dataclass(frozen=True)
-class Preset:
-    """How another sampler orders its stages, and which tokens its penalties count. It never sets a value."""
-
-    order: tuple[str, ...]
-    help: str
-    generated_only: frozenset[str] = frozenset()  # the penalties that do not count the prompt
-    last: int | None = None  # penalties count only this many tokens
-
-
-_FIRST = ("logit-bias", "repetition-penalty", "presence-penalty", "frequency-penalty")
-_USUAL = (*_FIRST, "temperature", "top-k", "top-p", "min-p", "typical-p")
-
-PRESETS = {
-    "default": Preset(_USUAL, "penalties count the whole text"),
-    "transformers": Preset(_USUAL, "penalties count the whole text"),
-    "vllm": Preset(
-        (*_FIRST, "temperature", "min-p", "top-k", "top-p", "typical-p"),
-        "two penalties skip the prompt",
-        generated_only=frozenset({"presence-penalty", "frequency-penalty"}),
-    ),
-    "llama.cpp": Preset(
-        (*_FIRST, "top-k", "typical-p", "top-p", "min-p", "temperature"),
-        "penalties count the last 64",
-        last=64,
-    ),
-}
-
-
-TOKEN_ID = Range(0, 2**31 - 1, whole=True)
+_PARAMETERS = {each.name: (stage, each) for stage in STAGES.values() for each in stage.parameters}
+# Every saved order names these. It names another stage only if that is on or moved, so older versions can read it.
+_ALWAYS_NAMED = {BIAS, "temperature", "top-k", "top-p", "min-p", "typical-p", *(s for s in STAGES if "penalty" in s)}
 
 
 def random_seed() -> int:
@@ -48,92 +28,200 @@ def random_seed() -> int:
 
 @dataclass(frozen=True)
 class Sampler:
-    values: tuple[tuple[str, float], ...] = ()  # only the stages that are on
-    biases: tuple[tuple[int, float], ...] = ()
+    values: tuple[tuple[str, Any], ...] = ()  # by parameter; only those that differ from their defaults
     preset: str = "default"
-    order: tuple[str, ...] = PRESETS["default"].order
+    order: tuple[str, ...] = PRESETS["default"].order  # a user's own stage joins its end once it is used
     seed: int = 0
+    own: tuple[Stage, ...] = ()  # stages that were passed in Python, not installed
+    # The user's stages that have failed under these settings, and how. They do not run again.
+    faults: dict[str, str] = field(default_factory=dict, init=False, compare=False, repr=False)
 
-    def value(self, stage: str) -> float:
-        return dict(self.values).get(stage, STAGES[stage].off)
+    @property
+    def stages(self) -> dict[str, Stage]:
+        """All that can be switched on."""
+        return STAGES | installed() | {stage.name: stage for stage in self.own}
+
+    def stage(self, name: str) -> Stage:
+        return STAGES.get(name) or self.stages[name]
+
+    def find(self, name: str) -> tuple[Stage, Parameter] | None:
+        """The parameter of this name, with its stage."""
+        if name in _PARAMETERS:
+            return _PARAMETERS[name]
+        stages = self.stages.values()
+        return next(((stage, each) for stage in stages for each in stage.parameters if each.name == name), None)
+
+    def parameter(self, name: str) -> Parameter:
+        if found := self.find(name):
+            return found[1]
+        names = ", ".join(each.name for stage in self.stages.values() for each in stage.parameters)
+        raise InputError(f"{name:.40} is not a setting; there are {names}, preset, order and seed")
+
+    def value(self, name: str) -> Any:
+        return dict(self.values).get(name, self.parameter(name).default)
+
+    def arguments(self, stage: str) -> list[Any]:
+        return [self.value(each.name) for each in self.stage(stage).parameters]
+
+    @property
+    def biases(self) -> tuple[tuple[int, float], ...]:
+        return self.value(BIAS)  # type: ignore[no-any-return]
 
     def bias(self, token: int) -> float:
         return dict(self.biases).get(token, 0.0)
 
-    @property
+    @cached_property
     def active(self) -> list[str]:
         """The stages that are on, in the order in which they run."""
-        on = dict(self.values)
-        return [stage for stage in self.order if stage in on or (stage == BIAS and self.biases)]
+        found = filter(None, (self.find(name) for name, _ in self.values))
+        on = {stage.name for stage, parameter in found if stage.can_switch(parameter)}
+        return [name for name in self.order if name in on]
 
-    def with_value(self, stage: str, value: float) -> Self:
-        values = dict(self.values) | {stage: STAGES[stage].allowed.check(value, stage)}
-        return replace(self, values=tuple(sorted(item for item in values.items() if item[1] != STAGES[item[0]].off)))
+    @property
+    def constraints(self) -> list[str]:
+        return [name for name in self.active if name in CONSTRAINTS]
+
+    @property
+    def missing(self) -> list[str]:
+        """The settings of stages that are not installed. They are kept, and do nothing."""
+        return [name for name, _ in self.values if not self.find(name)]
+
+    def with_stages(self, stages: Iterable[Stage]) -> Self:
+        """Make a user's stages known. One of them takes the place of an installed stage of its name."""
+        own: dict[str, Stage] = {}
+        for stage in dict.fromkeys((*self.own, *stages)):
+            check_distinct(stage, STAGES | own)
+            own[stage.name] = stage
+        return replace(self, own=tuple(own.values()))
+
+    def with_value(self, name: str, form: object) -> Self:
+        """Set a parameter, given as a saved form has it. One that repeats, such as a bias, is added to."""
+        return self._with(name, self.parameter(name).read(form, self.value(name)))
+
+    def with_text(self, name: str, text: str) -> Self:
+        """Change any one setting, given as it is typed. An error starts with its name."""
+        if name == "seed":
+            return replace(self, seed=int(SEED.parse(text, name)))
+        if name == "preset":
+            return self.with_preset(text.strip())
+        if name == "order":
+            return self.with_order([stage.strip() for stage in text.split(",")])
+        return self.updated({name: self.parameter(name).parse(text)})
 
     def with_bias(self, token: int, bias: float) -> Self:
-        biases = dict(self.biases) | {token: STAGES[BIAS].allowed.check(bias, BIAS)}
-        return replace(self, biases=tuple(sorted(item for item in biases.items() if item[1])))
+        return self.with_value(BIAS, {token: bias})
+
+    def reset(self, name: str) -> Self:
+        return self._with(name, self.parameter(name).default)
 
     def without(self, stage: str) -> Self:
-        return replace(self, biases=()) if stage == BIAS else self.with_value(stage, STAGES[stage].off)
+        sampler = self
+        for each in self.stage(stage).parameters:
+            sampler = sampler.reset(each.name)
+        return sampler
+
+    def _with(self, name: str, value: object) -> Self:
+        values = {key: old for key, old in self.values if key != name}
+        if value != self.parameter(name).default:
+            values[name] = value
+        return replace(self, values=tuple(sorted(values.items())))._in_order(self.order)
+
+    def _in_order(self, order: Sequence[str]) -> Self:
+        """Equal settings have one order: a user's stage is in it only if it has a value or has been moved."""
+        used = self._used()
+        order = [*order, *(name for name in used if name not in order)]
+        while order[-1] not in STAGES and order[-1] not in used and order[-1] in self.stages:
+            order.pop()
+        return replace(self, order=tuple(order))
+
+    def _used(self) -> list[str]:
+        """The user's stages that have a value."""
+        return sorted({found[0].name for name, _ in self.values if (found := self.find(name))} - STAGES.keys())
 
     def with_preset(self, name: str) -> Self:
         if name not in PRESETS:
             raise InputError(f"preset must be one of {', '.join(PRESETS)}, not {name!r:.40}")
-        return replace(self, preset=name, order=PRESETS[name].order)
+        return replace(self, preset=name)._in_order(PRESETS[name].order)
 
     def with_order(self, stages: Sequence[str]) -> Self:
         """The named stages take each other's places, in this order. The others stay where they are."""
         for index, stage in enumerate(stages):
-            if stage not in self.order:
-                raise InputError(f"order names {stage!r:.40}, which is not one of {', '.join(STAGES)}")
+            if stage not in self.order and stage not in list(self.stages):
+                raise InputError(f"order names {stage!r:.40}, which is not one of {', '.join(self.stages)}")
             if stage in stages[:index]:
                 raise InputError(f"order names {stage} twice")
         named = iter(stages)
-        return replace(self, order=tuple(next(named) if stage in stages else stage for stage in self.order))
+        places = dict.fromkeys((*self.order, *stages))
+        return self._in_order([next(named) if stage in stages else stage for stage in places])
 
     def describe(self, stage: str) -> str:
-        return f"{BIAS} on {len(self.biases)}" if stage == BIAS else f"{stage} {plain(self.value(stage))}"
+        first, *others = self.stage(stage).parameters
+        words = [stage, first.show(self.value(first.name))]
+        for each in others:
+            if (value := self.value(each.name)) != each.default:
+                words += [each.name.removeprefix(f"{stage}-"), each.show(value)]
+        return " ".join(words)
 
     def flags(self) -> str:
         """The command-line flags that give these settings."""
         words = [] if self.preset == "default" else [f"--preset {self.preset}"]
-        words += [f"--{self.describe(stage)}" for stage in self.active if stage != BIAS]
-        words += [f"--{BIAS} {token}={plain(bias)}" for token, bias in self.biases]
+        values = dict(self.values)
+        for stage in sorted(self.active, key=BIAS.__eq__):  # the biases, which can be many, come last
+            for each in self.stage(stage).parameters:
+                for text in each.typed(values[each.name]) if each.name in values else []:
+                    joint = "=" if text.startswith("-") and not isinstance(each, Number) else " "
+                    words.append(f"--{each.name}{joint}{shlex.quote(text)}")
         if self.active != self.with_preset(self.preset).active:
             words.append(f"--order {','.join(self.active)}")
         return " ".join([*words, f"--seed {self.seed}"])
 
     def saved(self) -> dict[str, Any]:
         """The settings as saved files and the config file have them. Defaults are left out."""
-        form: dict[str, Any] = {"seed": self.seed, **dict(self.values)}
-        if self.biases:
-            form[BIAS] = {str(token): bias for token, bias in self.biases}
+        form: dict[str, Any] = {"seed": self.seed}
+        for name, value in self.values:
+            form[name] = found[1].form(value) if (found := self.find(name)) else value
         if self.preset != "default":
             form["preset"] = self.preset
-        if self.order != PRESETS[self.preset].order:
-            form["order"] = list(self.order)
+        if self.order != self.with_preset(self.preset).order:
+            unmoved = {
+                name for name, usual in zip(self.order, PRESETS[self.preset].order, strict=False) if name == usual
+            }
+            unnamed = unmoved.difference(_ALWAYS_NAMED, self.active)
+            form["order"] = [name for name in self.order if name not in unnamed]
         return form
 
     def updated(self, form: object) -> Self:
         """These settings, changed by those in a saved form. An error starts with the key at fault."""
+        sampler = self._updated(form)
+        for name in sampler.constraints:
+            grammar(name, sampler.value(name))
+        return sampler
+
+    def _updated(self, form: object) -> Self:
         if not isinstance(form, dict):
             raise InputError("settings must be a table of names and values")
         sampler = self.with_preset(str(form["preset"])) if "preset" in form else self
-        for key, value in form.items():
-            if key == "seed":
-                sampler = replace(sampler, seed=int(SEED.check(value, key)))
-            elif key == "order":
-                if not isinstance(value, list):
-                    raise InputError("order must be a list of stages")
-                sampler = sampler.with_order(value)
-            elif key == BIAS:
-                if not isinstance(value, dict):
-                    raise InputError(f"{BIAS} must be a table of token ids and values")
-                for token, bias in value.items():
-                    sampler = sampler.with_bias(int(TOKEN_ID.parse(token, f"{BIAS} id")), bias)
-            elif key in STAGES:
-                sampler = sampler.with_value(key, value)
-            elif key != "preset":
-                raise InputError(f"{key:.40} is not a setting; there are {', '.join(STAGES)}, preset, order and seed")
-        return sampler
+        for key in sorted(form.keys() - {"preset", "order", "seed"}):
+            sampler = sampler.with_value(key, form[key])
+        if "order" in form:
+            if not isinstance(form["order"], list):
+                raise InputError("order must be a list of stages")
+            sampler = sampler.with_order(form["order"])
+        return replace(sampler, seed=int(SEED.check(form["seed"], "seed"))) if "seed" in form else sampler
+
+    @classmethod
+    def restored(cls, form: object) -> Self:
+        """From a saved tree. What it says of a user's stage is kept as it is, since that may be gone or changed."""
+        if not isinstance(form, dict):
+            return cls()._updated(form)
+
+        def foreign(name: object) -> bool:
+            ours = (*STAGES, *_PARAMETERS, "preset", "order", "seed")
+            return isinstance(name, str) and name not in ours and bool(NAME.fullmatch(name))
+
+        kept = {key: value for key, value in form.items() if foreign(key) and type(value) in (int, float)}
+        sampler = cls()._updated({key: value for key, value in form.items() if key not in kept and key != "order"})
+        sampler = replace(sampler, values=tuple(sorted([*sampler.values, *kept.items()])))
+        order = form.get("order", [])
+        places = dict.fromkeys([*sampler.order, *filter(foreign, order if isinstance(order, list) else [])])
+        return replace(sampler, order=tuple(places))._updated({"order": order})

@@ -11,7 +11,10 @@ FOOD = logits_of(0.43, 0.35, 0.16, 0.04, 0.015, 0.005)
 CHI_SQUARE_999 = {2: 13.82, 3: 16.27, 5: 20.52}  # the 99.9th percentile, by degrees of freedom
 
 
-@pytest.mark.parametrize("form", [{}, {"temperature": 2, "top-k": 4}, {"top-p": 0.9, "logit-bias": {"2": 1}}])
+XTC = {"xtc-probability": 0.3, "temperature": 0.7, "preset": "llama.cpp"}
+
+
+@pytest.mark.parametrize("form", [{}, {"temperature": 2, "top-k": 4}, {"top-p": 0.9, "logit-bias": {"2": 1}}, XTC])
 @pytest.mark.parametrize("varied", ["seed", "path", "stream"])
 def test_draws_follow_the_displayed_probabilities(form, varied):
     trace, count = trace_of(FOOD, form), 2500
@@ -39,6 +42,15 @@ def test_a_draw_is_plain_gumbel_max(size, spread):
         logits = random.normal(size=size) * spread - 100
         logits[1:][random.random(size - 1) < (0, 0.5, 0.99)[stream % 3]] = -np.inf
         assert draw(logits, 5, (1, 2), stream) == plain_gumbel_max(logits, 5, (1, 2), stream)
+
+
+@pytest.mark.parametrize("count", [1, 2, 9, 40, 3000])
+def test_a_draw_among_the_survivors_is_the_draw_among_all(count):
+    random = np.random.default_rng(count)
+    for stream in range(20):
+        tokens, logits = np.sort(random.choice(30_000, count, replace=False)), np.full(30_000, -np.inf)
+        logits[tokens] = random.normal(size=count)
+        assert draw(logits[tokens], 5, (1, 2), stream, tokens) == plain_gumbel_max(logits, 5, (1, 2), stream)
 
 
 def test_draws_never_change_because_saved_trees_draw_on_by_them():

@@ -7,13 +7,19 @@ from hypothesis import example, given
 
 from tests.engine.strategies import samplers
 from tests.engine.traces import logits_of, trace_of
+from tests.support.table_model import TableModel
 from tokenwalk.engine.limits import SEED, Range
-from tokenwalk.engine.sampling.sampler import PRESETS, Sampler
+from tokenwalk.engine.sampling.presets import PRESETS
+from tokenwalk.engine.sampling.sampler import Sampler
 from tokenwalk.engine.sampling.stages import STAGES
+from tokenwalk.engine.sampling.trace import check_sampler, usable
 from tokenwalk.models.errors import InputError
-from tokenwalk.tui.commands.options import sampler_of
+from tokenwalk.models.model import Capabilities
 from tokenwalk.tui.commands.parser import parse
+from tokenwalk.tui.commands.sampler import sampler_of
 
+RELEASED = ["logit-bias", "repetition-penalty", "presence-penalty", "frequency-penalty"]
+RELEASED += ["temperature", "top-k", "top-p", "min-p", "typical-p"]
 CUTS = {"temperature": 0.5, "top-k": 5, "top-p": 0.9, "min-p": 0.1, "typical-p": 0.9}
 
 
@@ -66,7 +72,8 @@ def test_named_stages_take_each_others_places():
 @example(Sampler().with_value("presence-penalty", -1e-5))
 def test_the_flags_give_the_same_settings_back(sampler):
     again = sampler_of(parse(["next", "text", *shlex.split(sampler.flags())]))
-    fields = ("values", "biases", "preset", "seed", "active")
+    assert [again.arguments(stage) for stage in again.active] == [sampler.arguments(stage) for stage in again.active]
+    fields = ("preset", "seed", "active")
     assert [getattr(again, field) for field in fields] == [getattr(sampler, field) for field in fields]
 
 
@@ -88,6 +95,18 @@ def test_the_saved_form_gives_the_same_settings_back(sampler):
         ({"order": [[]]}, "order names"),
         ({"preset": "openai"}, "preset must be one of"),
         ({"logit-bias": {"x": 1}}, "logit-bias id must be"),
+        ({"regex": "(a"}, "regex cannot be used: unclosed group$"),
+        ({"regex": "a(?=b)"}, "regex cannot be used: look-around"),
+        ({"regex": "a\\"}, "regex cannot be used: it ends with a lone backslash"),
+        ({"regex": "\udc80"}, "regex must be text"),
+        (
+            {"schema": {"uniqueItems": True}},
+            'schema cannot be used: these keywords are not supported: ."uniqueItems".$',
+        ),
+        ({"schema": {"$ref": "other.json"}}, "schema cannot be used: .* nothing is ever fetched"),
+        ({"schema": "person.json"}, "schema must be a JSON Schema"),
+        ({"schema": {"name": "x", "schema": {}}}, "schema must be the JSON Schema alone"),
+        ({"ban-text": [""]}, "ban-text must be text of at least one"),
         ({"seed": 2**63}, "seed must be"),
     ],
 )
@@ -103,6 +122,43 @@ def test_numbers_are_read_as_people_type_them():
         Range(0).parse("0,7", "x")
 
 
-def test_a_server_refuses_the_repetition_penalty():
-    with pytest.raises(InputError, match="raw logits"):
-        trace_of([-1, -np.inf], {"repetition-penalty": 1.1}, unseen=0.63)
+@pytest.mark.parametrize(
+    ("form", "name"),
+    [
+        ({"repetition-penalty": 1.1}, "repetition-penalty"),
+        ({"top-n-sigma": 1, "top-k": 40}, "top-n-sigma"),
+        ({"dynatemp-range": 0.5, "top-k": 101, "preset": "llama.cpp"}, "dynatemp-range"),
+    ],
+)
+def test_a_stage_that_needs_more_than_a_server_gives_says_so(form, name):
+    server, sampler = TableModel(), Sampler().updated(form | {"temperature": 0.5})
+    check_sampler(sampler, server)
+    server.can = Capabilities(top=100, raw_logits=False)
+    with pytest.raises(InputError, match=f"^{name} needs"):
+        check_sampler(sampler, server)
+    left, (notice,) = usable(sampler, server)
+    assert left == sampler.reset(name)
+    assert name in notice
+    check_sampler(Sampler().updated({"dynatemp-range": 0.5, "top-k": 100, "preset": "llama.cpp"}), server)
+
+
+def test_a_saved_order_names_a_later_stage_only_when_it_is_on_or_moved():
+    order = [*RELEASED[:4], "top-k", "temperature", *RELEASED[6:]]
+    sampler = Sampler().updated({"order": order})
+    assert sampler.saved()["order"] == order
+    assert sampler.with_value("xtc-probability", 1).saved()["order"] == [*order, "xtc"]
+
+
+def test_the_settings_of_a_stage_that_is_not_installed_are_kept():
+    form = {"seed": 1, "eta": 0.1, "eta-floor": 2, "top-k": 3, "order": [*RELEASED[:-1], "eta", "typical-p"]}
+    sampler = Sampler.restored(form)
+    assert (sampler.missing, sampler.active) == (["eta", "eta-floor"], ["top-k"])
+    assert Sampler.restored(sampler.saved()) == sampler
+    assert sampler.with_value("top-k", 4).saved().items() >= {"eta": 0.1, "eta-floor": 2}.items()
+    with pytest.raises(InputError, match=r"^eta is not a setting"):
+        Sampler().updated(form)
+
+
+@given(samplers())
+def test_a_tree_gives_the_same_settings_back(sampler):
+    assert Sampler.restored(sampler.saved()) == sampler

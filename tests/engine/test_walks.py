@@ -97,3 +97,58 @@ def test_the_cache_answers_again_and_stays_bounded():
 def test_an_empty_text_starts_from_end_of_text():
     model = TableModel()
     assert np.array_equal(Predictor(model).after(()).logits, model.logits((model.vocabulary.end,)))
+
+
+class Zipf(TableModel):
+    """A long tail in a large vocabulary, in steps of an eighth so that there are ties."""
+
+    def logits(self, ids):
+        raw = np.random.Philox(key=sum(ids) + len(ids)).random_raw(len(self.vocabulary))
+        return (np.round(-7 * np.log((raw >> np.uint64(40)) + 1.0)) / 8 + 8).astype(np.float32)
+
+
+# What the first release drew: the start of the first walk, and the sum of the ids of all eight.
+RECORDED = [
+    ({}, [2458, 2811, 6408], 343981),
+    ({"temperature": 0}, [2458, 1972, 7234], 327240),
+    ({"temperature": 0.7, "top-p": 0.9, "repetition-penalty": 1.3}, [2458, 2811, 6142], 331119),
+    ({"top-k": 5}, [2458, 2811, 6408], 346799),
+    ({"top-k": 300, "temperature": 3}, [3181, 4190, 783], 352000),
+    ({"top-p": 0.3}, [2458, 2811, 6142], 295612),
+    ({"min-p": 0.02, "presence-penalty": -2}, [2458, 2811, 6408], 344993),
+    ({"typical-p": 0.4}, [3181, 4190, 783], 359649),
+    ({"logit-bias": {"7": 9}, "frequency-penalty": 0.8, "preset": "vllm"}, [7, 2401, 1121], 280210),
+    (
+        {"preset": "llama.cpp", "top-k": 40, "typical-p": 0.9, "top-p": 0.8, "min-p": 0.05, "temperature": 1.5},
+        [2458, 2811, 6142],
+        310209,
+    ),
+    (
+        {"top-k": 3, "logit-bias": {"7": 9}, "top-p": 0.5, "order": ["top-p", "top-k", "logit-bias"]},
+        [2458, 2811, 6142],
+        347951,
+    ),
+]
+
+
+@pytest.mark.parametrize(("form", "start", "checksum"), RECORDED)
+def test_a_seed_draws_what_it_always_has(form, start, checksum):
+    model = Zipf(vocabulary_of([b"%d " % token for token in range(9000)]))
+    walks = walked(model, 8, 10, Sampler(seed=11).updated(form), (7, 8))
+    assert (walks[0].tokens[:3], sum(sum(walk.tokens) for walk in walks)) == (start, checksum)
+
+
+def test_short_walks_go_together_however_long_they_might_be():
+    model = TableModel(vocabulary_of([b"a", b"b", b"<end>"]), ending=True)
+    model.logits = lambda ids: np.array([1, 1, 0 if len(ids) < 9 else 99], np.float32)
+    walked(model, 8, 100_000, Sampler(), (0,))
+    assert len(model.asked) <= 9
+
+
+def test_long_walks_keep_within_the_models_room_and_stay_the_same():
+    roomy, tight = TableModel(), TableModel()
+    tight.room = 60
+    expected = [walk.tokens for walk in walked(roomy, 11, 25, Sampler(seed=2))]
+    assert [walk.tokens for walk in walked(tight, 11, 25, Sampler(seed=2))] == expected
+    assert max(sum(len(query.ids) - len(PROMPT) for query in queries) for queries in tight.asked) <= 60
+    assert len(tight.asked) < 11 * 25 / (60 // 25)

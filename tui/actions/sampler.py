@@ -6,7 +6,9 @@ from tokenwalk.engine.limits import plain
 from tokenwalk.tui.explorer import controls
 from tokenwalk.tui.explorer.clipboard import to_clipboard
 from tokenwalk.tui.explorer.state import Action, Explorer
+from tokenwalk.tui.overlays.control import StageList
 from tokenwalk.tui.overlays.pipeline import Pipeline
+from tokenwalk.tui.overlays.projects import Projects
 from tokenwalk.tui.terminal.rows import token_label
 
 BAN, BOOST = -100.0, 2.0
@@ -40,6 +42,9 @@ def copy_flags(ui: Explorer) -> None:
 
 ACTIONS = (
     Action("sampler", "s", "go to the sampler, where arrows adjust and digits type", focus_sampler),
+    Action(
+        "add-stage", "", "add a stage: top-p, DRY, XTC, a regex, a schema…", lambda ui: ui.open(StageList()), opens=True
+    ),
     Action("less", "-", "lower the chosen control", lambda ui: controls.adjust(ui, -1)),
     Action("more", "+", "raise the chosen control", lambda ui: controls.adjust(ui, 1)),
     Action("off", "x", "switch the chosen control off", controls.switch_off),
@@ -56,4 +61,11 @@ ACTIONS = (
         opens=True,
     ),
     Action("copy-flags", "Y", "copy the settings as command-line flags", copy_flags),
+    Action(
+        "settings-for",
+        "",
+        "the settings for llama-server, vLLM, Ollama or transformers",
+        lambda ui: ui.open(Projects()),
+        opens=True,
+    ),
 )

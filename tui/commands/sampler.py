@@ -1,38 +1,70 @@
-"""The sampler's flags, and the keywords of the Python interface that they stand for."""
+"""The sampler's flags, the keywords of the Python interface that they stand for, and `settings`."""
 
 from argparse import Namespace
+from collections import ChainMap
+from collections.abc import Collection
+from functools import partial
 from typing import Any
 
 from tokenwalk.engine import limits
-from tokenwalk.engine.sampling.keywords import sampler_from
-from tokenwalk.engine.sampling.sampler import PRESETS, TOKEN_ID, Sampler
-from tokenwalk.engine.sampling.stages import BIAS, STAGES
-from tokenwalk.models.errors import InputError
+from tokenwalk.engine.sampling.keywords import naming, sampler_from
+from tokenwalk.engine.sampling.parameters import Biases, Number, Parameter
+from tokenwalk.engine.sampling.presets import PRESETS
+from tokenwalk.engine.sampling.projects import PROJECTS, settings_for
+from tokenwalk.engine.sampling.sampler import Sampler
 from tokenwalk.tui.commands.flags import Parser
+from tokenwalk.tui.commands.output import print_json, report
+
+
+def stage_flags(parser: Parser, stages: Collection[str]) -> None:
+    group = parser.add_argument_group("stages, in their default order")
+    for stage in map(Sampler().stage, stages):
+        for each in stage.parameters:
+            usual = f"; {each.default} is off" if stage.can_switch(each) else f" (default {each.default})"
+            group.add_argument(
+                f"--{each.name}",
+                action="append" if each.repeats else "store",
+                type=partial(_parsed, each),
+                metavar=each.placeholder,
+                help=each.help.replace("%", "%%") + (usual if isinstance(each, Number) else "; repeats" * each.repeats),
+            )
+
+
+def _parsed(parameter: Parameter, text: str) -> object:
+    with naming(parameter.name):
+        return parameter.parse(text)
 
 
 def sampler_flags(parser: Parser) -> None:
-    for stage in STAGES.values():
-        if stage.name != BIAS:
-            parser.number(f"--{stage.name}", stage.allowed, f"{stage.help}; {stage.off} is off", name="X")
-    parser.add_argument(f"--{BIAS}", action="append", metavar="ID=VALUE", help=f"{STAGES[BIAS].help}; repeats")
+    stage_flags(parser, Sampler().stages)
     parser.number("--seed", limits.SEED, "default: chosen at random, and reported")
     parser.add_argument("--preset", choices=list(PRESETS), help="another sampler's order and penalty rules")
     parser.add_argument("--order", metavar="STAGE,STAGE", help="these stages take each other's places, in this order")
 
 
 def sampler_keywords(options: Namespace) -> dict[str, Any]:
-    names = [name.replace("-", "_") for name in (*STAGES, "seed", "preset", "order")]
-    biases = {}
-    for pair in options.logit_bias or []:
-        token, equals, bias = pair.partition("=")
-        if not equals:
-            raise InputError(f"--{BIAS} takes ID=VALUE, such as 640=-5, not {pair!r:.40}")
-        id = int(TOKEN_ID.parse(token, f"the id in --{BIAS}"))
-        biases[id] = STAGES[BIAS].allowed.parse(bias, f"the value in --{BIAS}")
-    return {name: getattr(options, name) for name in names} | {"logit_bias": biases}
+    keywords = {name: getattr(options, name) for name in ("seed", "preset", "order")}
+    for each in (each for stage in Sampler().stages.values() for each in stage.parameters):
+        keyword = each.name.replace("-", "_")
+        if (given := getattr(options, keyword)) is not None:
+            keywords[keyword] = dict(ChainMap(*given[::-1])) if isinstance(each, Biases) else given
+    return keywords
 
 
 def sampler_of(options: Namespace, base: Sampler | None = None) -> Sampler:
     """`base`, changed by the flags that were given."""
     return sampler_from(sampler_keywords(options), base)
+
+
+def settings_flags(parser: Parser) -> None:
+    parser.add_argument("--for", dest="project", required=True, type=str.lower, choices=list(PROJECTS))
+    sampler_flags(parser)
+
+
+def settings(options: Namespace) -> None:
+    parameters, losses = settings_for(options.project, sampler_of(options))
+    if options.seed is not None:
+        losses.append("the seed is left out, as it would give other draws there")
+    for loss in losses:
+        report(loss)
+    print_json(parameters)

@@ -3,10 +3,12 @@
 from argparse import Namespace
 
 from tokenwalk.engine import limits
+from tokenwalk.engine.sampling.grammar import CONSTRAINTS
 from tokenwalk.engine.text.numbers import show, show_share
 from tokenwalk.tui.commands.flags import Parser
 from tokenwalk.tui.commands.options import model_flags, model_of, text_flags, text_keywords
 from tokenwalk.tui.commands.output import print_json, print_line, print_table, quoted
+from tokenwalk.tui.commands.sampler import stage_flags
 
 
 def search_flags(parser: Parser) -> None:
@@ -18,10 +20,11 @@ def search_flags(parser: Parser) -> None:
     parser.number(
         "--budget", limits.BUDGET, "the most nodes that exact search explores", limits.DEFAULT_BUDGET, "NODES"
     )
+    stage_flags(parser, CONSTRAINTS)
 
 
 def search(options: Namespace) -> None:
-    own = {name: getattr(options, name) for name in ("max_tokens", "n", "beams", "budget")}
+    own = {name: getattr(options, name) for name in ("max_tokens", "n", "beams", "budget", *CONSTRAINTS)}
     found = model_of(options).search(**own, **text_keywords(options))
     if options.json:
         print_json(found.to_dict())

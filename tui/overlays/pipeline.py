@@ -5,14 +5,16 @@ from collections import Counter
 from collections.abc import Iterator
 
 from tokenwalk.engine.sampling.candidates import Candidates
-from tokenwalk.engine.sampling.draw import draw
-from tokenwalk.engine.sampling.trace import Column, Curve, Trace, curve_of
+from tokenwalk.engine.sampling.column import Column
+from tokenwalk.engine.sampling.trace import Curve, Trace, curve_of
 from tokenwalk.engine.text.numbers import show_share
+from tokenwalk.tui.explorer.controls import stage_of
 from tokenwalk.tui.explorer.events import Key
 from tokenwalk.tui.explorer.state import Explorer
 from tokenwalk.tui.overlays.base import Overlay, cursor_corner
 from tokenwalk.tui.overlays.control import takes
 from tokenwalk.tui.overlays.plot import plot, plot_width
+from tokenwalk.tui.panes.candidates import repeat_note
 from tokenwalk.tui.panes.sampler import control_cell
 from tokenwalk.tui.terminal.rows import Box, Row, bar, fit, token_cell
 
@@ -44,7 +46,7 @@ class Pipeline(Overlay):
     def _table(self, ui: Explorer, trace: Trace, width: int, height: int) -> list[Row]:
         tally = self._tally[1] if self._tally and self._tally[0] is trace else None
         room = width - _LABELS - (_TALLY if tally is not None else 0)
-        columns = _in_view(trace.columns, ui.control, room // _NARROWEST)
+        columns = _in_view(trace.columns, stage_of(trace.sampler, ui.control), room // _NARROWEST)
         size = min(room // len(columns), 28)
         partial = trace.distribution.unseen is not None
         tokens = _worth_showing(trace, height - 5 - (tally is not None))
@@ -55,15 +57,14 @@ class Pipeline(Overlay):
                 *(span for t in texts for span in (*fit([(t, style)], size - 1), (" ", ""))),
             ]
 
+        masses = [trace.mass_kept(column) for column in columns]
         hidden = len(trace.columns) - len(columns)
         titles = [column.title.partition(" ") for column in columns]
         rows = [
-            cells(
-                f"{hidden} hidden" if hidden else "", [name.removesuffix("-penalty") for name, _, _ in titles], "bold"
-            ),
+            cells(f"{hidden} hidden" if hidden else "", [_short(name, size) for name, _, _ in titles], "bold"),
             cells("", [value for _, _, value in titles], "bold"),
             cells("survivors", [f"{column.kept:,}" for column in columns]),
-            cells("mass kept", [show_share(trace.mass_kept(column), ui.notation) for column in columns]),
+            cells("mass kept", ["?" if mass is None else show_share(mass, ui.notation) for mass in masses]),
             cells("entropy", ["?" if partial else f"{column.entropy:.2f} bits" for column in columns]),
         ]
         peak = max(column.peak for column in columns)
@@ -71,7 +72,7 @@ class Pipeline(Overlay):
             row: Row = [(token_cell(ui.vocabulary.pieces[token], token, _LABELS - 1) + " ", "")]
             for column in columns:
                 logprob = trace.distribution.logprob(token) if column is trace.columns[0] else column.logprob(token)
-                text = "removed" if logprob == -math.inf else ui.show(logprob)
+                text = "removed" if logprob == -math.inf and trace.removed_by(token) else ui.show(logprob)
                 share = 0 if logprob is None else math.exp(logprob - peak)
                 text = text.ljust(7)
                 row += fit(
@@ -94,6 +95,12 @@ class Pipeline(Overlay):
         return [*choose, ("space", f"draw {DRAWS:,} here"), ("q", "close")]
 
     def advice(self, ui: Explorer) -> str:
+        candidates = ui.candidates()
+        if candidates and (blocked := candidates.trace.blocked):
+            return f"Nothing can be drawn: {blocked}."
+        if candidates and (passages := candidates.passages):
+            token = max(passages, key=lambda token: candidates.trace.distribution.logits[token])
+            return repeat_note(candidates, token, 76)
         return "mass kept: the model's own probability that the survivors hold."
 
     def move(self, ui: Explorer, rows: int) -> None:
@@ -109,13 +116,13 @@ class Pipeline(Overlay):
             self.navigate(ui, key)
 
     async def _draw_many(self, ui: Explorer) -> None:
-        trace, ids = (await ui.await_candidates()).trace, ui.ids()
+        trace = (await ui.await_candidates()).trace
         first, tally = ui.start().draws + self._drawn, Counter[int]()
         self._tally, self._drawn = (trace, tally), self._drawn + DRAWS
 
         def batches(_: object) -> Iterator[list[int]]:
             for start in range(first, first + DRAWS, 50):
-                yield [draw(trace.final.logits, trace.sampler.seed, ids, stream) for stream in range(start, start + 50)]
+                yield [trace.draw(stream) for stream in range(start, start + 50)]
 
         def take(tokens: list[int]) -> None:
             tally.update(tokens)
@@ -125,13 +132,19 @@ class Pipeline(Overlay):
         ui.say(f"Drew {tally.total():,} here; the tree is as it was.")
 
 
-def _in_view(columns: list[Column], chosen: str, most: int) -> list[Column]:
+def _in_view(columns: list[Column], chosen: str | None, most: int) -> list[Column]:
     """The model's column, and as many around the chosen stage as fit."""
     if len(columns) <= most:
         return columns
     index = next((i for i, column in enumerate(columns) if i and column.stage == chosen), len(columns) - 1)
     first = max(min(index - (most - 1) // 2, len(columns) - most + 1), 1)
     return [columns[0], *columns[first : first + most - 1]]
+
+
+def _short(stage: str, width: int) -> str:
+    return (
+        stage if len(stage) < width else stage.removesuffix("-penalty").removeprefix("no-repeat-").removeprefix("top-")
+    )
 
 
 def _worth_showing(trace: Trace, count: int) -> list[int]:

@@ -2,7 +2,7 @@
 
 import math
 
-from tokenwalk.engine.sampling.candidates import Candidate, Candidates, candidate
+from tokenwalk.engine.sampling.candidates import Candidate, Candidates, candidate, tag
 from tokenwalk.engine.text.numbers import show, show_all, show_share
 from tokenwalk.tui.explorer.events import Key
 from tokenwalk.tui.explorer.state import Explorer, Pane
@@ -31,11 +31,12 @@ class _Columns:
         self.rank = max([2, *(len(str(each.rank or 0)) for each in entries)])
         figures = [ui.show(logprob) for each in entries for logprob in (each.logprob, each.sampler_logprob)]
         self.figure = max([{"1 in N": 13, "bits": 11}.get(ui.notation, 9), *(len(text) + 1 for text in figures)])
+        self.drawn = max([self.figure, *(len(tag(each.removed_by)) + 1 for each in entries if each.removed_by)])
         cramped = width < 70 and ui.here.filter and ui.here.filter.healing  # the choice is in the tokens' ends
         self.id = 6 if width >= 70 else 0
-        self.logprob = 8 if ui.notation != "logprob" and width >= 26 + 2 * self.figure and not cramped else 0
+        self.logprob = 8 if ui.notation != "logprob" and width >= 26 + self.figure + self.drawn and not cramped else 0
         self.sum = 7 if ui.by_sampler else 0
-        spare = width - 3 - self.rank - self.id - self.logprob - self.sum - 2 * self.figure
+        spare = width - 3 - self.rank - self.id - self.logprob - self.sum - self.figure - self.drawn
         self.token = min(max(spare * 11 // 20, min(spare, 20 if cramped else 12)), 32)
         self.bar = max(spare - self.token - 1, 0)
 
@@ -55,7 +56,7 @@ class CandidatesPane(Pane):
             return Box(_TITLE, _waiting(ui, width), corner if tree.size else ())
 
         here.highlight = max(min(here.highlight, candidates.count - 1), 0)
-        notes = self._notes(ui, candidates, width)[: 1 if height < 10 else 2]
+        notes = self._notes(ui, candidates, width, 1 if height < 10 else 2)
         room = self.page = max(height - 1 - len(notes), 1)
         listed = self._listed(ui, candidates, room)
         entries = [each for _, each in listed if each]
@@ -91,7 +92,7 @@ class CandidatesPane(Pane):
         child = cursor.child(each.token) if cursor.parent else None
         mark = " " if child is None else "→" if child is cursor.next else "•"
         faint = "faint" if each.removed_by else ""
-        drawn = each.removed_by or ui.show(each.sampler_logprob)
+        drawn = tag(each.removed_by) if each.removed_by else ui.show(each.sampler_logprob)
         row: Row = [
             (f"{'>' if chosen else ' '}{each.rank or '?':>{columns.rank}}", faint),
             (f" {mark}", "accent bold"),
@@ -99,7 +100,7 @@ class CandidatesPane(Pane):
             (f"{each.token:>6}" if columns.id else "", "faint"),
             (ui.show(each.logprob).rjust(columns.figure), faint),
             (show(each.logprob, "logprob").rjust(columns.logprob) if columns.logprob else "", faint),
-            ((drawn if len(drawn) < columns.figure else drawn.removesuffix("ature")).rjust(columns.figure), faint),
+            (drawn.rjust(columns.drawn), faint),
         ]
         if columns.sum:
             running = "" if each.removed_by or index is None else f"{candidates.running_sum(index):.1%}"
@@ -115,24 +116,29 @@ class CandidatesPane(Pane):
             return styled(row[:7], emphasis) + row[7:]
         return fit(row, width)
 
-    def _notes(self, ui: Explorer, candidates: Candidates, width: int) -> list[Row]:
-        token = ui.highlighted(candidates)
+    def _notes(self, ui: Explorer, candidates: Candidates, width: int, count: int) -> list[Row]:
+        token, trace = ui.highlighted(candidates), candidates.trace
         if token is None:
-            return [[("No token matches.", "warning")], []]
+            return [[("No token matches.", "warning")]]
+        if warning := f"Nothing can be drawn: {trace.blocked}." if trace.blocked else trace.distribution.caveat:
+            return wrapped(warning, width, "warning")[:2]
         name, logprob = token_label(ui.vocabulary.pieces[token]), candidates.trace.distribution.logprob(token)
-        forms = show_all(logprob) if logprob is not None else ["unknown: beyond the server's top"]
+        forms = show_all(logprob) if logprob is not None else ["unknown"]
         tight = "=".join(forms).replace("logprob ", "")
         tries = [f"{name}: {' = '.join(forms)}", f"{name}: {' = '.join(forms[:4])}", " = ".join(forms[:4]), tight]
         preview = ui.here.previews.get(token)
-        return [
-            [(next((text for text in tries if len(text) <= width), tight), "")],
-            [(f"leads to {prose(preview).strip(' ')}…" if preview else "", "faint")],
-        ]
+        onward = f"leads to {prose(preview).strip(' ')}…" if preview else ""
+        figures = next((text for text in tries if len(text) <= width), tight)
+        if token in candidates.passages:
+            return [[(figures, "")], [(repeat_note(candidates, token, width), "accent")]][-count:]
+        if count == 1 and onward and len(tries[1]) + 24 <= width:
+            return [[(tries[1], ""), (f"  {onward}", "faint")]]
+        return [[(figures, "")], [(onward, "faint")]][:count]
 
     def move(self, ui: Explorer, rows: int) -> None:
-        here, predictor = ui.here, ui.session.predictor
-        if predictor:
-            count = len(here.filter.tokens) if here.filter else predictor.model.can.top or len(predictor.vocabulary)
+        here, predictor, candidates = ui.here, ui.session.predictor, ui.candidates()
+        if predictor:  # a key pressed ahead of the answer still counts
+            count = candidates.count if candidates else len(here.filter.tokens if here.filter else predictor.vocabulary)
             here.highlight = max(min(here.highlight + rows, count - 1), 0)
 
     def click(self, ui: Explorer, x: int, y: int) -> Key | None:
@@ -144,10 +150,16 @@ class CandidatesPane(Pane):
         return None
 
 
+def repeat_note(candidates: Candidates, token: int, width: int) -> str:
+    stage, indices = candidates.passages[token]
+    lead = f"{stage}: tokens {indices.start + 1:,}-{indices.stop:,} have "
+    return f'{lead}"{tail(prose(candidates.repeated(token) or b""), width - len(lead) - 2)}"'
+
+
 def _heading(columns: _Columns) -> Row:
     text = f" {'#':>{columns.rank}}  {'token':<{columns.token}}" + "id".rjust(columns.id) * bool(columns.id)
     text += "model".rjust(columns.figure) + "logprob".rjust(columns.logprob) * bool(columns.logprob)
-    return [(text + "sampler".rjust(columns.figure) + "sum".rjust(columns.sum) * bool(columns.sum), "faint")]
+    return [(text + "sampler".rjust(columns.drawn) + "sum".rjust(columns.sum) * bool(columns.sum), "faint")]
 
 
 def _summary(ui: Explorer, candidates: Candidates) -> str:
@@ -157,7 +169,10 @@ def _summary(ui: Explorer, candidates: Candidates) -> str:
             f"{candidates.count:,} match, together {'at least ' * (model.unseen is not None)}{ui.show(candidates.mass)}"
         )
     if model.unseen is not None:
-        return f"{kept} of top {model.seen} kept · {show_share(model.unseen, ui.notation)} unseen · entropy ?"
+        unseen = "?" if model.borrowed else show_share(model.unseen, ui.notation)
+        return f"{kept} of top {model.seen} kept · {unseen} unseen · entropy ?"
+    if (allowed := candidates.trace.allowed) is not None:
+        return f"{kept:,} kept · {ui.show(allowed)} allowed · entropy {model.entropy:.1f} bits"
     return f"{kept:,} of {model.seen:,} kept · entropy {model.entropy:.1f} bits"
 
 
@@ -168,6 +183,10 @@ def _waiting(ui: Explorer, width: int) -> list[Row]:
         amount = f"{done / 1e6:,.0f} of {total / 1e6:,.0f} MB" if total > 100_000 else ""
         meter: list[Row] = [[(bar(done / total, width - 6), "accent"), (f"{done / total:>5.0%}", "")]] if total else []
         return [*wrapped(what, width), *meter, [(amount, "")], [("This happens once." * once, "faint")]]
+    known = session.predictor.cached(ui.ids()) if session.predictor else None
+    if known and not known.seen:
+        advice = f"{key('model')} goes on under another model, in a copy of this tree."
+        return [*wrapped(known.caveat, width, "warning"), *wrapped(advice, width)]
     if fault := session.failure or (None if ui.job else ui.trouble):
         advice = f"{key('retry')} tries again, and {key('model')} switches model."
         return [*wrapped(str(fault), width, "warning"), *wrapped(advice, width)]

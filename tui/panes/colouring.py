@@ -3,6 +3,7 @@
 from tokenwalk.engine.text.numbers import BY_ENTROPY, BY_PROBABILITY, BY_RANK
 from tokenwalk.engine.tree.node import Node
 from tokenwalk.tui.explorer.state import Explorer
+from tokenwalk.tui.panes.words import BY_SURPRISAL, word_style
 from tokenwalk.tui.terminal.rows import Row
 
 COLOURINGS = {
@@ -12,8 +13,10 @@ COLOURINGS = {
     "tokens": "token boundaries and ids",
     "removed": "the tokens that the current sampler would have removed",
     "none": "none",
+    "forced": "by the share of the model's probability that the regex or schema allowed",
+    "words": "by each word's surprisal in bits; a span takes whole words too",
 }
-_SCALES = {"probability": BY_PROBABILITY, "rank": BY_RANK, "entropy": BY_ENTROPY}
+_SCALES = {"probability": BY_PROBABILITY, "rank": BY_RANK, "entropy": BY_ENTROPY, "words": BY_SURPRISAL}
 
 
 def bucket(logprob: float | None) -> str:
@@ -21,11 +24,26 @@ def bucket(logprob: float | None) -> str:
 
 
 def style_of(ui: Explorer, node: Node) -> str:
+    return _colour(ui, node) + " reverse" * (node.depth - 1 in _repeated(ui))
+
+
+def _repeated(ui: Explorer) -> range:
+    """The passage that the highlighted candidate would repeat, if a stage objects to that."""
+    candidates = ui.candidates() if {"dry", "no-repeat-ngram"}.intersection(ui.tree.sampler.active) else None
+    token = ui.highlighted(candidates) if candidates and not ui.job else None
+    return candidates.passages[token].indices if candidates and token in candidates.passages else range(0)
+
+
+def _colour(ui: Explorer, node: Node) -> str:
+    if ui.colouring == "words":
+        return word_style(ui.tree, node)
     if ui.colouring == "tokens":
         return "b0" if node.depth % 2 else "b3"
     if ui.colouring == "removed":
         verdicts = ui.notes.verdicts
         return "b4" if verdicts.get(node) else "" if node in verdicts else "faint"
+    if ui.colouring == "forced":
+        return bucket(ui.notes.allowed.get(node)) or "faint"
     if ui.colouring == "probability":
         return bucket(node.logprob)
     value = {"rank": node.rank, "entropy": node.entropy}.get(ui.colouring)
@@ -36,8 +54,23 @@ def legend(ui: Explorer) -> Row:
     if scale := _SCALES.get(ui.colouring):
         return [(f"{ui.colouring}:", "faint"), *((f" {text}", f"b{i}") for i, text in enumerate(scale.legend))]
     if ui.colouring == "tokens":
-        characters = len(ui.tree.spell(ui.tree.line.nodes).decode(errors="replace"))
+        characters = ui.tree.line.characters(ui.tree.pieces)
         return [("token", "b0"), (f"[id] · {len(ui.tree.line):,} tokens, {characters:,} characters", "faint")]
     if ui.colouring == "removed":
         return [("could be drawn ", ""), ("removed", "b4"), ("[by stage] not judged", "faint")]
+    if ui.colouring == "forced":
+        if not ui.tree.sampler.constraints:
+            return [("forced: no regex or schema is on", "faint")]
+        scale_row = [(f" {text}", f"b{i}") for i, text in enumerate(BY_PROBABILITY.legend)]
+        return [("allowed:", "faint"), *scale_row, (f" · in all {ui.show(_allowed_in_all(ui))}", "")]
     return [("no colouring", "faint")]
+
+
+def _allowed_in_all(ui: Explorer) -> float | None:
+    """The log of the product of the shares allowed, from the prompt to the cursor."""
+    node, allowed, total = ui.tree.cursor, ui.notes.allowed, 0.0
+    while node.parent and node.depth > node.prompt_length:
+        if (share := allowed.get(node)) is None:
+            return None
+        node, total = node.parent, total + share
+    return total

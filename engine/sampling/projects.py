@@ -1,0 +1,142 @@
+"""A sampler's settings as other projects take them, with those projects' own defaults switched off."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from tokenwalk.engine.sampling.presets import PENALTIES, PRESETS
+from tokenwalk.engine.sampling.repeats import BREAKERS
+from tokenwalk.engine.sampling.sampler import Sampler
+from tokenwalk.engine.sampling.stages import BIAS
+
+
+class Settings(NamedTuple):
+    parameters: dict[str, Any]
+    losses: list[str]  # a sentence on each thing that the project cannot express
+
+
+def settings_for(project: str, sampler: Sampler) -> Settings:
+    """The seed is left out, since no other project has our random numbers."""
+    return PROJECTS[project](sampler)
+
+
+_COMMON = ("temperature", "top-k", "top-p", "min-p")
+_LLAMA_SAMPLERS = dict.fromkeys(PENALTIES, "penalties") | {
+    "dry": "dry",
+    "top-n-sigma": "top_n_sigma",
+    "top-k": "top_k",
+    "typical-p": "typ_p",
+    "top-p": "top_p",
+    "min-p": "min_p",
+    "xtc": "xtc",
+    "temperature": "temperature",
+}
+
+
+def _llama_server(sampler: Sampler) -> Settings:
+    stages = ["schema", BIAS, *(stage for stage in sampler.order if stage in _LLAMA_SAMPLERS)]
+    samplers = list(dict.fromkeys(_LLAMA_SAMPLERS[stage] for stage in stages[2:]))
+    dry, xtc = (tuple(each.name for each in sampler.stage(name).parameters) for name in ("dry", "xtc"))
+    parameters = _values(sampler, *_COMMON, "typical-p", "dynatemp-range", *xtc, *dry) | _llama_penalties(sampler)
+    parameters |= {
+        "top_k": min(sampler.value("top-k"), 2**31 - 1),
+        "top_n_sigma": sampler.value("top-n-sigma") or -1,
+        "dynatemp_exponent": sampler.value("dynatemp-exp"),
+        "dry_sequence_breakers": list(BREAKERS),
+        "logit_bias": [list(pair) for pair in sampler.biases],
+        "mirostat": 0,
+        "samplers": samplers,
+    }
+    # It runs the three penalties as one sampler.
+    order = ["schema", BIAS, *(stage for name in samplers for stage, its in _LLAMA_SAMPLERS.items() if its == name)]
+    losses = _losses("llama-server", sampler, order, dynamic=True)
+    losses += _miscounted("llama-server", sampler, PRESETS[sampler.preset].last, ())
+    if "schema" in sampler.active:
+        parameters["json_schema"] = sampler.saved()["schema"]
+        losses.append("llama-server builds its own grammar from the schema, and tries a token without it first")
+    if sampler.value("dynatemp-range") and "top-n-sigma" in sampler.active:
+        losses.append("llama-server's dynamic temperature may count the tokens that top-n-sigma has removed")
+    return Settings(parameters, losses)
+
+
+def _ollama(sampler: Sampler) -> Settings:
+    options = _values(sampler, *_COMMON, "typical-p") | _llama_penalties(sampler)
+    order = ["schema", *PENALTIES, "top-k", "typical-p", "top-p", "min-p", "temperature"]
+    losses = _losses("Ollama", sampler, order) + _miscounted("Ollama", sampler, PRESETS[sampler.preset].last, ())
+    on = set(sampler.active)
+    if on & {*PENALTIES, "typical-p"} or (
+        "temperature" in on and sampler.value("temperature") and on & {"top-p", "min-p"}
+    ):
+        losses.append(
+            "for a model that Ollama runs on its own engine, not llama.cpp's, temperature comes before top-p "
+            "and min-p, and typical-p and the penalties may be ignored"
+        )
+    schema = {"format": sampler.saved()["schema"]} if "schema" in on else {}
+    return Settings({"options": options} | schema, losses)
+
+
+def _vllm(sampler: Sampler) -> Settings:
+    preset = PRESETS["vllm"]
+    parameters = _values(sampler, *_COMMON, *PENALTIES)
+    parameters["top_p"] = parameters["top_p"] or _NEARLY_0
+    if sampler.biases:
+        parameters["logit_bias"] = sampler.saved()[BIAS]
+    constraint = sampler.constraints[:1]  # it takes only one
+    for name in constraint:
+        parameters["structured_outputs"] = {"json" if name == "schema" else name: sampler.saved()[name]}
+    order = [stage for stage in preset.order if stage in (*constraint, BIAS, *PENALTIES, *_COMMON)]
+    losses = _losses("vLLM", sampler, order) + _miscounted("vLLM", sampler, 0, preset.generated_only)
+    return Settings(parameters, losses)
+
+
+def _transformers(sampler: Sampler) -> Settings:
+    parameters: dict[str, Any] = {"do_sample": sampler.value("temperature") != 0, "num_beams": 1}
+    if parameters["do_sample"]:
+        parameters |= _values(sampler, *_COMMON, "typical-p") | {"epsilon_cutoff": 0.0, "eta_cutoff": 0.0}
+        parameters["typical_p"] = parameters["typical_p"] or _NEARLY_0
+    parameters |= _values(sampler, "repetition-penalty") | {"no_repeat_ngram_size": sampler.value("no-repeat-ngram")}
+    for name in parameters.keys() & {"temperature", "repetition_penalty"}:
+        parameters[name] = float(parameters[name])  # it refuses an int
+    if sampler.biases:
+        parameters["sequence_bias"] = [[[token], bias] for token, bias in sampler.biases]
+    order = [BIAS, "repetition-penalty", "no-repeat-ngram", *_COMMON, "typical-p"]
+    return Settings(parameters, _losses("transformers", sampler, order) + _miscounted("transformers", sampler, 0, ()))
+
+
+_NEARLY_0 = 1e-9  # for a share that a project wants above 0; like 0, it keeps one token
+
+
+def _values(sampler: Sampler, *names: str) -> dict[str, Any]:
+    return {name.replace("-", "_"): sampler.value(name) for name in names}
+
+
+def _llama_penalties(sampler: Sampler) -> dict[str, Any]:
+    window = {"repeat_last_n": PRESETS[sampler.preset].last or -1}
+    return {"repeat_penalty": sampler.value(PENALTIES[0]), **_values(sampler, *PENALTIES[1:]), **window}
+
+
+def _losses(project: str, sampler: Sampler, order: Sequence[str], *, dynamic: bool = False) -> list[str]:
+    """`order` has the stages that the project can run."""
+    lacking = [stage for stage in sampler.active if stage not in order] + sampler.missing
+    lacking += ["dynatemp-range"] if sampler.value("dynatemp-range") and not dynamic else []
+    losses = [f"{name} is left out, as {project} cannot express it" for name in lacking]
+    theirs = [stage for stage in order if stage in sampler.active]
+    if theirs != [stage for stage in sampler.active if stage in order]:
+        losses.append(f"{project} runs these in another order: {', '.join(theirs)}")
+    return losses
+
+
+def _miscounted(project: str, sampler: Sampler, last: int, generated_only: Sequence[str]) -> list[str]:
+    ours, losses = PRESETS[sampler.preset], []
+    for stage in PENALTIES[:1] if project == "transformers" else PENALTIES:
+        if stage in sampler.active and (ours.last, stage in ours.generated_only) != (last, stage in generated_only):
+            counted = "only what follows the prompt" if stage in generated_only else "the whole text"
+            losses.append(f"{project}'s {stage} counts {counted}, unlike the preset {sampler.preset}")
+    return losses
+
+
+PROJECTS: dict[str, Callable[[Sampler], Settings]] = {
+    "llama-server": _llama_server,
+    "vllm": _vllm,
+    "ollama": _ollama,
+    "transformers": _transformers,
+}
