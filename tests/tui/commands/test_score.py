@@ -1,6 +1,9 @@
 import json
+import math
+import tracemalloc
 import weakref
 
+import pytest
 from pytest import approx
 
 from tokenwalk.engine.predictor import READ_ROWS
@@ -60,3 +63,40 @@ def test_a_bad_line_gives_an_error_in_its_place_and_status_2(shell):
     assert [each["error"][:6] for each in errors] == [f"line {number}" for number in range(2, 8)]
     assert (len(first["tokens"]), len(last["tokens"]), status) == (5, 2, 2)
     assert "6 of 8 lines could not be scored; line 2 is not JSON" in err
+
+
+def test_a_summary_has_bits_per_byte_of_the_scored_tokens_and_no_rows(shell):
+    whole = shell.json("score", "Once upon é")
+    assert (whole["scored_tokens"], whole["bits_per_byte"]) == (4, approx(-whole["logprob"] / math.log(2) / 8))
+    summary = {key: value for key, value in whole.items() if key != "tokens"}
+    assert shell.json("score", "Once upon é", "--summary") == summary
+    assert shell.json("score", "--jsonl", "-", "--summary", stdin='{"text": "Once upon é"}'.encode()) == summary
+    assert shell("score", "Once upon é", "--summary").out.endswith(f"; {whole['bits_per_byte']:.3f} bits per byte\n")
+
+
+def test_a_window_is_reported_and_moves_by_the_stride(shell):
+    text = "".join(chr(48 + n) for n in range(70))
+    assert shell("score", text[:65]).err == ""
+    assert "moves by 32, and each later token is predicted from at least 33" in shell("score", text[:66]).err
+    last = shell.json("score", text, "--stride", 1)["tokens"][-1]
+    assert last["logprob"] == shell.json("score", text[-1], "--after", text[-65:-1])["logprob"]
+    assert last["logprob"] != shell.json("score", text)["tokens"][-1]["logprob"]
+
+
+def test_a_table_is_pointed_to_surprisal(shell, tmp_path):
+    for name, text, hinted in [("s.csv", "a\nb", True), ("s", "id;text\n1;a", True), ("s.txt", "So, a\nb, c", False)]:
+        (tmp_path / name).write_text(text)
+        status, _, err = shell("score", "--file", tmp_path / name)
+        assert (status, "`surprisal`" in err) == (0, hinted)
+    assert "this is a JSON list" in shell("score", "--jsonl", "-", stdin=b'[\n{"text": "a"}\n]').err
+    assert "surprisal --column" in shell("score", "--jsonl", "-", stdin=b'{"sentence_good": "a"}').err
+
+
+@pytest.mark.parametrize("command", [("score", "--jsonl"), ("surprisal",)])
+def test_a_file_past_the_limit_is_refused_unread(shell, tmp_path, command):
+    with (tmp_path / "s.jsonl").open("wb") as file:
+        file.truncate(100_000_001)
+    tracemalloc.start()
+    message, most = shell.refusal(*command, tmp_path / "s.jsonl"), tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert "over the limit of 100 MB" in message and most < 20_000_000
