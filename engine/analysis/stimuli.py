@@ -1,5 +1,7 @@
 """The texts of a study's table: which columns hold them, and which rows make one."""
 
+import re
+import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
@@ -11,6 +13,8 @@ from tokenwalk.models.errors import InputError, Option
 
 _BATCH_ROWS, _BATCH_CHARACTERS = 256, 50_000
 _SAMPLE = 100  # rows
+# What a word processor or a paste puts in unseen: curly quotes, odd spaces, marks of no width, and accents typed apart.
+_LOOKALIKE = re.compile("[\u2018\u2019\u201c\u201d\u00a0\u00ad\u2000-\u200b\u202f\ufeff\u0300-\u036f]")
 
 
 class Part(NamedTuple):
@@ -88,14 +92,32 @@ def _are_sentences(cells: Sequence[str]) -> bool:
     return 2 * sum(ended) > len(cells)
 
 
-def last_rows(table: Table, design: Design) -> dict[tuple[str, ...], int]:
-    """For each group, the number of the row that completes it."""
-    return {design.key(row): number for number, row in enumerate(table.rows())} if design.group else {}
+def doubts(table: Table, design: Design) -> list[tuple[str, ...]]:
+    """Where the table may not be read as it was meant: the parts of a message for the first case of each kind."""
+    found: dict[str, tuple[str, ...]] = {}
+    groups: dict[tuple[str, ...], None] = {}
+    for row in table.rows():
+        for name in filter(None, (*design.columns, design.after)):
+            if not isinstance(cell := row.cells.get(name), str):
+                continue
+            if cell != cell.strip() != "":
+                found.setdefault("", (f"blanks around a text are dropped before it is scored, first in {row.place}",))
+            for character in _LOOKALIKE.findall(cell.strip()):
+                what = f"U+{ord(character):04X}, {unicodedata.name(character).lower()}"
+                note = f"{row.place} is the first to hold {what}; it is scored as written, not as its plain form"
+                found.setdefault(unicodedata.category(character)[0], (note,))
+        if design.group and all(key := design.key(row)):
+            if key in groups and key != next(reversed(groups)):
+                note = f"{row.place} continues a group from further up; if it starts another text, add a second "
+                found.setdefault("group", (note, Option("group")))
+            groups[key] = None
+    return list(found.values())
 
 
 def batches(table: Table, design: Design) -> Iterator[list[Stimulus]]:
     """The texts of one run of rows after another. No group lies in two runs."""
-    ends, needed, size = last_rows(table, design), 0, 0
+    ends = {design.key(row): number for number, row in enumerate(table.rows())} if design.group else {}
+    needed = size = 0
     run: list[tuple[int, Row]] = []
     for number, row in enumerate(table.rows()):
         run.append((number, row))

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from tokenwalk.engine.analysis.scoring import total
-from tokenwalk.engine.analysis.stimuli import Part, Stimulus, batches, design_of, size_of
+from tokenwalk.engine.analysis.stimuli import Part, Stimulus, batches, design_of, doubts, size_of
 from tokenwalk.engine.analysis.surprisal import Place, Reader, word_figures
 from tokenwalk.engine.analysis.words import Word, words
 from tokenwalk.engine.distribution import BITS
@@ -101,31 +101,13 @@ class Study:
         self.design = design_of(self._table, columns, after, groups)
         self._renamed = _renamed(self._table.columns)
         self.header = [*self._renamed.values(), "model", "column", *FIGURES[by], "error"]
-        self._size = self._survey()
+        self._size = sum(size_of(row, self.design) for row in self._table.rows())
+        for doubt in doubts(self._table, self.design):
+            warn(*doubt)
         self._methods: list[Method] = []
         self._ahead, self._pairs = Counter[str](), Counter[str]()
         self._notes: dict[str, list[Any]] = {}  # by note: where it first applied, and how often
         self.failed, self.first_error = 0, ""
-
-    def _survey(self) -> int:
-        """The size of the work, with a note on what may not be read as it was meant."""
-        size, padded, scattered = 0, "", ""
-        groups: dict[tuple[str, ...], None] = {}
-        for row in self._table.rows():
-            size += size_of(row, self.design)
-            cells = (row.cells.get(name) for name in filter(None, (*self.design.columns, self.design.after)))
-            if any(isinstance(cell, str) and cell != cell.strip() != "" for cell in cells):
-                padded = padded or row.place
-            if (key := self.design.key(row)) in groups and all(key) and key != next(reversed(groups)):
-                scattered = scattered or row.place
-            if all(key):
-                groups[key] = None
-        if padded:
-            warn(f"blanks around a text are dropped before it is scored, first in {padded}")
-        if scattered:
-            note = f"{scattered} continues a group from further up; if it starts another text, add a second "
-            warn(note, Option("group"))
-        return size
 
     def rows(self, handles: list[Handle], loaded: Callable[[Method], None] = lambda _: None) -> Iterator[list[Record]]:
         """It empties `handles`, so that a model which nobody else holds is freed before the next one is loaded."""

@@ -95,11 +95,14 @@ def _fit(text: str, separator: str, wanted: set[str]) -> tuple[tuple[float, ...]
         names = {folded(cell).strip('"') for cell in cells}
         return wanted <= names if wanted else bool(TEXT_NAMES & names)
 
-    def full(cells: list[str]) -> bool:
+    def wide(cells: list[str]) -> bool:
         return len(cells) >= usual > 1 and sum(bool(cell.strip()) for cell in cells) > 1
 
-    tests = [named, full] if wanted else [lambda cells: named(cells) or full(cells)]
-    at = next((at for test in tests for at, (_, cells) in enumerate(sample) if test(cells)), 0)
+    def evident(cells: list[str]) -> bool:
+        """pandas and R leave the first column without a name."""
+        return named(cells) or (not wanted and wide(cells) and all(map(str.strip, cells[1:])))
+
+    at = next((at for test in (evident, wide) for at, (_, cells) in enumerate(sample) if test(cells)), 0)
     line, header = sample[at]
     regular = sum(len(cells) == len(header) > 1 for _, cells in sample[at:])
     return (named(header), regular, len(header)), Layout(Dialect(separator), header, line, at > 0)

@@ -2,6 +2,7 @@ import csv
 import io
 import json
 import math
+import re
 import tracemalloc
 
 import pytest
@@ -50,6 +51,7 @@ def test_words_agree_with_transformers_and_with_minicons(real, rows):
     ("name", "data"),
     [
         ("s.csv", SEMICOLONS),
+        ("s.csv", "Design,,Material\n" + CLEAN),
         ("s.csv", "sep=;\n" + SEMICOLONS),
         ("s.csv", CLEAN.replace("\n", "\r\n").encode("cp1252")),
         ("s.csv", "Study 1, pilot,\n,,\n" + CLEAN.replace("\n008", "\n\n , ,\n008") + ",,\n"),
@@ -59,6 +61,7 @@ def test_words_agree_with_transformers_and_with_minicons(real, rows):
         ("s.jsonl", "\n\n".join(map(json.dumps, RECORDS))),
         ("s.txt", json.dumps(RECORDS, indent=2)),
     ],
+    ids=lambda value: ascii(value)[:16],
 )
 @pytest.mark.parametrize("flags", [(), ("--column", "SENTENCE")])
 def test_a_file_as_people_save_it_gives_the_clean_result(rows, name, data, flags):
@@ -154,6 +157,15 @@ def test_a_bad_row_keeps_its_place_and_the_rest_are_scored(rows):
     assert "has 3 cells under 2 names" in rows("id,text\n1,Well, no.\n2,Yes.\n", status=2)[0]["error"]
 
 
+def test_a_character_that_only_looks_plain_is_pointed_out(rows):
+    rows("it's\nit’s\n“so”\na\u00a0b\nZoe\u0308", name="s.txt")
+    assert re.findall(r"line (\d) is the first to hold U\+(\w+)", rows.err) == [
+        ("2", "2019"),
+        ("4", "00A0"),
+        ("5", "0308"),
+    ]
+
+
 def test_a_text_past_the_context_is_reported(rows):
     rows("x" * 64 + "\n" + "x" * 65, "--by", "text", "--stride", 8, name="s.txt")
     assert "gpt2, line 2: the text is longer than the model's context of 64" in rows.err and "moves by 8" in rows.err
@@ -236,4 +248,4 @@ def test_rows_are_not_held(shell, tmp_path):
         tracemalloc.stop()
         return most
 
-    assert peak(600) * 1.5 > peak(3000)
+    assert peak(520) * 1.2 > peak(1500)
