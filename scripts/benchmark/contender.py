@@ -3,18 +3,22 @@
 The peers run this in environments of their own, so each class imports only what it needs.
 """
 
+import csv
+import io
 import json
+import os
 import sys
 import time
+from contextlib import redirect_stdout
 
-THREADS = 2
+THREADS = int(os.environ.get("BENCHMARK_THREADS", 2))
 WALK, WALKS, LENGTH, BEAMS = 64, 8, 32, 5
 
 
-def timed(work):
-    start = time.perf_counter()
+def timed(work, clock=time.perf_counter):
+    start = clock()
     result = work()
-    return time.perf_counter() - start, result
+    return clock() - start, result
 
 
 class Tokenwalk:
@@ -63,6 +67,25 @@ class Tokenwalk:
 
         scores = score(self._fresh(), [Passage(tuple(ids[:512]), 1, 0)], Sampler())
         return timed(lambda: sum(each.figures.logprob for each in scores))
+
+    def _command(self, *arguments):
+        """The CPU time and the output of a whole command, whose model is loaded already."""
+        import tokenwalk.handle
+        from tokenwalk.tui.main import main
+
+        tokenwalk.handle.load_model = lambda *_: self._fresh().model
+        with redirect_stdout(io.TextIOWrapper(io.BytesIO())) as output:
+            seconds, status = timed(lambda: main(arguments), time.process_time)
+        assert status == 0
+        return seconds, output.buffer.getvalue().decode().splitlines()
+
+    def surprisal(self, path):
+        seconds, lines = self._command("surprisal", path)
+        return seconds, sum(float(row["logprob"]) for row in csv.DictReader(lines))
+
+    def jsonl(self, path):
+        seconds, lines = self._command("score", "--jsonl", path, "--bos")
+        return seconds, sum(json.loads(line)["logprob"] for line in lines)
 
     def single(self, ids):
         """One pass of one token, and nothing else."""
@@ -175,6 +198,22 @@ class Transformers:
                 return -float(self.torch.nn.functional.cross_entropy(logits, text[0, 1:], reduction="sum"))
 
         return timed(work)
+
+    def sentences(self, texts):
+        """In length-sorted batches of 32. The texts come as ids, and only their sum is asked for."""
+        torch, texts = self.torch, sorted(texts, key=len)
+
+        def logprob(batch):
+            ids = torch.nn.utils.rnn.pad_sequence(list(map(torch.tensor, batch)), batch_first=True, padding_value=-100)
+            logits = self.model(ids[:, :-1].clamp(min=0), use_cache=False).logits
+            return -float(
+                torch.nn.functional.cross_entropy(logits.flatten(0, 1), ids[:, 1:].flatten(), reduction="sum")
+            )
+
+        with torch.inference_mode():
+            return timed(
+                lambda: sum(logprob(texts[at : at + 32]) for at in range(0, len(texts), 32)), time.process_time
+            )
 
 
 if __name__ == "__main__":

@@ -10,6 +10,7 @@ from huggingface_hub import snapshot_download
 from huggingface_hub.utils import disable_progress_bars
 from platformdirs import user_cache_dir
 
+from scripts.benchmark.contender import THREADS
 from tokenwalk.models.files.source import PINNED
 
 HERE = Path(__file__).parent
@@ -40,14 +41,14 @@ def peak_megabytes(pid, field="VmHWM"):
 
 
 class Contender:
-    def __init__(self, python, *arguments):
+    def __init__(self, python, *arguments, threads=THREADS):
         quiet = {"HF_HUB_OFFLINE": "1", "HF_HUB_DISABLE_PROGRESS_BARS": "1", "TRANSFORMERS_VERBOSITY": "error"}
         self.process = subprocess.Popen(
             [python, HERE / "contender.py", *map(str, arguments)],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,
-            env=os.environ | quiet,
+            env=os.environ | quiet | {"BENCHMARK_THREADS": str(threads)},
         )
 
     def __enter__(self):
