@@ -95,7 +95,7 @@ def _are_sentences(cells: Sequence[str]) -> bool:
 def doubts(table: Table, design: Design) -> list[tuple[str, ...]]:
     """Where the table may not be read as it was meant: the parts of a message for the first case of each kind."""
     found: dict[str, tuple[str, ...]] = {}
-    groups: dict[tuple[str, ...], None] = {}
+    groups: dict[tuple[str, ...], str] = {}  # the place of its only row, or nothing once it has two
     for row in table.rows():
         for name in filter(None, (*design.columns, design.after)):
             if not isinstance(cell := row.cells.get(name), str):
@@ -110,7 +110,9 @@ def doubts(table: Table, design: Design) -> list[tuple[str, ...]]:
             if key in groups and key != next(reversed(groups)):
                 note = f"{row.place} continues a group from further up; if it starts another text, add a second "
                 found.setdefault("group", (note, Option("group")))
-            groups[key] = None
+            groups[key] = "" if key in groups else row.place
+    if (lone := next(filter(None, groups.values()), None)) is not None:
+        found["lone"] = (f"{lone} is a text by itself, since no other row agrees with it in ", Option("group"))
     return list(found.values())
 
 

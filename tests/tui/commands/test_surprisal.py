@@ -126,7 +126,7 @@ def test_a_group_s_rows_are_one_text_wherever_they_stand(rows):
     data = f"item,list,word\n1,A,the\n1,B,a\n{filler}1,A,cat was\n"
     flags = ("--group", "item", "--group", "list")
     found = rows(data, *flags)
-    assert "line 304 continues a group" in rows.err
+    assert "line 304 continues a group" in rows.err and "line 3 is a text by itself" in rows.err
     ends = [*found[:2], *found[-2:]]
     assert [(row["word_input"], row["position"]) for row in ends] == [
         ("the", 1),
