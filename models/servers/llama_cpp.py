@@ -171,7 +171,7 @@ class LlamaServer:
             # Logprobs come only with a generated token of whole characters, so make that a letter.
             # They are taken before the bias.
             "logit_bias": [[self._letter, 1e4]],
-            "grammar": "",  # the server's own could forbid that letter
+            "grammar": "root ::= .*",  # in place of the server's own, which could forbid that letter
             "samplers": ["top_k"],
             "top_k": 1,
             "response_fields": ["completion_probabilities", "model"],

@@ -7,7 +7,6 @@ import threading
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from msgspec import Struct, field
@@ -226,9 +225,8 @@ class Ollama:
                     Option("tokenizer"),
                     " the model's Hub id, or a folder with its tokenizer",
                 )
-            files: dict[str, Any] = {"tokenizer.json": description, "config.json": {"eos_token_id": facts.eos_token_id}}
-            for name, content in files.items():
-                (folder / name).write_text(json.dumps(content))
+            (folder / "tokenizer.json").write_text(json.dumps(description))
+            (folder / "config.json").write_text(json.dumps({"eos_token_id": facts.eos_token_id}))
             prepare_vocabulary(Folder(str(folder)), len(facts.tokens), folder)
             return wanted
 

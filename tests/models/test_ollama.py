@@ -17,7 +17,7 @@ from tokenwalk.models.text.chat import Chat
 
 pytestmark = pytest.mark.server
 
-TOLERANCE = 0.3
+TOLERANCE = 0.25
 PROSE = "Once upon a time, there was a little girl who lived in a village near the forest."
 ANSWERED = "<|im_start|>user\nHi<|im_end|>\n<|im_start|>assistant\nHello! How can I help you today?"
 
@@ -143,12 +143,12 @@ def test_sentencepiece_is_followed(server, text):
 @pytest.mark.parametrize("stream", [False, True])
 @pytest.mark.parametrize("path", ["/api/generate", "/api/chat", "/v1/chat/completions"])
 def test_its_responses_import(server, path, stream):
-    ask = "Repeat this: 日本語 日本語"
-    body = {"model": "smol", "prompt": ask, "messages": [{"role": "user", "content": ask}], "logprobs": True}
-    options = {"num_predict": 12, "temperature": 0, "stop": ["@"]}
-    body |= {"top_logprobs": 3, "options": options, "max_tokens": 12, "temperature": 0}
+    ask = "1. 日本\n2. 日本\n3. 日本\n4."
+    body = {"model": "smol", "prompt": ask, "raw": True, "messages": [{"role": "user", "content": ask}]}
+    options = {"num_predict": 5, "temperature": 0, "stop": ["@"]}
+    body |= {"logprobs": True, "top_logprobs": 3, "options": options, "max_tokens": 5, "stop": ["@"]}
     with httpx2.Client(base_url=server.url, trust_env=False, timeout=120) as client:
         reply = client.post(path, json=body | {"stream": stream}).text
     tree = responses.read(reply, pytest.fail)
-    assert len(tree.line) > 3 and all(node.rank == 1 for node in tree.line.nodes[1:])
-    tree.spell(tree.line.nodes).decode()
+    assert len(tree.line) > 1 and all(f'"logprob":{node.logprob}' in reply for node in tree.line.nodes[1:])
+    assert path != "/api/generate" or tree.spell(tree.line.nodes).decode() == " 日本\n"

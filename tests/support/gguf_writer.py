@@ -13,6 +13,7 @@ from platformdirs import user_cache_dir
 from safetensors import safe_open
 
 from tokenwalk.models.files.source import PINNED
+from tokenwalk.models.servers.gguf import Metadata
 
 Kind = Literal["f32", "q8_0"]
 
@@ -47,6 +48,12 @@ def sentencepiece_gguf(path: Path) -> Path:
     tokens = {"<unk>": kinds.UNKNOWN} | dict.fromkeys(["<s>", "</s>", "<|im_end|>", "[USER]"], kinds.CONTROL)
     tokens |= {f"<0x{byte:02X}>": kinds.BYTE for byte in range(256)}
     tokens |= dict.fromkeys(["▁", "a", "▁a", "<", ">", "b", "<b", "<b>"], kinds.NORMAL)
+    facts = Metadata("llama", list(tokens), list(tokens.values()), 2, bos_token_id=1, scores=[0.0] * len(tokens))
+    return tiny_gguf(path, facts, "{{ bos_token }}{% for m in messages %}[USER]{{ m.content }}<|im_end|>{% endfor %}")
+
+
+def tiny_gguf(path: Path, facts: Metadata, template: str | None = None) -> Path:
+    """One layer of random weights under this tokenizer."""
     writer = gguf.GGUFWriter(path, "llama")
     writer.add_file_type(gguf.LlamaFileType.ALL_F32)
     writer.add_context_length(256)
@@ -55,14 +62,19 @@ def sentencepiece_gguf(path: Path) -> Path:
     writer.add_block_count(1)
     writer.add_head_count(1)
     writer.add_layer_norm_rms_eps(1e-5)
-    writer.add_tokenizer_model("llama")
-    writer.add_token_list(list(tokens))
-    writer.add_token_types(list(tokens.values()))
-    writer.add_token_scores([-float(token) for token in range(len(tokens))])
-    writer.add_bos_token_id(1)
-    writer.add_eos_token_id(2)
-    writer.add_chat_template("{{ bos_token }}{% for m in messages %}[USER]{{ m.content }}<|im_end|>{% endfor %}")
-    shapes = {"token_embd": (len(tokens), 32), "output_norm": (32,), "blk.0.attn_norm": (32,), "blk.0.ffn_norm": (32,)}
+    writer.add_tokenizer_model(facts.model)
+    writer.add_tokenizer_pre(facts.pre)
+    writer.add_token_list(facts.tokens)
+    writer.add_token_types(facts.token_type)
+    writer.add_token_scores(facts.scores or [])
+    writer.add_token_merges(facts.merges or [])
+    writer.add_bos_token_id(facts.bos_token_id)
+    writer.add_eos_token_id(facts.eos_token_id)
+    if template:
+        writer.add_chat_template(template)
+    shapes = {"token_embd": (len(facts.tokens), 32)} | dict.fromkeys(
+        ["output_norm", "blk.0.attn_norm", "blk.0.ffn_norm"], (32,)
+    )
     for name in ("attn_q", "attn_k", "attn_v", "attn_output", "ffn_gate", "ffn_up", "ffn_down"):
         shapes[f"blk.0.{name}"] = (32, 32)
     random = np.random.default_rng(0)

@@ -49,6 +49,7 @@ class Response:
     prompt: str | None = None
     prompt_tokens: int | None = None
     error: str = ""
+    templated: bool = False  # whether a prompt went into the chat template, unless the request was raw
 
     def add(self, index: int, option: str, entries: list[Entry] | None, text: str | None, finish: str | None) -> Choice:
         choice = self.choices.setdefault(index, Choice(option))
@@ -187,6 +188,7 @@ class _Ollama(Struct):
 
     def add_to(self, response: Response) -> None:
         text = self.message.content if self.message else self.response
+        response.templated = True
         finish = self.done_reason if self.done else None
         response.add(0, '"logprobs": true and "top_logprobs": 5', self.logprobs, text, finish)
 

@@ -40,7 +40,9 @@ def read(text: str, warn: Warn, *, prompt: str | None = None, request: str | Non
     if (response := read_response(text)) is None:
         return None
     choices = _with_logprobs(response, warn)
-    asked = _asked(request) if request is not None else response.prompt if prompt is None else prompt
+    asked: str | Chat | None = response.prompt if prompt is None else prompt
+    if request is not None:
+        asked = _asked(request, response.templated)
     paths = [_steps(choice, warn) for choice in choices]
     first = choices[0].entries[0]
     if choices[0].keyed and first.logprob is None and not first.top_logprobs:  # it echoes its prompt
@@ -79,7 +81,7 @@ def _with_logprobs(response: Response, warn: Warn) -> list[Choice]:
     return choices
 
 
-def _asked(request: str) -> str | Chat:
+def _asked(request: str, templated: bool) -> str | Chat:
     """The prompt or the conversation in a request's body."""
     try:
         body = msgspec.json.decode(request, type=dict[str, Any] | list[Any])
@@ -87,10 +89,9 @@ def _asked(request: str) -> str | Chat:
             return read_chat(body)
         match body.get("prompt"), body.get("input"):
             case (str(prompt), _) | ([str(prompt)], _):
-                if "raw" not in body and "system" not in body:
+                if not templated or body.get("raw"):
                     return prompt
-                turns = [{"role": "user", "content": prompt}]  # Ollama puts a prompt in its template unless it is raw
-                return prompt if body.get("raw") else read_chat({"messages": turns, "system": body.get("system")})
+                return read_chat({"messages": [{"role": "user", "content": prompt}], "system": body.get("system")})
             case _, str() | list() as given:
                 turns = [{"role": "user", "content": given}] if isinstance(given, str) else given
                 return read_chat({"messages": turns, "system": body.get("instructions")})
