@@ -55,6 +55,8 @@ def _llama_server(sampler: Sampler) -> Settings:
         losses.append("llama-server builds its own grammar from the schema, and tries a token without it first")
     if sampler.value("dynatemp-range") and "top-n-sigma" in sampler.active:
         losses.append("llama-server's dynamic temperature may count the tokens that top-n-sigma has removed")
+    if "typical-p" in sampler.active and ("top-n-sigma" in sampler.active or any(b < -60 for _, b in sampler.biases)):
+        losses.append("llama-server's typical-p may act as top-p, as it does once a ban or top-n-sigma leaves a 0")
     return Settings(parameters, losses)
 
 
