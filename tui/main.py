@@ -37,9 +37,9 @@ def _run(arguments: Sequence[str]) -> int:
     prepare_streams()
     try:
         try:
-            options = parse(arguments)
-            module, function = options.run.split(":")
             with reporting_warnings():
+                options = parse(arguments)
+                module, function = options.run.split(":")
                 status: int | None = getattr(importlib.import_module(f"tokenwalk.tui.{module}"), function)(options)
             return status or 0
         finally:

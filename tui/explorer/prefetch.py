@@ -7,7 +7,6 @@ from tokenwalk.engine.analysis.scoring import Passage, score
 from tokenwalk.engine.analysis.walks import GREEDY, Walk, draw_walks
 from tokenwalk.engine.predictor import Predictor
 from tokenwalk.engine.sampling.candidates import Candidates
-from tokenwalk.engine.sampling.draw import draw
 from tokenwalk.engine.sampling.sampler import Sampler
 from tokenwalk.engine.sampling.trace import Text
 from tokenwalk.engine.tree.node import Node
@@ -68,7 +67,7 @@ async def _answer_here(ui: Explorer) -> Candidates | None:
 async def _prefetch(ui: Explorer, predictor: Predictor, candidates: Candidates) -> None:
     """One batch with every place that the next key is likely to lead to."""
     tree, trace, ids = ui.tree, candidates.trace, ui.ids()
-    tokens = [draw(trace.final.logits, tree.sampler.seed, ids, ui.start().draws), ui.highlighted(candidates)]
+    tokens = [None if trace.blocked else trace.draw(ui.start().draws), ui.highlighted(candidates)]
     back = []
     if not predictor.model.can.costly:
         tokens += [*trace.distribution.top(4), tree.cursor.next.token if tree.cursor.next else None]
@@ -82,17 +81,20 @@ async def _score_in_view(ui: Explorer) -> bool:
     """Work out a few of the figures that are missing on the screen. False if none is."""
     line, (first, last) = ui.tree.line, ui.in_view.depths
     last = min(last, len(line))
+    forced = ui.colouring == "forced" and bool(ui.tree.sampler.constraints)
+    if forced or ui.colouring == "removed":
+        start = min(first - 1, ui.tree.cursor.prompt_length) if forced else first - 1  # its legend covers the walk
+        if node := next((node for node in line.nodes[max(start, 1) : last] if node not in ui.notes.verdicts), None):
+            await _score_from(ui, node, last, judging=True)
+            return True
     if ui.notes.anchor and ui.notes.anchor in line:
         first, last = min(first, ui.notes.anchor.depth), max(last, ui.notes.anchor.depth)
-    node = line.first_unscored(max(first - 1, 0), last)
-    if ui.colouring == "removed":
-        node = next((node for node in line.nodes[max(first - 1, 1) : last] if node not in ui.notes.verdicts), node)
-    if node:
-        await _score_from(ui, node, last, judging=ui.colouring == "removed")
+    if node := line.first_unscored(max(first - 1, 0), last):
+        await _score_from(ui, node, last)
         return True
     local = ui.session.predictor and not ui.session.predictor.model.can.costly
     for run in ui.in_view.runs if local else []:
-        if not run.stale and (node := run.first_unscored()):
+        if not run.stale and run.nodes[-1] not in line and (node := run.first_unscored()):
             await _score_from(ui, node, run.nodes[-1].depth)
             return True
     return False
@@ -111,7 +113,7 @@ async def _score_from(ui: Explorer, node: Node, last_depth: int, *, judging: boo
     for scored, each in zip(nodes, scores, strict=True):
         tree.note(scored, each.figures)
         if judging:
-            ui.notes.verdicts[scored] = each.removed_by
+            ui.notes.verdicts[scored], ui.notes.allowed[scored] = each.removed_by, each.allowed
     ui.session.autosave.sync()
     ui.host.repaint(urgent=False)
 
