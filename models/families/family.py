@@ -42,6 +42,7 @@ class Family(ABC, Generic[C]):
     heads: ClassVar[tuple[str, ...]] = ("lm_head.weight",)  # the names that the output matrix goes by
     last_norm: ClassVar[str]
     mlp_matrices: ClassVar[int] = 2
+    centre_head: ClassVar[bool] = False  # under int8, for a head whose rows are mostly alike
 
     def __init__(self, config: C, graph: Decoder, weights: "Weights") -> None:
         self.config, self.shape, self.graph, self.weights = config, config.shape(), graph, weights

@@ -63,6 +63,11 @@ class GptNeoX(Family[GptNeoXConfig]):
     config_type = GptNeoXConfig
     prefix, embedding, last_norm = "gpt_neox.", "embed_in.weight", "final_layer_norm"
     heads = ("embed_out.weight", "lm_head.weight")
+    centre_head = True  # Pythia's logits all lie near 1,000
+
+    def begin(self, embedded: str, table: Tensor) -> str:
+        self.qkv_products: list[str] = []
+        return embedded
 
     def block(self, x: str, layer: int) -> str:
         op, name, width, inner = self.graph.op, f"layers.{layer}", self.shape.width, self.shape.inner
@@ -75,11 +80,15 @@ class GptNeoX(Family[GptNeoXConfig]):
     def attention(self, x: str, layer: int) -> str:
         graph, name, width = self.graph, f"layers.{layer}.attention", self.shape.width
         qkv = graph.op("MatMul", x, self.regroup(self.matrix(f"{name}.query_key_value", width, 3 * width)))
+        self.qkv_products.append(qkv)
         if biased := bool(self.config.attention_bias):
             qkv = graph.op("Add", qkv, self.regroup(self.weights.take(f"{name}.query_key_value.bias", 3 * width)))
         qk, v = graph.split(qkv, 2 * width, width)
         qkv = graph.op("Concat", graph.rotate(qk, self.config.speeds()), v, axis=2)
         return self.linear(graph.attend(qkv, layer), f"{name}.dense", width, width, bias=biased)
+
+    def delicate(self) -> list[str]:
+        return self.qkv_products  # rounding them doubles Pythia-70m's divergence from fp32
 
     def regroup(self, fused: Tensor) -> Tensor:
         """From each head's query, key and value together, to all queries, all keys and all values."""

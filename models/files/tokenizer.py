@@ -84,6 +84,8 @@ def _summarise(source: Source, size: int | None, folder: Path) -> dict[str, Any]
         raise ValueError(f"they have the id {strays[-1]!r}, but the model has only {size} tokens")
     pieces, was = ([table.get(token, b"<unused %d>" % token) for token in range(size)] for table in (spelled, former))
     specials = {token["content"]: token["id"] for token in added if token["special"] and token["id"] < size}
+    if beyond:  # `tokenizers` would number them anew, and across a gap they would land on other tokens' rows
+        vocab |= {token["content"]: token["id"] for token in added}
     (folder / "tokenizer.json").write_text(json.dumps(description))
     merged = 0 if beyond else _tiktoken_ranks(description)
     prefixed = any(part.get("add_prefix_space") for part in _parts(description["pre_tokenizer"]))
@@ -128,7 +130,8 @@ def _describe_gpt2_files(source: Source, settings: dict[str, Any], named: dict[s
     """The tokenizer.json that the older pair of vocab.json and merges.txt stands for."""
     vocab, merges = read_json(source, "vocab.json"), source.file("merges.txt", needed=True)
     if not vocab or not merges:
-        raise ValueError("there is neither a tokenizer.json nor a vocab.json with a merges.txt")
+        lack = "neither a tokenizer.json nor a vocab.json with a merges.txt"
+        raise InputError(f"{source.name} has {lack}. ", *USE_A_SERVER)
     lines = merges.read_text("utf-8-sig").split("\n")
     prefixed = bool(settings.get("add_prefix_space"))
     level = {"type": "ByteLevel", "add_prefix_space": prefixed, "trim_offsets": True, "use_regex": True}

@@ -64,6 +64,7 @@ def export(source: Source, kind: type[Family[Any]], config: Config, folder: Path
         "misread_before": (shape.tied and own_head) or (source.has(SINGLE_FILE) and source.has(INDEX_FILE)),
         "embedding_offset": embedding_offset,
         "loudest_channels": np.argsort(-np.abs(family.gain(kind.last_norm)), kind="stable")[:32].tolist(),
+        "centre_head": kind.centre_head,
         "delicate_products": family.delicate(),
     }
 

@@ -1,6 +1,6 @@
 """The int8 graph, rewritten from the fp32 one.
 
-Weights and activations are scaled in blocks of 32, so a token's result does not depend on its batch.
+Weights and activations are scaled in blocks of 32, so a token's scale does not depend on its batch.
 """
 
 from pathlib import Path
@@ -22,7 +22,7 @@ def quantize(fp32: Path, folder: Path, facts: Facts, label: str, progress: Progr
     """`facts` are the export's, and name what stays in float.
 
     The channels with the largest gain in the last norm would drown the others of their block, so the head multiplies
-    them apart.
+    them apart. So it does, where the family asks, with the part that its rows have in common.
     """
     loudest = facts["loudest_channels"]
     source = onnx.load(fp32 / GRAPH_FILE, load_external_data=False).graph
@@ -53,7 +53,11 @@ def quantize(fp32: Path, folder: Path, facts: Facts, label: str, progress: Progr
                     graph.op("Mul", node.input[0], mask),
                     graph.op("Gather", node.input[0], np.array(loudest), axis=1),
                 )
+            common = matrix.mean(axis=0) * facts.get("centre_head", False)
+            matrix -= common
             exact = graph.op("MatMul", split[1], matrix[:, loudest].T)
+            if common.any():
+                exact = graph.op("Add", exact, graph.op("MatMul", node.input[0], common[:, None]))
             matrix[:, loudest] = 0
             graph.ops("Add", (_multiply(graph, split[0], matrix, None), exact), [node.output[0]])
         else:

@@ -48,7 +48,7 @@ def test_a_family_stays_right_past_branches_and_compactions(kind, tmp_path):
 
 
 @pytest.mark.parametrize("make", [tiny_gpt2, tiny_llama])
-def test_int8_logits_do_not_depend_on_the_batch(make, tmp_path):
+def test_int8_scales_do_not_depend_on_the_batch(make, tmp_path):
     model = load(make(tmp_path / "tiny"), "int8")
     ids = full_context(model)[:24]
     together = every_row(model, ids)

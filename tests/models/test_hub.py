@@ -1,21 +1,27 @@
 """Downloads, from a Hub on the loopback interface."""
 
 import errno
+import logging
 import os
+import shutil
 import subprocess
 import sys
+import warnings
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 from huggingface_hub import constants, file_download
 
-from tests.models.fake_hub import FakeHub
+from tests.models.fake_hub import digest_of
 from tests.models.running import assert_runs_right, files_in
 from tests.support.tiny_models import edit_json, tiny_gpt2
 from tokenwalk.models.errors import InputError, TokenwalkError
+from tokenwalk.models.files.cache import Entry
+from tokenwalk.models.files.checkpoint import vocabulary_of
 from tokenwalk.models.files.source import PINNED
 from tokenwalk.models.load import Choice, load_model, load_vocabulary
-from tokenwalk.models.model import Stopped
+from tokenwalk.models.model import Stopped, silent
 
 REMOTE = Choice("owner/tiny", threads=1)
 
@@ -23,22 +29,6 @@ REMOTE = Choice("owner/tiny", threads=1)
 @pytest.fixture
 def tiny(tmp_path):
     return tiny_gpt2(tmp_path / "tiny", vocab_size=20_000)  # 4 MB
-
-
-@pytest.fixture
-def hub(tiny, tmp_path, cache, monkeypatch):
-    hub = FakeHub(tiny.folder)
-    settings = {"HF_ENDPOINT": hub.url, "HF_HOME": str(tmp_path / "hf"), "HF_HUB_DISABLE_IMPLICIT_TOKEN": "1"}
-    for name, value in settings.items():
-        monkeypatch.setenv(name, value)
-    # The library has read the environment already.
-    monkeypatch.setattr(constants, "ENDPOINT", hub.url)
-    monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", hub.url + "/{repo_id}/resolve/{revision}/{filename}")
-    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "hf"))
-    monkeypatch.setattr(constants, "HF_HUB_DISABLE_IMPLICIT_TOKEN", True)
-    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
-    yield hub
-    hub.close()
 
 
 def test_a_model_is_downloaded_once_and_later_starts_need_no_network(hub, tiny, cache):
@@ -151,3 +141,100 @@ def test_a_first_start_writes_nothing_to_the_terminal(hub):
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, timeout=120)
     assert (done.returncode, done.stdout, done.stderr) == (0, b"", b"")
     assert "model.safetensors" in hub.sent
+
+
+def test_a_download_leaves_the_settings_of_the_process_as_they_were(hub, monkeypatch):
+    def settings():
+        log = logging.getLogger("huggingface_hub")
+        return log.level, list(warnings.filters), constants.HF_HUB_DISABLE_XET, constants.DOWNLOAD_CHUNK_SIZE
+
+    monkeypatch.setattr(constants, "HF_HUB_DISABLE_XET", False)
+    before = settings()
+    load_vocabulary(REMOTE)
+    assert hub.sent
+    assert settings() == before
+
+
+def test_a_revision_is_a_model_of_its_own(hub, tiny):
+    hub.branches["step1000"] = "c" * 40
+    early = load_model(replace(REMOTE, name="owner/tiny@step1000"))
+    assert hub.paths[-1] == f"/owner/tiny/resolve/{'c' * 40}/model.safetensors"
+    assert (early.identity.name, early.identity.revision) == ("owner/tiny@step1000", "c" * 40)
+    assert load_model(REMOTE).identity.revision == hub.commit
+    with pytest.raises(InputError, match="no such branch, tag or commit"):
+        load_model(Choice("owner/tiny@step7"))
+
+
+def in_their_cache(tiny, repository, commit):
+    """The model as transformers leaves it in Hugging Face's cache. Gives the snapshot's folder."""
+    root = Path(constants.HF_HUB_CACHE, "models--" + repository.replace("/", "--"))
+    for folder in ("blobs", "refs", f"snapshots/{commit}"):
+        (root / folder).mkdir(parents=True)
+    (root / "refs" / "main").write_text(commit)
+    for file in tiny.folder.iterdir():
+        (root / "snapshots" / commit / file.name).symlink_to(shutil.copy(file, root / "blobs" / digest_of(file)))
+    return root / "snapshots" / commit
+
+
+@pytest.mark.parametrize(
+    ("name", "repository"), [("owner/tiny", "owner/tiny"), ("gpt2", "openai-community/gpt2"), ("gpt2", "gpt2")]
+)
+def test_a_model_in_hugging_faces_cache_runs_offline(hub, tiny, monkeypatch, name, repository):
+    snapshot = in_their_cache(tiny, repository, PINNED["gpt2"][1])
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    model = load_model(replace(REMOTE, name=name))
+    assert_runs_right(tiny, model)
+    assert (hub.paths, model.identity.revision) == ([], snapshot.name)
+    assert (snapshot / "model.safetensors").exists()
+
+
+@pytest.mark.parametrize("commit", ["a" * 40, "d" * 40])
+def test_only_what_that_cache_lacks_or_has_cut_short_is_downloaded(hub, tiny, commit):
+    os.truncate(in_their_cache(tiny, "owner/tiny", commit) / "tokenizer.json", 10)
+    assert_runs_right(tiny, load_model(REMOTE))
+    assert hub.sent == ["tokenizer.json"]
+
+
+@pytest.mark.parametrize("name", ["model.safetensors", "tokenizer.json"])
+def test_a_file_that_that_cache_lacks_offline_is_blamed_on_the_network(hub, tiny, monkeypatch, name):
+    (in_their_cache(tiny, "owner/tiny", hub.commit) / name).unlink()
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    with pytest.raises(TokenwalkError, match=r"cannot download .*\(HF_HUB_OFFLINE is set\)"):
+        load_model(REMOTE)
+
+
+@pytest.mark.parametrize("name", ["fp32/weights.bin", "fp32/model.onnx", "vocabulary/vocabulary.json"])
+def test_a_damaged_cache_says_so_offline_and_is_mended_online_at_its_revision(hub, tiny, monkeypatch, name):
+    first = load_model(REMOTE).identity
+    path = Entry(REMOTE.name).folder / name
+    status = path.stat()
+    path.write_bytes(b"\xff" * (status.st_size // 2 if name.endswith(".bin") else status.st_size))
+    os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    with pytest.raises(TokenwalkError, match=r"cached copy of owner/tiny .* is damaged.* Connect and start again"):
+        load_model(REMOTE)
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
+    hub.commit = "b" * 40
+    assert_runs_right(tiny, mended := load_model(REMOTE))
+    assert mended.identity == first
+
+
+@pytest.mark.parametrize(("memory", "advice"), [(4e9, "precision int8 needs 1.7 GB"), (1e9, "Run it on llama-server")])
+def test_a_model_too_large_for_the_memory_is_refused_before_its_weights(hub, tiny, monkeypatch, memory, advice):
+    edit_json(tiny.folder / "config.json", n_layer=48, n_embd=1600, n_head=25)
+    monkeypatch.setattr("tokenwalk.models.onnx.local.usable_memory", lambda: memory)
+    with pytest.raises(
+        InputError, match=rf"1.5 billion weights, which need 6.0 GB .* {memory / 1e9} GB here. {advice}"
+    ):
+        load_model(REMOTE)
+    assert "model.safetensors" not in hub.sent
+    assert len(load_vocabulary(REMOTE)) == 20_000
+
+
+@pytest.mark.parametrize(("config", "size"), [('{"text_config": {"vocab_size": 270}}', 270), ("{}", 264)])
+def test_a_server_can_have_the_vocabulary_of_a_family_that_does_not_run_here(hub, tiny, config, size):
+    (tiny.folder / "config.json").write_text(config)
+    for _ in range(2):
+        vocabulary = vocabulary_of("owner/tiny", silent)
+        assert (len(vocabulary), vocabulary.encode(" the cat")) == (size, (258, 261))
+    assert sorted(hub.sent) == ["config.json", "tokenizer.json"]

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from tests.models.running import ask, load
 from tests.support.tiny_models import tiny_gpt2, tiny_llama
 from tokenwalk.models.model import Query, Stop, Stopped
-from tokenwalk.models.onnx.pool import Pool
+from tokenwalk.models.onnx.pool import SPARE_SLOTS, Pool
 
 CONTEXT = 16
 PROMPT = (10, 11, 12, 13, 14, 15)
@@ -136,3 +136,15 @@ def test_an_answer_is_not_overwritten_by_a_later_pass(pair, model):
 
 def test_no_queries_need_no_pass(model):
     assert cost(model) == (0, 0)
+
+
+def test_a_pool_of_large_slots_grows_only_as_far_as_its_longest_text_needs():
+    pool = Pool(layers=1, heads=1, head_size=1 << 17, capacity=9000)  # a megabyte a slot
+    pool.memory = np.zeros((2, 1, 1, 9000, 1), np.float32)
+
+    def fill(*texts):
+        pool.answer([Query(ids) for ids in texts], lambda plan: [])
+        return len(pool)
+
+    assert max(fill(*((first, token) for token in range(200))) for first in range(20)) <= 2 + SPARE_SLOTS
+    assert 3000 <= fill((7,) * 3000) <= 3000 + SPARE_SLOTS

@@ -6,10 +6,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from safetensors.numpy import load_file, save_file
 
 from tests.models.running import assert_runs_right, every_row, files_in, load
-from tests.support.tiny_models import edit_json, tiny_gpt2, tiny_llama, tiny_neox, tiny_qwen2, tiny_qwen3
+from tests.support.tiny_models import edit_json, edit_weights, tiny_gpt2, tiny_llama, tiny_neox, tiny_qwen2, tiny_qwen3
 from tokenwalk.models.errors import InputError
 from tokenwalk.models.files.source import canonical
 
@@ -148,28 +147,42 @@ def test_damaged_weights_are_named(tiny, damage):
     assert_refused(tiny, "model.safetensors of .* is damaged")
 
 
-def replace_tensor(tiny, name, tensor):
-    path = tiny.folder / "model.safetensors"
-    save_file({key: value.copy() for key, value in load_file(path).items()} | {name: tensor}, path)
-
-
 @pytest.mark.parametrize(
     ("tensor", "cause"),
     [(np.ones(48, np.int8), "I8; quantised"), (np.full(48, np.nan, np.float32), "not numbers")],
 )
 def test_a_tensor_that_is_quantised_or_not_numbers_is_named(tiny, tensor, cause):
-    replace_tensor(tiny, "transformer.ln_f.bias", tensor)
+    edit_weights(tiny, {"transformer.ln_f.bias": tensor})
     assert_refused(tiny, f"ln_f.bias .*{cause}")
 
 
-def test_a_bias_that_the_config_does_not_mention_is_not_dropped_in_silence(tmp_path):
-    tiny = tiny_llama(tmp_path / "tiny")
-    replace_tensor(tiny, "model.layers.0.self_attn.q_proj.bias", np.ones(64, np.float32))
-    assert_refused(tiny, "q_proj.bias")
+@pytest.mark.parametrize(
+    ("make", "name"),
+    [
+        (tiny_llama, "model.layers.0.self_attn.q_proj.bias"),
+        (tiny_llama, "model.layers.0.self_attn.q_norm.weight"),
+        (tiny_qwen2, "model.layers.2.mlp.up_proj.weight"),
+        (tiny_gpt2, "lm_head.bias"),
+    ],
+)
+def test_a_tensor_that_no_layer_takes_is_refused_by_name(tmp_path, make, name):
+    tiny = make(tmp_path / "tiny")
+    edit_weights(tiny, {name: np.ones(64, np.float32)})
+    assert_refused(tiny, name)
 
 
-def test_the_masks_that_old_checkpoints_store_are_ignored(tiny):
-    replace_tensor(tiny, "transformer.h.0.attn.bias", np.ones((1, 1, 64, 64), np.uint8))
+@pytest.mark.parametrize(
+    ("make", "name"),
+    [
+        (tiny_gpt2, "transformer.h.0.attn.bias"),
+        (tiny_gpt2, "transformer.h.0.attn.masked_bias"),
+        (tiny_neox, "gpt_neox.layers.0.attention.bias"),
+        (tiny_llama, "model.layers.0.self_attn.rotary_emb.inv_freq"),
+    ],
+)
+def test_the_buffers_that_old_checkpoints_store_are_ignored(tmp_path, make, name):
+    tiny = make(tmp_path / "tiny")
+    edit_weights(tiny, {name: np.ones((1, 1, 64, 64), np.uint8)})
     assert_runs_right(tiny)
 
 
@@ -194,7 +207,9 @@ def test_a_long_context_is_cut_to_what_a_cpu_can_use(tmp_path):
     assert every_row(model, [1, 2]) == pytest.approx(tiny.logits([1, 2]), abs=1e-4)
 
 
-@pytest.mark.parametrize("name", ["", "gpt3", "/no/such/folder", "./absent", "a/b/c", "a/b..c", "a/b--c", "a\0b"])
+@pytest.mark.parametrize(
+    "name", ["", "gpt3", "/no/such/folder", "./absent", "a/b/c", "a/b..c", "a/b--c", "a\0b", "a/b@", "@a", "a/b@../c"]
+)
 def test_a_name_that_is_no_model_is_refused(name):
     with pytest.raises(InputError, match=r"^model: "):
         canonical(name)
@@ -205,3 +220,10 @@ def test_a_model_has_one_name_however_it_is_written(tiny, tmp_path, monkeypatch)
     (tmp_path / "link").symlink_to(tiny.folder)
     assert {canonical(name) for name in ("tiny", "./tiny/", "link")} == {tiny.name}
     assert canonical("openai-community/gpt2") == "gpt2"
+    assert canonical("openai-community/gpt2@refs/pr/1") == "gpt2@refs/pr/1"
+
+
+@pytest.mark.parametrize("name", ["x.gguf", "models/x.Q4_0.GGUF"])
+def test_a_gguf_file_is_sent_to_a_server(name):
+    with pytest.raises(InputError, match=r"GGUF file.* Run it on llama-server"):
+        canonical(name)

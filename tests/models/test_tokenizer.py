@@ -4,7 +4,15 @@ import json
 
 import pytest
 
-from tests.support.tiny_models import byte_level, edit_json, legacy_sentencepiece, old_files, sentencepiece, tiny_llama
+from tests.support.tiny_models import (
+    add_token,
+    byte_level,
+    edit_json,
+    legacy_sentencepiece,
+    old_files,
+    sentencepiece,
+    tiny_llama,
+)
 from tokenwalk.models.errors import InputError, TokenwalkError
 from tokenwalk.models.load import Choice, load_vocabulary
 from tokenwalk.models.text.chat import Chat
@@ -162,3 +170,62 @@ def test_chat_without_a_template_is_refused(folder):
 def test_a_byte_that_is_not_text_is_placed_in_the_users_text_not_in_the_template(folder):
     with pytest.raises(InputError, match=r"at character 2$"):
         read(folder, sentencepiece).encode_chat("a\udcff")
+
+
+def test_special_tokens_are_read_from_their_older_file_too(folder):
+    tiny_llama(folder)
+    expected = read(folder).encode_chat("hi")
+    edit_json(folder / "tokenizer_config.json", bos_token=None, eos_token=None)
+    (folder / "special_tokens_map.json").write_text('{"bos_token": "<s>", "eos_token": {"content": "</s>"}}')
+    assert read(folder).encode_chat("hi") == expected
+    assert (expected[0], expected.count(2)) == (1, 1)
+
+
+def test_added_tokens_that_only_the_settings_name_are_tokens(folder):
+    tiny_llama(folder, tokenizer=byte_level)
+    edit_json(folder / "tokenizer.json", added_tokens=[])
+    added = {"264": {"content": "<|turn|>", "special": True}}
+    (folder / "tokenizer_config.json").write_text(
+        json.dumps({"eos_token": "<|endoftext|>", "added_tokens_decoder": added})
+    )
+    vocabulary = read(folder)
+    assert (vocabulary.encode("<|turn|><|endoftext|>", special=True), vocabulary.end) == ((264, 263), 263)
+
+
+def test_a_tokenizer_json_alone_says_whether_a_text_gets_a_beginning_token(folder):
+    tiny_llama(folder, tokenizer=byte_level)
+    (folder / "tokenizer_config.json").write_text('{"add_bos_token": true, "bos_token": "<|endoftext|>"}')
+    assert read(folder).encode_opening("a") == (64,)
+
+
+@pytest.mark.parametrize("tokenizer", [byte_level, sentencepiece])
+def test_an_added_token_that_the_model_lacks_is_refused_only_where_it_is_used(folder, tokenizer):
+    tiny_llama(folder, tokenizer=tokenizer)
+    add_token(folder, 300, "[PAD]", special=True)
+    vocabulary = read(folder)
+    assert (len(vocabulary), vocabulary.spell(vocabulary.encode("a[PAD]"))) == (300, b"a[PAD]")
+    with pytest.raises(InputError, match=r"has '\[PAD\]'.* 300, which the model lacks"):
+        vocabulary.encode("a[PAD]", special=True)
+
+
+def test_sentencepiece_spells_the_spaces_of_an_added_token(folder):
+    tiny_llama(folder, tokenizer=legacy_sentencepiece)
+    add_token(folder, 292, "▁▁", special=False, normalized=True)
+    vocabulary = read(folder)
+    assert 292 in vocabulary.encode("a  b")
+    assert vocabulary.spell(vocabulary.encode("a  b")) == b"a  b"
+
+
+@both_sentencepieces
+@pytest.mark.parametrize("text", ["the cat", " the cat", "  a", "é a", "a</s>the cat"])
+def test_the_space_that_sentencepiece_adds_is_no_part_of_the_text(folder, tokenizer, text):
+    vocabulary = read(folder, tokenizer)
+    ids = vocabulary.encode_opening(text, special=True)[1:]
+    assert b"".join(vocabulary.as_written(text, pieces(vocabulary, ids))) == text.encode()
+
+
+@both_sentencepieces
+def test_a_text_after_nothing_opens_as_a_text_does(folder, tokenizer):
+    vocabulary = read(folder, tokenizer)
+    found = [pieces(vocabulary, vocabulary.encode_after(before, "the")) for before in ((), (1,), (1, 70))]
+    assert found == [[b" the"], [b" the"], [b"t", b"he"]]

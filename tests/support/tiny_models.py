@@ -132,6 +132,11 @@ def _write(folder, config, shapes, prefix, tokenizer, dtype, shards, seed, head=
 # Tokenizers
 
 
+def add_token(folder, token, text, **flags):
+    added = json.loads((folder / "tokenizer.json").read_text())["added_tokens"]
+    edit_json(folder / "tokenizer.json", added_tokens=[*added, _special(token, text) | flags])
+
+
 def _special(token, text):
     flags = {"single_word": False, "lstrip": False, "rstrip": False, "normalized": False, "special": True}
     return {"id": token, "content": text} | flags

@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from tokenwalk.models.onnx.machine import usable_cores
+from tokenwalk.models.onnx.machine import usable_cores, usable_memory
 
 GROUPS = "sys/fs/cgroup"
 SIBLINGS = "sys/devices/system/cpu/cpu{}/topology/thread_siblings_list"
@@ -38,3 +38,12 @@ def test_usable_cores_are_physical_cores_within_the_tightest_quota(tmp_path, mon
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(content)
     assert usable_cores(tmp_path) == cores
+
+
+@pytest.mark.parametrize("name", ["memory.max", "memory/memory.limit_in_bytes"])
+@pytest.mark.parametrize(("limit", "memory"), [("5000\n", 5000), ("max\n", 1 << 20), (str(1 << 62), 1 << 20)])
+def test_usable_memory_is_physical_memory_within_a_containers_limit(tmp_path, monkeypatch, name, limit, memory):
+    (tmp_path / GROUPS / "memory").mkdir(parents=True)
+    (tmp_path / GROUPS / name).write_text(limit)
+    monkeypatch.setattr(os, "sysconf", lambda name: 1024)
+    assert usable_memory(tmp_path) == memory
