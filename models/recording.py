@@ -66,9 +66,10 @@ class RecordedModel:
     def __init__(self, name: str, source: str) -> None:
         recording = read_recording(source)
         self.identity = Identity(name, hashlib.sha256(source.encode()).hexdigest()[:16], RECORDED, source=source)
-        self.vocabulary = Vocabulary(recording.pieces, _no_tokenizer, END)
-        longest = max((len(place.candidates) for place in recording.places), default=0)
-        self.can = Capabilities(top=max(longest, 1), raw_logits=False)
+        unprompted = recording.pieces[1:2] == [b""]  # its text then begins with a token of no bytes
+        self.vocabulary = Vocabulary(recording.pieces, _no_tokenizer, END, beginning=1 if unprompted else None)
+        ranks = (each.rank or 1 for place in recording.places for each in place.candidates)
+        self.can = Capabilities(top=max(ranks, default=1), raw_logits=False)
         self._places = recording.places
         self._onward = {(place.parent, place.token): index for index, place in enumerate(recording.places)}
 

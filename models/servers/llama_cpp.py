@@ -100,12 +100,6 @@ class _Route:
         return self.transport.ask(path, shape, {"model": self.model, **body}, **how)
 
 
-def connect(url: str, key: str | None, progress: Progress) -> Any:
-    from importlib import import_module
-
-    return import_module("tokenwalk.models.servers.kinds").connect(url, key, progress)
-
-
 def recognises(transport: Transport, models: Sequence[Listed]) -> bool:
     return any(model.owned_by == "llamacpp" for model in models)
 

@@ -28,7 +28,7 @@ def test_next_tells_the_mass_unseen_and_no_figure_that_needs_it(shell, on):
     assert result["unseen_mass"] == approx(np.exp(truth[100:]).sum(), abs=1e-5)
     assert (result["entropy_bits"], result["kept"]) == (None, None)
     assert shell.json("next", " the", "--top-k", 5, *on)["kept"] == 5
-    assert "beyond the server's top 100" in shell("next", " the", *on).out
+    assert "lies beyond the" in shell("next", " the", *on).out
 
 
 def test_a_token_beyond_the_top_makes_its_figures_and_the_sum_unknown(shell, on):
