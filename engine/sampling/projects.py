@@ -56,7 +56,9 @@ def _llama_server(sampler: Sampler) -> Settings:
     if sampler.value("dynatemp-range") and "top-n-sigma" in sampler.active:
         losses.append("llama-server's dynamic temperature may count the tokens that top-n-sigma has removed")
     if "typical-p" in sampler.active and ("top-n-sigma" in sampler.active or any(b < -60 for _, b in sampler.biases)):
-        losses.append("llama-server's typical-p may act as top-p, as it does once a ban or top-n-sigma leaves a 0")
+        losses.append(
+            "llama-server's typical-p can keep the wrong tokens once a ban or top-n-sigma leaves a probability of 0"
+        )
     return Settings(parameters, losses)
 
 

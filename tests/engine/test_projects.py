@@ -127,8 +127,11 @@ def test_llama_server_follows_our_order_and_window(difference):
 
 
 @pytest.mark.server
-@pytest.mark.parametrize("zeroing", [{"logit-bias": {"2603": -100}}, {"top-n-sigma": 1.5}])
-def test_the_warning_about_llama_servers_typical_p_is_true(difference, zeroing):
-    parameters, (loss,) = given("llama-server", zeroing | {"typical-p": 0.5})
-    assert "may act as top-p" in loss
-    assert difference(PROMPTS[3], parameters, Sampler().updated(zeroing | {"top-p": 0.5})) < TOLERANCE
+@pytest.mark.parametrize(
+    ("form", "warned"),
+    [({"logit-bias": {"2603": -20}}, False), ({"logit-bias": {"2603": -100}}, True), ({"top-n-sigma": 1.5}, True)],
+)
+def test_llama_servers_typical_p_goes_wrong_where_we_warn_of_it(difference, form, warned):
+    sampler = Sampler().updated(form | {"typical-p": 0.5})
+    parameters, losses = settings_for("llama-server", sampler)
+    assert bool(losses) == warned == (difference(PROMPTS[3], parameters, sampler) > TOLERANCE)
