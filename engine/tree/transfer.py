@@ -1,6 +1,7 @@
 """Moving a tree's text to where its tokens or figures no longer hold: another model, another wording, a file."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 from tokenwalk.engine.text.tokens import unfinished
