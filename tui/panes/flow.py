@@ -113,6 +113,8 @@ class Flow:
     def _text(self, node: Node) -> str:
         tree = self.tree
         piece = tree.pieces[node.token]
+        if not piece and node.depth == 1 and not self.as_tokens:  # it stands for a prompt that was not recorded
+            return ""
         data = piece
         if node.parent and not tree.pieces.get(node.parent.token, b"").isascii():
             data = unfinished(tree.spell(tree.line.nodes[max(node.depth - 4, 0) : node.depth - 1])) + piece
