@@ -118,8 +118,8 @@ def top_k(logits: Floats, k: int) -> Floats:
     """Keep the k most likely tokens."""
     if k >= len(logits):
         return logits
-    kth = logits.max() if k == 1 else np.partition(logits, -k)[-k]
-    return _keep_best(logits, logits, k, kth)
+    head = _head(logits, lambda head: len(head) >= k)
+    return _keep_best(logits, logits, k, np.partition(logits[head], -k)[-k])
 
 
 def top_p(logits: Floats, mass: float) -> Floats:
@@ -167,13 +167,18 @@ def _keep_best(logits: Floats, merit: Floats, count: int, least: float) -> Float
     return _keep(logits, kept)
 
 
+def _head(merit: Floats, enough: Callable[[Tokens], bool]) -> Tokens:
+    """Enough of the tokens of highest merit. A few passes to find them cost less than sorting the vocabulary."""
+    best = merit.max()
+    for reach in (4, 6, 8, 10, 12):
+        if enough(head := np.flatnonzero(merit >= best - reach)):
+            return head
+    return np.arange(len(merit))
+
+
 def _keep_run(logits: Floats, merit: Floats, probabilities: Floats, mass: float) -> Floats:
     """Keep the fewest tokens of highest merit whose probabilities sum to at least `mass`. Always one or more."""
-    best = merit.max()
-    for reach in (4, 6, 8, 10, 12, np.inf):  # sorting is slow, so sort only a head that holds enough
-        head = np.flatnonzero(merit >= best - reach)
-        if probabilities[head].sum() > mass:
-            break
+    head = _head(merit, lambda head: probabilities[head].sum() > mass)
     order = head[np.argsort(-merit[head])]
     reached = np.searchsorted(np.cumsum(probabilities[order]), mass - _ROUNDING * min(mass, 1 - mass))
     count = min(int(reached) + 1, len(order))
