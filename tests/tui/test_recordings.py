@@ -37,7 +37,8 @@ async def test_a_response_is_imported_and_read_without_a_model(tmp_path, monkeyp
 
 async def test_walks_end_where_the_recording_does(name):
     async with explore(loader, tree=name) as user:
-        await user.keys("w", "enter", "escape")
+        await user.keys("w", "enter")
+        await user.settle()
         added = [node for node in user.tree.root.subtree() if node.origin == "drawn"]
         assert len(added) > 4 and all(node.token != node.parent.token for node in added)
 
