@@ -111,6 +111,7 @@ OPENAI = {
     "chunks in a list": json.dumps([chunk.model_dump() for chunk in chat_chunks()]),
     "responses": output_events()[-1].response.to_json(),
     "responses stream": "HTTP/2 200\r\n\r\n" + events(output_events()).replace("\n", "\r\n"),
+    "old line ends": events(chat_chunks()).replace("\n", "\r"),
 }
 
 

@@ -40,7 +40,7 @@ async def test_walks_end_where_the_recording_does(name):
         await user.keys("w", "enter")
         await user.settle()
         added = [node for node in user.tree.root.subtree() if node.origin == "drawn"]
-        assert len(added) > 4 and all(node.token != node.parent.token for node in added)
+        assert len(added) > 4 and all(node.token != node.parent.token for node in added), user.screen
 
 
 async def test_a_live_model_goes_on_in_a_copy_with_its_own_template(name):

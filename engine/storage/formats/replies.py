@@ -8,6 +8,7 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, Struct
 
+from tokenwalk.engine.text.files import unix_lines
 from tokenwalk.models.errors import InputError
 
 _KEYS = ("choices", "output", "done", "completion_probabilities", "tokens_predicted", "sequence_number", "error")
@@ -205,6 +206,7 @@ _SHAPES: dict[str, type[_Completion | _Output | _Event | _LlamaServer | _Ollama]
 
 def read_response(text: str) -> Response | None:
     """None if the text is no server's response."""
+    text = unix_lines(text)
     streamed = bool(_EVENTS.search(text))
     if not streamed and not _ANY_KEY.search(text):
         return None
@@ -219,7 +221,7 @@ def read_response(text: str) -> Response | None:
             response.model = chunk["model"]
         if shape := next((shape for key, shape in _SHAPES.items() if key in chunk), None):
             try:
-                msgspec.convert(chunk, shape).add_to(response)
+                msgspec.convert(chunk, shape, strict=False).add_to(response)
             except msgspec.ValidationError as error:
                 raise InputError(f"{error}" + f", on line {line}" * (len(chunks) > 1)) from None
     return response
