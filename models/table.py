@@ -55,7 +55,10 @@ class TableModel:
             for ending, shares in tables.items()
         }
         self._lengths = sorted({len(ending) for ending in tables}, reverse=True)
-        self.vocabulary = Vocabulary([word.encode() for word in self._ids], self._encode, 0, specials={END: 0})
+        example = "".join(word for word in next(iter(tables)) if word != END).strip()
+        self.vocabulary = Vocabulary(
+            [word.encode() for word in self._ids], self._encode, 0, specials={END: 0}, example=example
+        )
         revision = hashlib.sha256(repr(tables).encode()).hexdigest()[:16]
         self.identity = Identity(name, revision, "table", source=source)
 

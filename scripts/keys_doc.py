@@ -15,7 +15,9 @@ def page() -> str:
     lines = [OPENING]
     for group, actions in ACTIONS.items():
         lines += [f"## {group}\n", "| keys | action | does |", "| --- | --- | --- |"]
-        lines += [f"| `{'` `'.join(each.keys.split())}` | {each.id} | {each.help} |" for each in actions]
+        lines += [
+            f"| {' '.join(f'`{key}`' for key in each.keys.split())} | {each.id} | {each.help} |" for each in actions
+        ]
         lines.append("")
     return "\n".join(lines)
 

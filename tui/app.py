@@ -16,10 +16,12 @@ from textual.message import Message
 
 from tokenwalk.models.errors import InputError, TokenwalkError
 from tokenwalk.models.model import Stopped
+from tokenwalk.tui.actions.scenes import show_scene
 from tokenwalk.tui.config import Config
 from tokenwalk.tui.explorer.events import Click, Event, Key, Paste
-from tokenwalk.tui.explorer.session import Session
+from tokenwalk.tui.explorer.session import OPENING, Session
 from tokenwalk.tui.explorer.state import Explorer, Keymap, Panes
+from tokenwalk.tui.overlays.opening import ask_for_prompt
 from tokenwalk.tui.panes.candidates import CandidatesPane
 from tokenwalk.tui.panes.prompt import PromptPane
 from tokenwalk.tui.panes.sampler import SamplerPane
@@ -40,8 +42,11 @@ class TokenwalkApp(App[None], inherit_bindings=False):
     ENABLE_COMMAND_PALETTE = False  # ours takes keys in order with all the others
     CSS = "Screen { overflow: hidden; }"
 
-    def __init__(self, session: Session, config: Config, keymap: Keymap, greeting: str = "") -> None:
+    def __init__(
+        self, session: Session, config: Config, keymap: Keymap, greeting: str = "", scene: int | None = None
+    ) -> None:
         super().__init__(ansi_color=True)
+        self._scene = scene  # the one to start at
         panes = Panes(PromptPane(), TreePane(), CandidatesPane(), SamplerPane())
         self.ui = Explorer(session, keymap, self, panes, config.sampler)
         self.ui.say(greeting, "accent")
@@ -84,6 +89,10 @@ class TokenwalkApp(App[None], inherit_bindings=False):
         loop.set_exception_handler(self._unheard)
         session.notify, session.on_loaded = notify, self._loaded
         session.load()
+        if session.prompt is OPENING:
+            ask_for_prompt(self.ui)
+        elif self._scene is not None:
+            show_scene(self.ui, self._scene)
         self.app_resume_signal.subscribe(self, lambda _: self.refresh(layout=True))
         self._paint()
 

@@ -27,6 +27,7 @@ from tokenwalk.tui.commands.sampler import sampler_flags, sampler_of
 from tokenwalk.tui.config import Config, config_path, read_config
 from tokenwalk.tui.explorer.runner import Runner
 from tokenwalk.tui.explorer.session import OPENING, Session
+from tokenwalk.tui.lessons import LESSONS, lesson
 from tokenwalk.tui.terminal.capabilities import ascii_only
 
 
@@ -38,7 +39,17 @@ def explore_flags(parser: Parser) -> None:
     parser.switch("--resume", "open the newest tree")
 
 
-def explore(options: Namespace) -> NoReturn:
+def learn_flags(parser: Parser) -> None:
+    parser.add_argument("lesson", nargs="?", choices=LESSONS, default=LESSONS[0], help="gpt2 skips to the second part")
+
+
+def learn(options: Namespace) -> NoReturn:
+    usual = Parser()
+    explore_flags(usual)
+    explore(usual.parse_args([]), options.lesson)
+
+
+def explore(options: Namespace, lesson_name: str | None = None) -> NoReturn:
     path = config_path()
     config = read_config(path, report)
     prompt = optional_prompt(options)
@@ -56,7 +67,11 @@ def explore(options: Namespace) -> NoReturn:
     library = Library()
     passed_over: list[str] = []
     with uncollected():
-        autosave, choice = _open(options, config, library, passed_over)
+        if lesson_name:
+            autosave = Autosave(library, lesson(lesson_name), f"learn-{lesson_name}")
+            choice = Choice.of(autosave.tree.model, config.choice.threads)
+        else:
+            autosave, choice = _open(options, config, library, passed_over)
         gc.freeze()  # a large tree stays, so collections need not look at it
     progress.clear()
     _need_terminal(reopen="-" in (options.text, options.file, options.messages))
@@ -72,10 +87,11 @@ def explore(options: Namespace) -> NoReturn:
     from tokenwalk.tui.app import TokenwalkApp
 
     saved = [] if autosave.tree.size or prompt or options.tree else library.listings()
-    greeting = f"Your last tree was {saved[0].name:.40}: {keymap.name('trees')} then Enter opens it." if saved else ""
+    greeting = f"Your last tree was {saved[0].name:.40}: Esc, {keymap.name('trees')}, Enter opens it." if saved else ""
     if options.tree and not autosave.tree.size:
-        greeting = f"{options.tree:.40} is a new tree; {keymap.name('trees')} lists the saved ones."
-    app = TokenwalkApp(session, config, keymap, greeting)
+        way = keymap.name("trees") if prompt else f"Esc, then {keymap.name('trees')}"
+        greeting = f"{options.tree:.40} is a new tree; {way} lists the saved ones."
+    app = TokenwalkApp(session, config, keymap, greeting, 0 if lesson_name else None)
     gc.freeze()  # and so do all the modules
     try:
         app.run(loop=asyncio.new_event_loop())  # never closed, which would let a second signal kill before the save

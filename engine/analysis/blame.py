@@ -12,7 +12,6 @@ from tokenwalk.engine.analysis.checks import Judge, Rate
 from tokenwalk.engine.analysis.walks import Walk, draw_walks
 from tokenwalk.engine.distribution import largest
 from tokenwalk.engine.predictor import Predictor
-from tokenwalk.engine.sampling.draw import draw
 from tokenwalk.engine.sampling.sampler import Sampler
 from tokenwalk.engine.sampling.trace import Text, Trace
 from tokenwalk.models.errors import InputError
@@ -56,8 +55,10 @@ class Inquiry:
         whole = self._walk(predictor, reply, 0)
         own, open_places = self._judge(whole.text), len(whole.tokens) + (not whole.finish)
         firsts, likely = [], []
-        for trace, path in self._traces(predictor, open_places):
-            firsts.append([draw(trace.final.logits, self._sampler.seed, path, stream) for stream in streams])
+        for trace in self._traces(predictor, open_places):
+            if trace.blocked:
+                raise InputError(f"the reply cannot be drawn under these settings: {trace.blocked}")
+            firsts.append([trace.draw(stream) for stream in streams])
             top = largest(trace.final.logits, _ALTERNATIVES + 1).tolist()
             likely.append([token for token in top if trace.logprob(token) >= _LIKELY])
             yield 0, 0
@@ -83,11 +84,11 @@ class Inquiry:
             instead = max(better, key=lambda each: away * each[1].matched, default=None)
         self.verdict = Verdict(own, rates[:-1], decisive, instead)
 
-    def _traces(self, predictor: Predictor, places: int) -> Iterator[tuple[Trace, Ids]]:
+    def _traces(self, predictor: Predictor, places: int) -> Iterator[Trace]:
         ids, start = (*self._text.ids, *self._reply, predictor.vocabulary.end), len(self._text.ids)
         for end, distribution in enumerate(predictor.read([(ids[: start + places], start)], rows=32), start):
             distribution.check()
-            yield Trace(distribution, self._sampler, Text(ids[:end], self._text.prompt_length)), ids[:end]
+            yield Trace(distribution, self._sampler, Text(ids[:end], self._text.prompt_length))
 
     def _walk(self, predictor: Predictor, tokens: Ids, stream: int) -> Walk:
         walk = Walk(stream)

@@ -2,10 +2,10 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
 
-from tokenwalk.engine.tree.tree import Check
 from tokenwalk.models.confined import Confined, Failed
 from tokenwalk.models.errors import InputError
 
@@ -13,6 +13,14 @@ Judge = Callable[[str], bool]
 _NAMES = {"match": "the pattern", "match-json": "the JSON check", "match-schema": "the schema"}
 _Z = 1.959963984540054  # standard deviations that hold 95%
 _passes = Confined("tokenwalk.engine.analysis.matching:passes")
+
+
+@dataclass(frozen=True)
+class Check:
+    """What walks are judged by."""
+
+    kind: str
+    text: str = ""
 
 
 def judge_of(check: Check) -> Judge:

@@ -19,6 +19,8 @@ class Outcome(NamedTuple):
     chance: float  # the log of the sampler's probability of drawing these very tokens
     matches: bool | None  # None without a check
     cut: bool  # it was ended by its length
+    fits: bool | None = None  # under a constraint, as a `Walk` has them
+    allowed: float | None = None
 
 
 def judged(walks: Sequence[Walk], judge: Judge | None) -> Iterator[Outcome]:
@@ -26,7 +28,8 @@ def judged(walks: Sequence[Walk], judge: Judge | None) -> Iterator[Outcome]:
     for walk in walks:
         if walk.finish:
             matches = judge(walk.text) if judge else None
-            yield Outcome(walk.stream, tuple(walk.tokens), walk.text, walk.chance, matches, walk.finish == "length")
+            tokens, cut = tuple(walk.tokens), walk.finish == "length"
+            yield Outcome(walk.stream, tokens, walk.text, walk.chance, matches, cut, walk.fits, walk.allowed)
 
 
 class Tally:
@@ -39,15 +42,18 @@ class Tally:
         self._known = {True: 0.0, False: 0.0, None: 0.0}  # the probability of the distinct walks of each verdict
         self.rate = Rate(0, 0)
 
-    def add(self, outcome: Outcome) -> None:
+    def add(self, outcome: Outcome) -> list[Outcome]:
+        """Returns those that count from now on."""
         if outcome.tokens not in self._seen:  # no walk is the start of another, so their probabilities add
             self._seen.add(outcome.tokens)
             self._known[outcome.matches] += math.exp(outcome.chance)
-        self._waiting[outcome.stream] = outcome
-        while counted := self._waiting.pop(self._next, None):
-            self.texts[counted.text, counted.matches] += 1
-            self.rate = Rate(self.rate.matched + bool(counted.matches), self.rate.n + 1)
+        self._waiting[outcome.stream], counted = outcome, []
+        while each := self._waiting.pop(self._next, None):
+            self.texts[each.text, each.matches] += 1
+            self.rate = Rate(self.rate.matched + bool(each.matches), self.rate.n + 1)
             self._next += 1
+            counted.append(each)
+        return counted
 
     @property
     def bounds(self) -> tuple[float, float]:

@@ -12,12 +12,13 @@ from importlib import import_module
 
 TYPE_CHECKING = False  # importing it from typing would be most of the time that this takes
 if TYPE_CHECKING:
+    from tokenwalk.engine.sampling.plugins import stage
     from tokenwalk.models.errors import InputError, TokenwalkError, TokenwalkWarning
 
     from .methods import Model, load
     from .saved import open_tree
 
-__all__ = ["InputError", "Model", "TokenwalkError", "TokenwalkWarning", "load", "open_tree"]
+__all__ = ["InputError", "Model", "TokenwalkError", "TokenwalkWarning", "load", "open_tree", "stage"]
 
 _HOMES = {
     "InputError": "tokenwalk.models.errors",
@@ -26,6 +27,7 @@ _HOMES = {
     "TokenwalkWarning": "tokenwalk.models.errors",
     "load": "tokenwalk.methods",
     "open_tree": "tokenwalk.saved",
+    "stage": "tokenwalk.engine.sampling.plugins",
 }
 
 if not TYPE_CHECKING:  # a type checker would take any name for one of ours

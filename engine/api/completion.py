@@ -1,11 +1,13 @@
 """`complete`: drawn continuations, in the shape of OpenAI's completions response."""
 
 import heapq
+import math
 import secrets
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 from tokenwalk.engine import limits
@@ -20,7 +22,7 @@ from tokenwalk.engine.text.tokens import offsets, token_text
 from tokenwalk.models.errors import InputError, Option
 from tokenwalk.models.text.vocabulary import Ids
 
-from .handle import Handle
+from .handle import Handle, warn
 from .options import Options, context_of, prompt_of, stops_of, whole
 from .result import ModelResult, finite, flat, made_by
 
@@ -43,6 +45,8 @@ class Choice:
     logprobs: Logprobs | None
     token_ids: Ids
     logprob: float | None
+    fits: bool | None = None  # under a constraint
+    allowed: float | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -106,11 +110,16 @@ class Drawing:
     def walks(self, watch: Callable[[Walk], None] | None = None) -> Iterator[Walk]:
         """Those to print, in order. `watch` is shown the next of them whenever it has grown, in place of progress."""
         with self._handle.running() as predictor:
-            if self._best_of is None:
-                yield from self._in_order(predictor, self.count, watch)
-            else:
-                drawn = self._in_order(predictor, self._best_of, None)
-                yield from heapq.nlargest(self.count, drawn, key=lambda walk: merit(walk.total, mean=self._by_mean))
+            drawn = self._in_order(predictor, self._best_of or self.count, None if self._best_of else watch)
+            if self._best_of:
+                drawn = iter(heapq.nlargest(self.count, drawn, key=lambda walk: merit(walk.total, mean=self._by_mean)))
+            warn_once = cache(warn)
+            for walk in drawn:
+                yield walk
+                if walk.obstacle:
+                    warn_once(f"a walk is blocked: {walk.obstacle}")
+                elif walk.fits is False:
+                    warn_once("a walk was cut short, so it does not fit the constraint; raise ", Option("max_tokens"))
 
     def choices(self) -> Iterator[Choice]:
         for index, walk in enumerate(self.walks()):
@@ -121,6 +130,8 @@ class Drawing:
                 logprobs=None if self.top is None else self._logprobs(walk),
                 token_ids=tuple(walk.tokens),
                 logprob=walk.total.logprob,
+                fits=walk.fits,
+                allowed=None if walk.allowed is None else math.exp(walk.allowed),
             )
 
     def result(self, choices: tuple[Choice, ...]) -> Completion:
@@ -148,7 +159,7 @@ class Drawing:
         for grown in draw_walks(
             predictor, text, self.sampler, start(), self._length, stops=self.stops, top=self.top or 0
         ):
-            self._drawn += len(grown)
+            self._drawn += sum(walk.finish != "blocked" for walk in grown)
             done += sum(1 + (self._length - len(walk.tokens)) * bool(walk.finish) for walk in grown)
             while started and started[0].finish:
                 yield started.popleft()

@@ -10,7 +10,7 @@ from typing import Any
 from tokenwalk.engine import limits
 from tokenwalk.engine.analysis import checks
 from tokenwalk.engine.analysis.blame import SPARE_TOKENS, Inquiry, check_size
-from tokenwalk.engine.analysis.checks import Judge, judge_of
+from tokenwalk.engine.analysis.checks import Check, Judge, judge_of
 from tokenwalk.engine.analysis.odds import Tally, judged
 from tokenwalk.engine.analysis.walks import Walk, draw_walks
 from tokenwalk.engine.predictor import Predictor
@@ -18,7 +18,6 @@ from tokenwalk.engine.sampling.keywords import sampler_from
 from tokenwalk.engine.sampling.sampler import Sampler, random_seed
 from tokenwalk.engine.sampling.trace import Text, check_sampler
 from tokenwalk.engine.text.files import read_file
-from tokenwalk.engine.tree.tree import Check
 from tokenwalk.models.errors import InputError, Option
 
 from .handle import Handle, warn

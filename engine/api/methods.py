@@ -67,7 +67,7 @@ class Model:
     request body or a path); and `special`, `chat`, `system`, `bos` and `verbatim`.
 
     The `options` for the sampler are its stages, such as `temperature=0.7`, `top_p=0.9` and `logit_bias={13: -5}`;
-    and `seed`, `preset` and `order`.
+    `regex` and `schema` (a dict or a path); `stages`, a list of your own; and `seed`, `preset` and `order`.
     """
 
     def __init__(self, handle: Handle) -> None:
@@ -84,6 +84,7 @@ class Model:
         """List the `top` likeliest next tokens (0 for all), with what the sampler does to each.
 
         Takes the text's options and the sampler's. In a notebook the result shows as bars.
+        `vary={"temperature": [0.5, 1]}` names the settings that its `to_svg()` draws side by side.
         """
         return step.next_token(self._handle, text, top, options)
 
@@ -163,7 +164,7 @@ class Model:
         """Find the `n` continuations of `max_tokens` tokens with the highest summed logprob.
 
         The search is exact, and explores at most `budget` nodes; with `beams` it is a beam search of that width.
-        Takes the text's options.
+        Takes the text's options, and `regex` or `schema` for the likeliest texts that fit.
         """
         return search.search(self._handle, text, max_tokens, n, beams, budget, options)
 

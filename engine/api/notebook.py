@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from html import escape
 
+from tokenwalk.engine.sampling.candidates import tag
 from tokenwalk.engine.text.numbers import BY_PROBABILITY, show
 from tokenwalk.engine.text.tokens import label, running, texts
 
@@ -32,7 +33,7 @@ def bars(candidates: list[tuple[bytes, float | None, float, str | None]]) -> str
         (
             f"<code>{_safe(label(piece))}</code>",
             escape(show(logprob, "percent")),
-            _safe(removed_by) if removed_by else f"{drawn:.2%}",
+            _safe(tag(removed_by)) if removed_by else f"{drawn:.2%}",
             f'<div style="background:#0072b2;height:1em;width:{12 * drawn / peak:.2f}em"></div>',
         )
         for piece, logprob, drawn, removed_by in shown

@@ -15,6 +15,7 @@ from urllib.parse import quote, unquote
 
 from tokenwalk.engine.storage import sqlite
 from tokenwalk.engine.tree.tree import Tree
+from tokenwalk.engine.tree.turns import turns_of
 from tokenwalk.models.errors import InputError, TokenwalkError, reason
 
 if TYPE_CHECKING:
@@ -33,12 +34,13 @@ class Listing(NamedTuple):
 
 
 def name_for(tree: Tree) -> str:
-    """A name from the tree's opening words."""
+    """A name from the tree's opening words, or in a conversation from the user's."""
     opening = tree.spell(node for node in tree.line.nodes[:24] if node.token not in tree.ends)
     prompt = tree.spell(
         node for node in tree.line.nodes[:24] if node.token not in tree.ends and node.origin == "prompt"
     )
-    words = re.findall(r"\w+", (prompt or opening).decode(errors="ignore").lower())
+    asked = next((turn.text for turn in turns_of(tree.vocabulary, tree.line.ids) if turn.role == "user"), "")
+    words = re.findall(r"\w+", (asked[:200] or (prompt or opening).decode(errors="ignore")).lower())
     return "-".join(words[:5])[:40].strip("-") or "tree"
 
 

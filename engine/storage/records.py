@@ -32,6 +32,7 @@ class SceneRecord(Struct, forbid_unknown_fields=True):
     note: str
     sampler: Form
     view: dict[str, str]
+    number: Count
 
 
 class Record(Marks, omit_defaults=True, forbid_unknown_fields=True, gc=False):
@@ -43,7 +44,7 @@ class Record(Marks, omit_defaults=True, forbid_unknown_fields=True, gc=False):
     origin: Literal["prompt", "typed", "picked", "searched", "drawn"] = "prompt"
     sampler: Count | None = None  # an index into the list of samplers
     remembered: int | None = None
-    scene: SceneRecord | None = None
+    scenes: list[SceneRecord] | None = None
     impossible: bool = False  # its logprob is -inf, for which JSON has no number
     pruned: float | None = None  # when the branch that starts here was, in Unix time
 
@@ -69,7 +70,6 @@ class Header(Settings):
 
 def record_of(node: Node, samplers: dict[Sampler, int], pruned: float | None = None) -> Record:
     """`samplers` numbers the settings met so far, and gains the node's."""
-    scene = node.scene
     record = Record(
         node.id,
         node.parent.id if node.parent else None,
@@ -77,7 +77,7 @@ def record_of(node: Node, samplers: dict[Sampler, int], pruned: float | None = N
         node.origin,  # type: ignore[arg-type]
         samplers.setdefault(node.sampler, len(samplers)) if node.sampler else None,
         node.remembered.id if node.remembered else None,
-        SceneRecord(scene.note, scene.sampler.saved(), dict(scene.view)) if scene else None,
+        [SceneRecord(each.note, each.sampler.saved(), dict(each.view), each.number) for each in node.scenes] or None,
         pruned=pruned,
     )
     for name in _MARKS:
@@ -206,6 +206,9 @@ def _read_node(record: Record, nodes: dict[int, Node], tree: Tree, samplers: lis
         node.logprob = -math.inf
     if node.logprob is not None:
         node.scored = tree.noted = True
-    if scene := record.scene:
-        node.scene = Scene(scene.note, read_sampler(scene.sampler, "scene.sampler"), scene.view)
+    if record.scenes:
+        node.scenes = tuple(
+            Scene(each.note, read_sampler(each.sampler, f"scenes[{index}].sampler"), each.view, each.number)
+            for index, each in enumerate(record.scenes)
+        )
     return node

@@ -35,7 +35,7 @@ _MIGRATIONS = (
     ("CREATE TABLE source (id INTEGER PRIMARY KEY CHECK (id = 0), text TEXT)",),
 )
 _COLUMNS = Record.__struct_fields__
-_SCENE = _COLUMNS.index("scene")
+_SCENE = _COLUMNS.index("scenes")
 _BATCH = 500  # rows in a statement: after each, a thread must wait its turn for the interpreter
 _READERS_WAIT, _WRITERS_WAIT = 10, 1  # seconds, for another program's lock; a waiting writer keeps readers out
 
@@ -150,9 +150,9 @@ def _records(cursor: sqlite3.Cursor) -> Iterator[Record]:
 
 def _record(row: tuple[Any, ...]) -> Record:
     place = f"nodes[id {row[0]}]"
-    scene = None if row[_SCENE] is None else decoded(row[_SCENE], SceneRecord, f"{place}.scene")
+    scenes = None if row[_SCENE] is None else decoded(row[_SCENE], list[SceneRecord], f"{place}.scenes")
     try:
-        return msgspec.convert(dict(zip(_COLUMNS, row, strict=True), scene=scene), Record, strict=False)
+        return msgspec.convert(dict(zip(_COLUMNS, row, strict=True), scenes=scenes), Record, strict=False)
     except msgspec.ValidationError as error:
         raise misfit(error, place) from None
 
@@ -236,7 +236,7 @@ def _put(database: sqlite3.Connection, nodes: list[Record]) -> None:
     values: list[object] = []
     for record in nodes:
         values += msgspec.structs.astuple(record)
-        if record.scene:
-            values[_SCENE - len(_COLUMNS)] = _json(record.scene)
+        if record.scenes:
+            values[_SCENE - len(_COLUMNS)] = _json(record.scenes)
     rows = ", ".join([f"({', '.join('?' * len(_COLUMNS))})"] * len(nodes))
     database.execute(f"REPLACE INTO nodes ({', '.join(_COLUMNS)}) VALUES {rows}", values)

@@ -107,3 +107,10 @@ class Pace:
         seconds = spent * (total - done) / done
         size, unit = (1, "s") if seconds < 100 else (60, "min") if seconds < 6000 else (3600, "h")
         return f", about {math.ceil(seconds / size):,} {unit} left"
+
+
+def brief(logprob: float | None, notation: str) -> str:
+    """As `show`, but a percentage takes at most six characters."""
+    if notation != "percent" or logprob is None or not -math.inf < logprob < math.log(0.00995):
+        return show(logprob, notation)
+    return f"{math.exp(logprob):.2%}" if logprob >= math.log(0.0001) else "<0.01%"

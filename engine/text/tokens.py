@@ -2,6 +2,7 @@
 
 import codecs
 import unicodedata
+from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
@@ -85,3 +86,8 @@ def label(piece: bytes, *, ascii_only: bool = False) -> str:
         else:
             parts.append(character)
     return "".join(parts) or "\\0"
+
+
+def shared_start(a: bytes, b: bytes) -> int:
+    """The length of their common start."""
+    return bisect_left(range(min(len(a), len(b))), True, key=lambda at: a[: at + 1] != b[: at + 1])

@@ -5,8 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from tokenwalk.engine.tree.node import Node
-from tokenwalk.engine.tree.runs import sibling_index
+from tokenwalk.engine.tree.node import Node, Scene
 from tokenwalk.engine.tree.tree import Tree
 
 SURPRISING = math.log(0.01)  # a token that had less than 1 %
@@ -40,7 +39,7 @@ def sibling(tree: Tree, direction: int) -> Node | None:
     head = branch_head(tree) or (tree.cursor.next if is_fork(tree.cursor) else None)
     if head is None or head.parent is None:
         return None
-    return head.parent.children[(sibling_index(head) + direction) % len(head.parent.children)]
+    return tree.runs.ranked(head.parent)[(tree.runs.place(head) + direction) % len(head.parent.children)]
 
 
 def last_run(tree: Tree) -> tuple[Node, int]:
@@ -96,3 +95,9 @@ def coverage(node: Node, depth: int, ends: frozenset[int]) -> list[float]:
         level = [(child, logprob) for child, logprob in grown if child.token not in ends]
         shares.append(float(np.logaddexp.reduce([-math.inf, *ended, *(logprob for _, logprob in level)])))
     return shares
+
+
+def scenes_of(tree: Tree) -> list[tuple[Node, Scene]]:
+    """In the order in which they are played. One whose bookmark was removed is left out."""
+    found = ((node, scene) for node in tree.root.subtree() for scene in node.scenes if node.bookmark is not None)
+    return sorted(found, key=lambda each: each[1].number)

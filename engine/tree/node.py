@@ -24,6 +24,7 @@ class Scene:
     note: str
     sampler: Sampler
     view: Mapping[str, str] = field(default_factory=dict, hash=False)
+    number: int = 1  # scenes are played in the order of their numbers
 
 
 class Marks(Struct, kw_only=True, eq=False):
@@ -48,7 +49,7 @@ class Node(Marks):
     token: int
     origin: str
     sampler: Sampler | None = None  # the settings that drew it
-    scene: Scene | None = None
+    scenes: tuple[Scene, ...] = ()
     remembered: Node | None = None  # the child last visited, if not the first
     children: list[Node] = []  # by id
     attached: bool = True  # false once pruned or undone

@@ -1,6 +1,6 @@
 """The tree as unbranched runs of tokens, worked out only where someone looks."""
 
-from bisect import bisect_left
+import math
 from collections.abc import Callable
 
 from tokenwalk.engine.tree.node import Node
@@ -12,9 +12,17 @@ class Run:
     def __init__(self, nodes: list[Node]) -> None:
         self.nodes = nodes
         self.stale = False
-        self.bookmarked = any(node.bookmark is not None for node in nodes)
+        self.marks = [node for node in nodes if node.bookmark is not None]
         self._summed = 0  # how many nodes `_sum` covers
         self._sum = 0.0
+
+    @property
+    def head(self) -> Node:
+        return self.nodes[0]
+
+    @property
+    def end(self) -> Node:
+        return self.nodes[-1]
 
     @property
     def logprob(self) -> float | None:
@@ -24,79 +32,92 @@ class Run:
                 return None
             self._sum += node.logprob or 0.0
             self._summed += 1
-        return self._sum if self.nodes[-1].depth > 1 else None
+        return self._sum if self.end.depth > 1 else None
 
     def first_unscored(self) -> Node | None:
         if self.logprob is not None:
             return None
-        return next((node for node in self.nodes[self._summed :] if not node.scored), None)
+        return next((self.nodes[at] for at in range(self._summed, len(self.nodes)) if not self.nodes[at].scored), None)
+
+    def cut_after(self, node: Node) -> list[Node]:
+        """Give up the nodes after this one."""
+        length = node.depth - self.head.depth + 1
+        rest = self.nodes[length:]
+        del self.nodes[length:]
+        self.marks = [mark for mark in self.marks if mark.depth <= node.depth]
+        if self._summed > length:
+            self._summed, self._sum = 0, 0.0
+        return rest
 
 
 def _continues(node: Node) -> bool:
     return len(node.children) == 1 and not node.folded
 
 
-def sibling_index(node: Node) -> int:
-    assert node.parent
-    return bisect_left(node.parent.children, node.id, key=lambda child: child.id)
+def _onward(node: Node) -> list[Node]:
+    nodes = []
+    while _continues(node):
+        node = node.children[0]
+        nodes.append(node)
+    return nodes
 
 
 class Runs:
     def __init__(self, is_open: Callable[[Node], bool]) -> None:
         self.is_open = is_open  # whether the children of a run's last node are shown
         self._runs: dict[Node, Run] = {}
+        self._ranks: dict[Node, tuple[list[Node], dict[Node, int]]] = {}
 
     def of(self, node: Node) -> Run:
         run = self._runs.get(node)
         if run is None or run.stale:
             while node.parent and _continues(node.parent):
                 node = node.parent
-            nodes = [node]
-            while _continues(node):
-                node = node.children[0]
-                nodes.append(node)
-            run = Run(nodes)
-            self._runs.update(dict.fromkeys(nodes, run))
+            run = self._keep([node, *_onward(node)])
         return run
 
+    def ranked(self, fork: Node) -> list[Node]:
+        """Its children, likeliest first. Those without a logprob follow, oldest first."""
+        if fork not in self._ranks:
+            order = sorted(fork.children, key=lambda child: math.inf if child.logprob is None else -child.logprob)
+            self._ranks[fork] = order, {child: place for place, child in enumerate(order)}
+        return self._ranks[fork][0]
+
+    def place(self, node: Node) -> int:
+        """Its index among its `ranked` siblings."""
+        assert node.parent
+        self.ranked(node.parent)
+        return self._ranks[node.parent][1][node]
+
+    def rescored(self, node: Node) -> None:
+        if node.parent:
+            self._ranks.pop(node.parent, None)
+
+    def marked(self, node: Node) -> None:
+        """The node's bookmark has changed."""
+        if run := self._runs.get(node):
+            marks = (mark for mark in {*run.marks, node} if mark.bookmark is not None)
+            run.marks = sorted(marks, key=lambda mark: mark.depth)
+
     def reshaped(self, node: Node) -> None:
-        """The node's children or its fold have changed."""
+        """The node's children or its fold have changed. It costs only what follows the node, not its whole run."""
+        self._ranks.pop(node, None)
         run = self._runs.get(node)
-        if run and not run.stale and run.nodes[-1] is node and _continues(node) and not node.children[0].children:
+        if run and not run.stale and run.end is not node:
+            self._keep(run.cut_after(node))
+        if _continues(node):
             self.forget(node.children[0])
-            run.nodes.append(node.children[0])  # a step at the tip, which must not cost the length of the run
-            run.bookmarked |= node.children[0].bookmark is not None
-            self._runs[node.children[0]] = run
-            return
-        for affected in (node, *node.children[:1]):
-            self.forget(affected)
+            if run and not run.stale:
+                onward = _onward(node)
+                run.nodes += onward
+                run.marks += [each for each in onward if each.bookmark is not None]
+                self._runs.update(dict.fromkeys(onward, run))
 
     def forget(self, node: Node) -> None:
         if run := self._runs.pop(node, None):
             run.stale = True
 
-    def below(self, run: Run) -> tuple[Run, int] | None:
-        """The next run in reading order, and how many levels deeper it is."""
-        end = run.nodes[-1]
-        if end.children and self.is_open(end):
-            return self.of(end.children[0]), 1
-        levels = 0
-        while fork := run.nodes[0].parent:
-            if fork.children[-1] is not run.nodes[0]:
-                return self.of(fork.children[sibling_index(run.nodes[0]) + 1]), levels
-            run, levels = self.of(fork), levels - 1
-        return None
-
-    def above(self, run: Run) -> tuple[Run, int] | None:
-        fork = run.nodes[0].parent
-        if fork is None:
-            return None
-        if (index := sibling_index(run.nodes[0])) == 0:
-            return self.of(fork), -1
-        return self.last_under(self.of(fork.children[index - 1]))
-
-    def last_under(self, run: Run) -> tuple[Run, int]:
-        levels = 0
-        while (end := run.nodes[-1]).children and self.is_open(end):
-            run, levels = self.of(end.children[-1]), levels + 1
-        return run, levels
+    def _keep(self, nodes: list[Node]) -> Run:
+        run = Run(nodes)
+        self._runs.update(dict.fromkeys(nodes, run))
+        return run

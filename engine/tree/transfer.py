@@ -54,7 +54,7 @@ def carry(tree: Tree, model: Identity, vocabulary: Vocabulary) -> Tree:
     copy = Tree(model, tree.sampler if same else tree.sampler.without("logit-bias"))
     copy.bind(model, vocabulary)
     copy.set(copy.root, "bookmark", tree.root.bookmark)
-    copy.check = tree.check
+    copy.check, copy.reach = tree.check, tree.reach
     chat = conversation(tree.model) if vocabulary.chat_template else None  # a recording only labels its turns
     twins = {tree.root: copy.root}
     for stretch in stretches(tree, frozenset({tree.cursor})):
@@ -69,8 +69,8 @@ def carry(tree: Tree, model: Identity, vocabulary: Vocabulary) -> Tree:
         twins[last] = twin
         if last.bookmark is not None:
             copy.set(twin, "bookmark", last.bookmark)
-        if scene := last.scene:
-            copy.set(twin, "scene", scene if same else replace(scene, sampler=scene.sampler.without("logit-bias")))
+        scenes = (each if same else replace(each, sampler=each.sampler.without("logit-bias")) for each in last.scenes)
+        copy.set(twin, "scenes", (*twin.scenes, *scenes))
     copy.move(twins[tree.line.tip])
     copy.move(twins[tree.cursor])
     copy.settle()

@@ -11,6 +11,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from tokenwalk.engine.analysis.checks import Check
 from tokenwalk.engine.distribution import Figures
 from tokenwalk.engine.sampling.sampler import Sampler
 from tokenwalk.engine.tree.line import Line
@@ -23,20 +24,13 @@ UNDO_STEPS = 1000
 _ATTACHED, _PRUNED = "attached", "pruned"  # the fields that are not simply set
 
 
-@dataclass(frozen=True)
-class Check:
-    """What walks are judged by."""
-
-    kind: str
-    text: str = ""
-
-
 @dataclass(kw_only=True, eq=False, repr=False)
 class Settings:
     """The fields of a tree that are saved just as they are. One more line here is one more saved, exported field."""
 
     last_run: tuple[Count, Count] | None = None  # the last run of draws: its last node's id, and its length
     check: Check | None = None
+    reach: str = "sentence"  # how far a continuation goes: "sentence", "line", or a number of tokens
 
 
 class Edit(NamedTuple):
@@ -118,6 +112,7 @@ class Tree(Settings):
             node.logprob, node.rank, node.entropy = figures
             node.scored = self.noted = True
             self.line.rescored(node)
+            self.runs.rescored(node)
             self.touched[node.id] = node
 
     # Changing
@@ -132,9 +127,10 @@ class Tree(Settings):
 
     def add_drawn(self, parent: Node, token: int, figures: Figures, sampler: Sampler, stream: int | None) -> Node:
         """Record a draw. Its stream is then used up at the parent; a greedy walk, which needs none, passes None."""
+        node = self.add(parent, token, "drawn", sampler)
         if stream is not None:
             self.use_stream(parent, stream)
-        node = self.add(parent, token, "drawn", sampler)
+            self.set(node, "walks", node.walks + 1)
         self.note(node, figures)
         return node
 
@@ -179,7 +175,7 @@ class Tree(Settings):
         self.settle()
 
     def set(self, target: "Node | Tree", field: str, value: Any) -> None:
-        """Change a node's `origin`, `scene` or one of its `Marks`, or the tree's `sampler` or one of its `Settings`."""
+        """Change a node's `origin`, `scenes` or `Marks`, or the tree's `sampler` or `Settings`."""
         if (old := getattr(target, field)) != value:
             self._record(Edit(target, field, old, value))
 
@@ -211,6 +207,13 @@ class Tree(Settings):
         step = self._done.pop()
         self._undone.append(step)
         return self._replay(step, [edit.reversed() for edit in reversed(step.edits)], True)
+
+    def retract(self) -> None:
+        """Take back what the open step has done so far, as if it had never been."""
+        step = self._step
+        if step.edits:
+            self._replay(self._done.pop(), [edit.reversed() for edit in reversed(step.edits)], True)
+            self.begin(step.label)
 
     def redo(self) -> str | None:
         if not self._undone:
@@ -252,7 +255,7 @@ class Tree(Settings):
                 self.set(twin, "origin", "prompt")
             if node.bookmark is not None:
                 self.add_bookmark(twin, node.bookmark)
-            self.set(twin, "scene", node.scene or twin.scene)
+            self.set(twin, "scenes", (*twin.scenes, *node.scenes))
 
     def _new_node(self, parent: Node, token: int, origin: str, sampler: Sampler | None = None) -> Node:
         if token not in self.pieces:
@@ -306,7 +309,7 @@ class Tree(Settings):
             if edit.field == "folded":
                 self.runs.reshaped(target)
             elif edit.field == "bookmark":
-                self.runs.forget(target)
+                self.runs.marked(target)
             elif edit.field == "origin":
                 for node in target.subtree():
                     node.measure_prompt()
@@ -334,13 +337,14 @@ class Tree(Settings):
             self.touched[parent.id] = parent
         if not attach:
             self.runs.reshaped(parent)  # first, so that the run is cut there and need not be worked out anew
+        self.runs.reshaped(parent)
         kept = node in self.pruned  # then the file has the branch either way
         for below in node.subtree():
             below.attached = attach
             if not kept:
                 self.touched[below.id] = below if attach else None
             self.size += 1 if attach else -1
-            self.runs.forget(below)
-        self.runs.reshaped(parent)
+            if not attach:
+                self.runs.forget(below)
         if parent.next is not onward and parent in self.line:
             self.line.follow(parent.depth)

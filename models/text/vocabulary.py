@@ -35,6 +35,7 @@ class Vocabulary:
     beginning: int | None = None  # set only where the tokenizer opens every text with it
     specials: Mapping[str, int] = field(default_factory=dict)
     chat_template: Template | None = None
+    example: str = "Once upon a"  # a prompt to start from
     former: Mapping[int, bytes] = field(default_factory=dict)  # pieces that release 0.1.0 spelled wrongly, as it did
 
     def __len__(self) -> int:

@@ -2,7 +2,7 @@
 
 import argparse
 
-from scripts.benchmark import engines, length, screen, size
+from scripts.benchmark import engines, length, screen, size, stimuli
 
 PARTS = {
     "engines": engines.run,
@@ -10,6 +10,7 @@ PARTS = {
     "size": size.run,
     "long-walk": size.long_walk,
     "length": length.run,
+    "stimuli": stimuli.run,
 }
 
 parser = argparse.ArgumentParser(description=__doc__)

@@ -179,7 +179,7 @@ def test_a_malformed_file_is_refused_with_the_place(imported, document, message)
         (("nodes", 3, "remembered"), 1, r"nodes\[3\].remembered is 1"),
         (("nodes", 3, "colour"), 1, r"nodes\[3\]: .*unknown field colour"),
         (("nodes", 3, "parent"), "x", r"nodes\[3\].parent: expected int"),
-        (("nodes", 3, "scene", "sampler", "top-p"), 2, r"nodes\[3\].scene.sampler: top-p"),
+        (("nodes", 3, "scenes", 0, "sampler", "top-p"), 2, r"nodes\[3\].scenes\[0\].sampler: top-p"),
         (("model",), {}, "model.name is missing"),
         (("nodes", 4, "token"), 262, "id 3 has two children with the same token"),
         (("tokens", 1, "bytes"), [256], r"tokens\[1\].bytes"),

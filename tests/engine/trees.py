@@ -4,10 +4,11 @@ import math
 from dataclasses import replace
 
 from tests.support.table_model import TableModel
+from tokenwalk.engine.analysis.checks import Check
 from tokenwalk.engine.distribution import Figures
 from tokenwalk.engine.sampling.sampler import Sampler
 from tokenwalk.engine.tree.node import Marks, Scene
-from tokenwalk.engine.tree.tree import Check, Tree
+from tokenwalk.engine.tree.tree import Tree
 
 MODEL = TableModel()
 
@@ -48,7 +49,7 @@ def rich_tree():
     tree.set(fork.children[0], "folded", True)
     tree.set(fork.children[1], "bookmark", "naïve")
     tree.set(fork, "bookmark", "")
-    tree.set(fork, "scene", Scene("Two\nlines", sampler, {"pane": "tree"}))
+    tree.set(fork, "scenes", (Scene("Two\nlines", sampler, {"pane": "tree"}),))
     tree.set(tree, "check", Check("match", "c.t"))
     for name, count in (("walks", 9), ("passed", 5), ("failed", 3)):
         tree.set(fork, name, count)
@@ -63,7 +64,7 @@ def leaves(tree):
 
 def shape(tree):
     """All that undo restores."""
-    names = ["id", "origin", "sampler", "scene", *sorted({*Marks.__struct_fields__} - {*Figures._fields})]
+    names = ["id", "origin", "sampler", "scenes", *sorted({*Marks.__struct_fields__} - {*Figures._fields})]
     nodes = [
         (n.parent and n.parent.id, tree.pieces.get(n.token), *(getattr(n, name) for name in names))
         for n in tree.root.subtree()

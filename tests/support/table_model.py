@@ -61,6 +61,7 @@ class TableModel:
         while not self.gate.wait(0.002):
             stop.check()
         stop.check()
-        assert all(0 < rows <= len(ids) <= self.context for ids, rows in queries)
-        ends = [(ids, end) for ids, rows in queries for end in range(len(ids) - rows + 1, len(ids) + 1)]
+        asked = [(query.ids, query.rows) for query in queries]
+        assert all(0 < rows <= len(ids) <= self.context for ids, rows in asked)
+        ends = [(ids, end) for ids, rows in asked for end in range(len(ids) - rows + 1, len(ids) + 1)]
         return [Prediction(self.logits(ids[:end])) for ids, end in ends]

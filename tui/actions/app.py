@@ -1,14 +1,15 @@
 """Actions on the app itself: its model, help, and leaving."""
 
 from tokenwalk.tui.explorer.state import Action, Explorer
-from tokenwalk.tui.overlays.entry import Confirm, ask_for_model
+from tokenwalk.tui.overlays.entry import Confirm
 from tokenwalk.tui.overlays.help import Help
 from tokenwalk.tui.overlays.importing import Consent
+from tokenwalk.tui.overlays.models import Models
 from tokenwalk.tui.overlays.palette import Palette
 
 
 def switch_model(ui: Explorer) -> None:
-    ask_for_model(ui, "Switch model", ui.session.switch_model)
+    ui.open(Models("Switch model", ui.session.switch_model))
 
 
 def retry(ui: Explorer) -> None:
@@ -27,7 +28,7 @@ def leave(ui: Explorer) -> None:
 
 
 ACTIONS = (
-    Action("model", "L", "switch model, keeping the text", switch_model, "nothing", opens=True),
+    Action("model", "L", "list the models, and switch to one, keeping the text", switch_model, "nothing", opens=True),
     Action("retry", "R", "try the model or server again", retry, "nothing"),
     Action("help", "?", "help", lambda ui: ui.open(Help()), "nothing", opens=True),
     Action("palette", ": ctrl+p", "command palette", lambda ui: ui.open(Palette()), "nothing", opens=True),

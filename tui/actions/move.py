@@ -7,6 +7,7 @@ from tokenwalk.engine.tree.node import Node
 from tokenwalk.tui.explorer.state import Action, Explorer
 from tokenwalk.tui.explorer.views import FAR
 from tokenwalk.tui.overlays.entry import LineEntry
+from tokenwalk.tui.overlays.matches import Matches
 
 Handler = Callable[[Explorer], None]
 
@@ -69,19 +70,22 @@ def surprise(direction: int) -> Handler:
 def find(ui: Explorer) -> None:
     def submit(query: str) -> None:
         ui.query = query
-        match(1)(ui)
+        match(1, listing=True)(ui)
 
     ui.open(LineEntry("Find text in the tree", submit, advice="Case counts only if the text has a capital."))
 
 
-def match(direction: int) -> Handler:
+def match(direction: int, *, listing: bool = False) -> Handler:
     def jump(ui: Explorer) -> None:
         if not ui.query:
             ui.say(f"{ui.keymap.name('find')} finds text first.")
         elif found := navigation.find(ui.tree, ui.query):
             index = navigation.nearest(ui.tree, found, direction)
             ui.tree.move(found[index])
-            ui.say(f'Match {index + 1:,} of {len(found):,} for "{ui.query}"; {ui.keymap.name("next-match")} goes on.')
+            if listing and len(found) > 1:
+                ui.open(Matches(ui.tree, found, index))
+            else:
+                ui.say(f'Match {index + 1:,} of {len(found):,} for "{ui.query}".')
         else:
             ui.say(f'"{ui.query}" is nowhere in the tree.')
 
@@ -105,7 +109,7 @@ ACTIONS = (
     Action("next-sibling", "J", "to the next sibling branch", sibling(1)),
     Action("previous-surprise", "{", "to the previous surprising token (under 1%)", surprise(-1)),
     Action("next-surprise", "}", "to the next surprising token", surprise(1)),
-    Action("find", "f", "find text anywhere in the tree", find, opens=True),
+    Action("find", "f", "find text anywhere in the tree, and list the matches", find, opens=True),
     Action("next-match", "n", "to the next match", match(1)),
     Action("previous-match", "N", "to the previous match", match(-1)),
 )

@@ -2,7 +2,9 @@
 
 from tokenwalk.engine.sampling.candidates import matching
 from tokenwalk.models.errors import InputError
+from tokenwalk.tui.explorer.probes import CHECK_HELP, set_check
 from tokenwalk.tui.explorer.state import Action, Explorer, Filter
+from tokenwalk.tui.overlays.blame import blame
 from tokenwalk.tui.overlays.compare import Compare
 from tokenwalk.tui.overlays.entry import LineEntry
 from tokenwalk.tui.overlays.phrases import Phrases
@@ -37,6 +39,22 @@ def compare(ui: Explorer) -> None:
         overlay.ask_for_model(ui)
 
 
+async def blame_reply(ui: Explorer) -> None:
+    walks = ui.notes.overlays.get(Walks)
+
+    async def submit(check: str) -> None:
+        await set_check(ui, check)
+        if not ui.tree.check:
+            raise InputError(f"Type {CHECK_HELP}.")
+        ui.close(entry)
+        await blame_reply(ui)
+
+    if ui.tree.check:
+        await blame(ui, walks.stops if walks else ())
+    else:
+        ui.open(entry := LineEntry("What must a reply pass?", submit, advice=f"Type {CHECK_HELP}."))
+
+
 def select(ui: Explorer) -> None:
     ui.notes.anchor = None if ui.notes.anchor else ui.tree.cursor
 
@@ -45,8 +63,16 @@ ACTIONS = (
     Action(
         "walks",
         "w",
-        "many walks: best of N, beam or exact search, expand",
+        "many walks: count or check them, search, expand, vary",
         lambda ui: ui.reopen(Walks),
+        "model",
+        opens=True,
+    ),
+    Action(
+        "blame",
+        "W",
+        "find the token at which the reply came to pass or fail the check",
+        blame_reply,
         "model",
         opens=True,
     ),

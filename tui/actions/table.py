@@ -1,14 +1,15 @@
 """The one table of actions. It feeds the keys, the footer, the help screen, the palette and docs/keys.md."""
 
-from tokenwalk.tui.actions import app, move, probe, sampler, text, tree, view, walk
+from tokenwalk.tui.actions import app, chat, move, probe, sampler, scenes, text, tree, view, walk
 
 ACTIONS = {
     "Walk": walk.ACTIONS,
-    "Text": text.ACTIONS,
+    "Text": (*text.ACTIONS, *chat.ACTIONS),
     "Move": move.ACTIONS,
     "Sampler": sampler.ACTIONS,
     "Probe": probe.ACTIONS,
     "View": view.ACTIONS,
     "Tree": tree.ACTIONS,
+    "Scenes": scenes.ACTIONS,
     "App": app.ACTIONS,
 }

@@ -1,74 +1,124 @@
 """Actions that put the user's own text into the tree."""
 
-import os
-import shlex
-import tempfile
-from collections.abc import Sequence
-from pathlib import Path
+import asyncio
+from dataclasses import replace
 
 from tokenwalk.engine.prompt import Prompt
 from tokenwalk.engine.sampling.candidates import beginning_with
-from tokenwalk.engine.text.files import as_prompt, decode, read_file
-from tokenwalk.engine.text.tokens import unfinished
+from tokenwalk.engine.text.files import as_prompt
+from tokenwalk.engine.text.numbers import counted
+from tokenwalk.engine.tree import rewording
 from tokenwalk.engine.tree.node import Node
-from tokenwalk.models.errors import InputError, TokenwalkError, reason
-from tokenwalk.models.text.vocabulary import Ids, Vocabulary
+from tokenwalk.engine.tree.rewording import Change, Wording, wording_of
+from tokenwalk.models.errors import InputError
+from tokenwalk.models.table import TableModel
+from tokenwalk.tui.explorer.editor import edit_outside
 from tokenwalk.tui.explorer.state import Action, Explorer, Filter
-from tokenwalk.tui.overlays.carried import carry_walk
+from tokenwalk.tui.overlays.carried import compare_wordings
 from tokenwalk.tui.overlays.composer import Composer
 from tokenwalk.tui.terminal.rows import prose, token_label
-
-
-def _written(ui: Explorer, nodes: list[Node]) -> list[Node]:
-    """The nodes without a first token that only stands for the start of the text."""
-    vocabulary = ui.vocabulary
-    return nodes[1:] if nodes and nodes[0].token == vocabulary.start else nodes
-
-
-def _has_special(ui: Explorer, nodes: Sequence[Node]) -> bool:
-    specials = set(ui.vocabulary.specials.values())
-    return any(node.token in specials for node in nodes)
 
 
 def type_here(ui: Explorer) -> None:
     tree, cursor = ui.tree, ui.tree.cursor
 
-    def encode(vocabulary: Vocabulary, text: str, special: bool) -> Ids:
-        return Prompt(text, special=special).tokens(vocabulary, continuing=cursor.parent is not None)
-
-    def commit(ids: Ids) -> None:
-        tree.begin("typing")
-        tree.move(tree.extend(cursor, ids, "typed" if cursor.parent else "prompt"))
+    async def commit(text: str, special: bool) -> None:
+        prompt, after = Prompt(text, special=special), tuple(ui.ids()[-2:]) if cursor.parent else None
+        ids = await ui.runner.run(lambda predictor: prompt.tokens(predictor.vocabulary, after=after))
+        if cursor.parent:
+            tree.begin("typing")
+            tree.move(await ui.session.extend(cursor, ids, "typed"))
+        elif ids:
+            await ui.session.new_prompt(ids)
 
     before = prose(tree.spell(tree.line.nodes[max(cursor.depth - 8, 0) : cursor.depth]))
-    ui.open(Composer(ui, "Type", encode, commit, after=before))
+    ui.open(Composer(ui, "Type", commit, after=before))
 
 
-def edit_prompt(ui: Explorer, *, chat: bool = False) -> None:
-    tree = ui.tree
-    old = tree.line.nodes[: tree.line.tip.prompt_length]
-    written = _written(ui, old)
-    text = "" if chat else tree.spell(written).decode(errors="replace")
-    old_ids, old_special = tuple(node.token for node in old), not chat and _has_special(ui, written)
-    walk = tree.line.nodes[len(old) :]
+def edit(ui: Explorer) -> None:
+    wording = wording_of(ui.tree, ui.vocabulary)
 
-    def encode(vocabulary: Vocabulary, new: str, special: bool) -> Ids:
-        unchanged = (new, special) == (text, old_special) and old_ids and not chat
-        return old_ids if unchanged else Prompt(new, special=special, chat=chat).context(vocabulary)
+    async def commit(text: str, special: bool) -> None:
+        await _reword(ui, wording, text, special)
 
-    async def commit_with_walk(ids: Ids) -> None:
-        tree.new_prompt(ids)
-        await carry_walk(ui, walk)
+    async def compare(text: str, special: bool) -> None:
+        twins = await _reword(ui, wording, text, special)
+        if pairs := [
+            (old, new) for old, new in twins.items() if old.token == new.token and min(old.depth, new.depth) > 1
+        ]:
+            await compare_wordings(ui, pairs)
 
-    title = "User turn" if chat else "Edit the prompt"
-    carry = commit_with_walk if walk else None
-    ui.open(Composer(ui, title, encode, tree.new_prompt, text, special=old_special, carry=carry))
+    advice = "What follows a change comes along. Ctrl+R also shows how it moved each token."
+    ui.open(
+        Composer(
+            ui, "Edit", commit, wording.text, at=wording.caret, special=wording.special, compare=compare, advice=advice
+        )
+    )
 
 
-def chat(ui: Explorer) -> None:
-    if ui.vocabulary.chat_template is None:
-        raise InputError("This model has no chat template.")
-    edit_prompt(ui, chat=True)
+async def _reword(ui: Explorer, wording: Wording, text: str, special: bool) -> dict[Node, Node]:
+    if (text, special) == (wording.text, wording.special):
+        ui.say("The text is unchanged.")
+        return {}
+    change = await ui.runner.run(lambda model: rewording.change_to(wording, text, model.vocabulary, special=special))
+    twins = await _apply(ui, change, "edit")
+    along = f"; the {counted(len(change.tokens) - change.changed, 'token')} after it came along"
+    ui.say(f"Edited{along * (len(change.tokens) > change.changed)}. The old wording stays as a branch.")
+    return twins
+
+
+async def _apply(ui: Explorer, change: Change, label: str) -> dict[Node, Node]:
+    ui.tree.begin(label)
+    twins: dict[Node, Node] = {}
+    for twins in rewording.apply(ui.tree, change):  # noqa: B007
+        ui.progressed("")
+        await asyncio.sleep(0)
+    return twins
+
+
+async def external_editor(ui: Explorer) -> None:
+    wording = wording_of(ui.tree, ui.vocabulary)
+
+    async def take(text: str) -> None:
+        await _reword(
+            ui, wording, text.removesuffix("\n") if "\r" in wording.text else as_prompt(text), wording.special
+        )
+
+    await edit_outside(ui, wording.text + "\n", ".txt", take)
+
+
+async def edit_table(ui: Explorer) -> None:
+    model, session = ui.tree.model, ui.session
+    if model.precision != "table" or model.source is None:
+        raise InputError(
+            f"{model.name} is not a table model. To try one, press {ui.keymap.name('model')} and choose toy."
+        )
+    draft = ("table", model.source)
+
+    async def take(source: str) -> None:
+        ui.drafts[draft] = source
+        vocabulary = TableModel("the table", source).vocabulary
+        try:
+            vocabulary.encode(ui.tree.spell(list(ui.tree.root.subtree())).decode())
+        except InputError as error:
+            raise InputError(f"The tree has a word that is gone, so give it a weight of 0: {error}") from None
+        await session.switch_model(replace(session.choice, source=source))
+        del ui.drafts[draft]
+
+    await edit_outside(ui, ui.drafts.get(draft, model.source), ".toml", take)
+
+
+async def switch_start(ui: Explorer) -> None:
+    tree, start = ui.tree, ui.vocabulary.start
+    if ui.vocabulary.beginning is not None:
+        raise InputError("This model's tokenizer puts its start token before every text.")
+    nodes, had = tree.line.nodes[:], tree.line.ids[:1] == [start]
+    if had and len(nodes) == 1:
+        raise InputError("The start token is all that there is: an empty prompt needs it.")
+    tokens, shift = (tuple(tree.line.ids[1:]), 1) if had else ((start, *tree.line.ids), -1)
+    sources = {index: index + shift for index in range(len(tokens)) if index + shift >= 0}
+    await _apply(ui, Change(tree.root, nodes, tokens, sources, int(not had)), "start token")
+    ui.say(f"The text now starts {'without' if had else 'with'} {token_label(ui.vocabulary.pieces[start])}.")
 
 
 def heal(ui: Explorer) -> None:
@@ -84,58 +134,11 @@ def heal(ui: Explorer) -> None:
     ui.say(f"Stepped back. {ui.keymap.name('take')} takes one of these; {ui.keymap.name('dismiss')} shows all.")
 
 
-async def external_editor(ui: Explorer) -> None:
-    tree = ui.tree
-    nodes = _written(ui, tree.line.nodes[:])
-    before = tree.spell(nodes).decode(errors="replace")
-    try:
-        command = shlex.split(os.environ.get("VISUAL") or os.environ.get("EDITOR") or "vi")
-        with tempfile.NamedTemporaryFile(prefix="tokenwalk-", suffix=".txt", delete=False) as file:
-            file.write(before.encode() + b"\n")
-        path = Path(file.name)
-    except (OSError, ValueError) as error:
-        raise TokenwalkError(f"Cannot start $EDITOR: {reason(error)}") from None
-    try:
-        status = await ui.host.run_outside([*command, str(path)])
-    except OSError as error:
-        path.unlink()
-        raise InputError(f"Cannot start $EDITOR ({reason(error)}). Set it to your editor's command.") from None
-    try:
-        if status:
-            raise InputError(f"The editor ended with status {status}")
-        after = decode(read_file(path), "The edited file", ui.say)
-        after = after.removesuffix("\n") if "\r" in before else as_prompt(after)
-        if after == before:
-            ui.say("The text is unchanged.")
-        else:
-            await _graft(ui, nodes, after)
-    except TokenwalkError as error:
-        raise InputError(f"{error}. The tree is unchanged, and your text is in {path}") from None
-    path.unlink(missing_ok=True)
-
-
-async def _graft(ui: Explorer, nodes: list[Node], text: str) -> None:
-    """Keep the nodes that the text still starts with, and add the rest of it as a branch."""
-    tree, data = ui.tree, text.encode()
-    kept, cut, end = tree.line.at(len(tree.line) - len(nodes)), 0, 0
-    for node in nodes:
-        if not data.startswith(tree.pieces[node.token], end):
-            break
-        end += len(tree.pieces[node.token])
-        if not unfinished(data[max(end - 3, 0) : end]):
-            kept, cut = node, end
-    rest = Prompt(data[cut:].decode(), special=_has_special(ui, nodes))
-    ids = await ui.runner.run(lambda model: rest.tokens(model.vocabulary, continuing=bool(cut)))
-    if not cut:
-        kept = tree.root
-    tree.move(tree.extend(kept, ids, "typed" if cut else "prompt"))
-    ui.say(f"Kept {kept.depth:,} tokens, and added {len(ids):,} after them.")
-
-
 ACTIONS = (
     Action("type", "i", "type your own text here", type_here, "model", opens=True),
-    Action("edit", "e", "edit the prompt; old branches stay", edit_prompt, "model", opens=True),
+    Action("edit", "e", "edit the text anywhere; the old wording stays as a branch", edit, "model", opens=True),
     Action("editor", "E", "edit the text in $EDITOR", external_editor, "model"),
     Action("heal", "H", "step back, and list the tokens that start with the last", heal, "model"),
-    Action("chat", "T", "start from a user's turn in the chat template", chat, "model", opens=True),
+    Action("bos", "", "put the start token before the text, or take it away", switch_start, "model"),
+    Action("edit-table", "", "edit a table model in $EDITOR, and score the tree again", edit_table, "model"),
 )

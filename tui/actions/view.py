@@ -24,8 +24,10 @@ def dismiss(ui: Explorer) -> None:
         ui.notes.anchor = None
     elif ui.here.filter:
         ui.here.filter, ui.here.highlight = None, 0
+    elif ui.zoomed or ui.focus is not ui.panes.candidates:
+        ui.zoomed, ui.focus, ui.here.spot = False, ui.panes.candidates, None
     else:
-        ui.zoomed, ui.focus = False, ui.panes.candidates
+        ui.notes.scene = None
 
 
 def notation(ui: Explorer) -> None:
@@ -34,7 +36,7 @@ def notation(ui: Explorer) -> None:
 
 
 def colouring(ui: Explorer) -> None:
-    names = list(COLOURINGS)
+    names = [name for name in COLOURINGS if name != "forced" or ui.tree.sampler.constraints or name == ui.colouring]
     ui.colouring = names[(names.index(ui.colouring) + 1) % len(names)]
     ui.say(f"Colouring: {COLOURINGS[ui.colouring]}.")
 
@@ -47,9 +49,9 @@ def sort(ui: Explorer) -> None:
 ACTIONS = (
     Action("next-pane", "tab", "to the next pane", pane(1), "nothing"),
     Action("previous-pane", "shift+tab", "to the previous pane", pane(-1), "nothing"),
-    Action("zoom", "Z", "zoom the pane", zoom, "nothing"),
-    Action("dismiss", "escape", "end a selection, a filter or the zoom", dismiss, "nothing"),
+    Action("zoom", "Z", "zoom the pane; the Tree becomes a map", zoom, "nothing"),
+    Action("dismiss", "escape", "end a selection, a filter, the zoom or a scene", dismiss, "nothing"),
     Action("notation", "%", "cycle percent, decimal, 1 in N, logprob, bits", notation, "nothing"),
-    Action("colouring", "C", "cycle probability, rank, entropy, tokens, removed, none", colouring, "nothing"),
+    Action("colouring", "C", "cycle probability, rank, entropy, tokens, removed, words, none", colouring, "nothing"),
     Action("sort", "t", "sort candidates by the model or by the sampler", sort, "nothing"),
 )

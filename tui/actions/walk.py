@@ -2,12 +2,12 @@
 
 import asyncio
 
-from tokenwalk.engine.sampling.draw import draw as draw_token
 from tokenwalk.engine.sampling.trace import Trace
 from tokenwalk.engine.tree import navigation
 from tokenwalk.engine.tree.node import Node
 from tokenwalk.models.errors import InputError
 from tokenwalk.tui.explorer.state import Action, Explorer
+from tokenwalk.tui.overlays.continuations import Continuations
 from tokenwalk.tui.terminal.rows import token_label
 
 
@@ -40,7 +40,7 @@ async def _draw_one(ui: Explorer, length: int) -> Node:
     """Draw the next token of a run that has `length` so far."""
     trace, tree = (await ui.await_candidates()).trace, ui.tree
     parent = ui.start(grow=True)
-    token = draw_token(trace.final.logits, tree.sampler.seed, ui.ids(), parent.draws)
+    token = trace.draw(parent.draws)
     node = _step(ui, trace, token, "drawn")
     tree.set(tree, "last_run", (node.id, length + 1))
     return node
@@ -98,5 +98,13 @@ ACTIONS = (
     Action("take", "enter", "take the highlighted token", take, "model"),
     Action("draw", "space", "draw one token with the sampler", draw, "model"),
     Action("continue", "c", "keep drawing until a key or end-of-text", keep_drawing, "model"),
+    Action(
+        "sentences",
+        "S",
+        "draw several sentences to choose from",
+        lambda ui: ui.open(Continuations(ui)),
+        "model",
+        opens=True,
+    ),
     Action("redraw", "r", "redraw the last run as a sibling", redraw, "model"),
 )

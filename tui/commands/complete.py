@@ -44,7 +44,7 @@ def complete(options: Namespace) -> None:
     if options.json:
         _print_json(drawing)
         return
-    if options.seed is None and drawing.sampler.value("temperature") != 0:
+    if options.seed is None and (drawing.sampler.value("temperature") or drawing.sampler.value("dynatemp-range")):
         report(f"seed {drawing.sampler.seed}")
     printer = _Printer(drawing)
     for walk in drawing.walks(printer.show):

@@ -9,6 +9,7 @@ from tokenwalk.tui.commands.flags import Parser
 
 COMMANDS = {
     "explore": ("launch:explore", "walk the tree of tokens in the app"),
+    "learn": ("launch:learn", "take a ten-minute lesson on sampling, in the app"),
     "tokens": ("commands.step:tokens", "split a text into tokens"),
     "next": ("commands.step:next_token", "list the next token's candidates"),
     "score": ("commands.score:score", "give each token's logprob, and the sum"),
@@ -19,6 +20,7 @@ COMMANDS = {
     "diff": ("commands.probe:diff", "compare what follows two texts, or under two models"),
     "odds": ("commands.debugging:odds", "count how often walks pass a check, under one sampler or several"),
     "blame": ("commands.debugging:blame", "find the token at which a reply came to pass or fail a check"),
+    "settings": ("commands.sampler:settings", "give the sampler's settings as another project takes them"),
     "trees": ("commands.trees:trees", "list the saved trees"),
     "export": ("commands.trees:export", "write a saved tree out"),
     "import": ("commands.trees:import_", "save a tree from a file"),

@@ -12,6 +12,7 @@ from tokenwalk.engine.sampling.trace import Text
 from tokenwalk.engine.tree.node import Node
 from tokenwalk.models.errors import TokenwalkError
 from tokenwalk.models.model import Unknown
+from tokenwalk.tui.explorer.forks import judge_fork
 from tokenwalk.tui.explorer.state import Explorer
 
 _PAINTING = 0.012  # seconds left to the screen before the model takes the cores
@@ -31,7 +32,7 @@ async def work(ui: Explorer) -> None:
         await asyncio.sleep(_PAINTING)
         if candidates:
             await _prefetch(ui, predictor, candidates)
-        while await _score_in_view(ui):
+        while await judge_fork(ui) or await _score_in_view(ui):
             pass
         if candidates and not ui.overlay and not candidates.trace.distribution.borrowed:
             with suppress(Unknown):

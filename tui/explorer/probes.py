@@ -1,33 +1,43 @@
-"""Long work that adds many walks to the tree: best of N, the two searches, and expanding a node."""
+"""Long work that gives many walks: drawing them, under one sampler or several; the two searches; and expanding."""
 
-from __future__ import annotations
-
-from collections.abc import Iterator
+import asyncio
+import os
+from collections import Counter
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from tokenwalk.engine.analysis import search
+from tokenwalk.engine.analysis.checks import Check, judge_of
+from tokenwalk.engine.analysis.odds import Outcome, Tally, judged
 from tokenwalk.engine.analysis.scoring import Total
 from tokenwalk.engine.analysis.walks import GREEDY, Walk, draw_walks
 from tokenwalk.engine.distribution import Figures
 from tokenwalk.engine.predictor import Predictor
+from tokenwalk.engine.sampling.grid import Variant
 from tokenwalk.engine.sampling.sampler import Sampler
 from tokenwalk.engine.sampling.trace import Text
+from tokenwalk.engine.text.files import decode, read_file
+from tokenwalk.engine.text.numbers import Pace
 from tokenwalk.engine.tree import navigation
 from tokenwalk.engine.tree.node import Node
+from tokenwalk.engine.tree.tree import Tree
 from tokenwalk.models.errors import InputError
 from tokenwalk.models.text.vocabulary import Ids
 from tokenwalk.tui.explorer.state import Explorer
 
 MOST_EXPANDED = 20_000  # nodes
+CHECK_HELP = "a regex to find; json; or @schema.json"
 
 
-@dataclass
+@dataclass(eq=False)
 class Result:
     name: str
-    node: Node  # where it ends
+    node: Node  # where it ends in the tree
     tokens: list[int] = field(default_factory=list)
-    logprob: float = 0.0
+    logprob: float | None = 0.0
     finished: bool = True
+    outcome: Outcome | None = None  # once it counts
 
     @property
     def total(self) -> Total:
@@ -40,94 +50,181 @@ class Report:
 
     start: Node
     results: list[Result] = field(default_factory=list)
-    greedy: Result | None = None
     summary: str = ""
-    sampler: Sampler | None = None  # set, with the rest, if the walks were drawn and can be drawn again
-    streams: range = range(0)
     length: int = 0
     stops: tuple[str, ...] = ()
-    earlier: Report | None = None  # the same streams, before the sampler changed
+    greedy: Walk | None = None  # to compare with; it is not in the tree
+    sampler: Sampler | None = None  # set, with the rest, if the walks were drawn and can be drawn again
+    streams: range = range(0)
+    tally: Tally | None = None
+    earlier: "Report | None" = None  # the same streams, before the sampler changed
+    grid: list[tuple[Variant, Tally]] = field(default_factory=list)
 
 
-def _text(node: Node) -> Text:
-    return Text(node.ids(), max(node.prompt_length, 1))
+def check_text(check: Check | None) -> str:
+    """The check as it is typed. A schema stands for itself, since the tree holds it and not its path."""
+    return "" if check is None else {"match-json": "json", "match-schema": "@"}.get(check.kind, check.text)
 
 
-async def _walk(ui: Explorer, report: Report, results: list[Result], sampler: Sampler, streams: range) -> bool:
-    tree, text = ui.tree, _text(report.start)
-    done = 0
+async def set_check(ui: Explorer, text: str) -> None:
+    """What walks passed or failed under another check is forgotten."""
+    tree, check = ui.tree, Check("match", text) if text else None
+    if text == check_text(tree.check):
+        return
+    if text.strip().lower() == "json":
+        check = Check("match-json")
+    elif text.startswith("@"):
+        path = Path(os.path.expanduser(text[1:].strip()))
+        check = Check("match-schema", decode(await asyncio.to_thread(read_file, path), str(path), ui.say))
+    if check:
+        await asyncio.to_thread(judge_of, check)
+    if check != tree.check:
+        for node in tree.root.subtree():
+            tree.set(node, "passed", 0)
+            tree.set(node, "failed", 0)
+        tree.set(tree, "check", check)
 
-    def passes(predictor: Predictor) -> Iterator[list[tuple[int, int, Figures, bool]]]:
-        walks = [Walk(stream) for stream in streams]
-        for grown in draw_walks(predictor, text, sampler, walks, report.length, stops=report.stops):
-            yield [(walk.stream, walk.tokens[-1], walk.scores[-1].figures, bool(walk.finish)) for walk in grown]
 
-    def take(steps: list[tuple[int, int, Figures, bool]]) -> None:
+def _text(tree: Tree, node: Node) -> Text:
+    return Text(tree.line.prefix(node), max(node.prompt_length, 1))
+
+
+def _count(tree: Tree, result: Result, name: str, change: int) -> None:
+    node = result.node
+    for _ in result.tokens:
+        assert node.parent
+        tree.set(node, name, max(getattr(node, name) + change, 0))
+        node = node.parent
+
+
+def uncount(tree: Tree, report: Report) -> None:
+    """Take its walks out of the tree's counts, before their streams are drawn again."""
+    for result in report.results:
+        if result.node.attached:
+            _count(tree, result, "walks", -1)
+            if result.outcome and result.outcome.matches is not None:
+                _count(tree, result, "passed" if result.outcome.matches else "failed", -1)
+
+
+_Step = tuple[int, int, Figures]  # a stream, and the token that it drew
+_Pass = tuple[list[_Step], list[Outcome], int]  # with how many tokens will never be drawn, as walks ended early
+
+
+def _passes(ui: Explorer, report: Report, sampler: Sampler) -> Callable[[Predictor], Iterator[_Pass]]:
+    text, check, length = _text(ui.tree, report.start), ui.tree.check, report.length
+    # As for `blame`, the check sees the whole reply: what follows the prompt, and not only what follows the cursor.
+    written = ui.vocabulary.spell(text.ids[text.prompt_length :]).decode(errors="replace") if check else ""
+
+    def passes(predictor: Predictor) -> Iterator[_Pass]:
+        whole = judge_of(check) if check else None
+        judge = (lambda rest: whole(written + rest)) if whole else None
+        walks, drawn = map(Walk, report.streams), Counter[int]()
+        for grown in draw_walks(predictor, text, sampler, walks, length, stops=report.stops, chances=bool(check)):
+            steps = [(w.stream, w.tokens[-1], w.scores[-1].figures) for w in grown if len(w.tokens) > drawn[w.stream]]
+            drawn.update(stream for stream, _, _ in steps)
+            ended = list(judged(grown, judge))
+            yield steps, ended, sum(length - len(outcome.tokens) for outcome in ended)
+
+    return passes
+
+
+async def draw_many(ui: Explorer, report: Report) -> None:
+    tree, sampler, first = ui.tree, report.sampler, report.streams.start
+    assert sampler
+    report.tally = tally = Tally(first)
+    report.summary = ", ".join(map(sampler.describe, sampler.active)) or "no sampler stage"
+    results, pace, done, total = dict[int, Result](), Pace(), 0, len(report.streams) * report.length
+
+    def result_of(stream: int) -> Result:
+        if stream not in results:
+            results[stream] = Result(f"#{stream + 1}", report.start, finished=False)
+            report.results.append(results[stream])
+        return results[stream]
+
+    def take(news: _Pass) -> None:
         nonlocal done
-        for stream, token, figures, finished in steps:
-            index = stream - streams.start
-            if index == len(results):
-                results.append(Result("greedy" if sampler is GREEDY else f"#{stream + 1}", report.start))
-            result = results[index]
-            result.node = tree.add_drawn(result.node, token, figures, sampler, None if sampler is GREEDY else stream)
+        steps, ended, spared = news
+        for stream, token, figures in steps:
+            result = result_of(stream)
+            result.node = tree.add_drawn(result.node, token, figures, sampler, stream)
             result.tokens.append(token)
-            result.logprob += figures.logprob or 0.0  # a drawn token is always among those whose logprob is known
-            result.finished = finished
-            done += finished
-        most = max(len(result.tokens) for result in results[-64:])
-        ui.progressed(f"Drawing: {done:,} of {len(streams):,} walks done, token {most:,} of {report.length:,}")
+            known = result.logprob is not None and figures.logprob is not None
+            result.logprob = (result.logprob or 0) + (figures.logprob or 0) if known else None
+        for outcome in ended:
+            result_of(outcome.stream).finished = True
+            for counted in tally.add(outcome):
+                results[counted.stream].outcome = counted
+                if counted.matches is not None:
+                    _count(tree, results[counted.stream], "passed" if counted.matches else "failed", 1)
+        done += len(steps) + spared
+        ui.progressed(f"Drawing: {tally.rate.n:,} of {len(report.streams):,} walks{pace.left(done, total)}")
 
-    return await ui.stoppable("Drawing", ui.runner.stream(passes, take))
+    if not await ui.stoppable("Drawing", ui.runner.stream(_passes(ui, report, sampler), take)):
+        report.summary += "; stopped early"
 
 
-async def _add_greedy(ui: Explorer, report: Report) -> bool:
-    found: list[Result] = []
-    whole = await _walk(ui, report, found, GREEDY, range(1))
-    report.greedy = found[0] if found else None
-    return whole
+async def vary(ui: Explorer, report: Report, variants: list[Variant]) -> None:
+    """These walks stay out of the tree, whose counts would otherwise mix all the settings."""
+    for variant in variants:
+        ui.session.check(variant.sampler)
+    pace, done, total = Pace(), 0, len(variants) * len(report.streams) * report.length
+
+    def take(news: _Pass) -> None:
+        nonlocal done
+        for outcome in news[1]:
+            report.grid[-1][1].add(outcome)
+        done += len(news[0]) + news[2]
+        ui.progressed(f"Drawing: setting {len(report.grid):,} of {len(variants):,}{pace.left(done, total)}")
+
+    async def each() -> None:
+        for variant in variants:
+            report.grid.append((variant, Tally(report.streams.start)))
+            await ui.runner.stream(_passes(ui, report, variant.sampler), take)
+
+    whole = await ui.stoppable("Drawing", each())
+    report.summary = f"the same {len(report.streams):,} streams under each" + "; stopped early" * (not whole)
 
 
-async def best_of(ui: Explorer, report: Report) -> None:
-    assert report.sampler
-    report.summary = ", ".join(map(report.sampler.describe, report.sampler.active)) or "no sampler stage"
-    whole = await _walk(ui, report, report.results, report.sampler, report.streams)
-    if whole and report.greedy is None:
-        whole = await _add_greedy(ui, report)
-    report.summary += "" if whole else "; stopped early"
+async def find_greedy(ui: Explorer, report: Report) -> None:
+    text, walk = _text(ui.tree, report.start), Walk(0)
+    saved = ui.tree.sampler.saved()
+    greedy = GREEDY.updated({name: saved[name] for name in ui.tree.sampler.constraints})
+    await ui.runner.run(lambda model: list(draw_walks(model, text, greedy, [walk], report.length, stops=report.stops)))
+    report.greedy = walk
 
 
 async def find_best(ui: Explorer, report: Report, length: int, n: int, *, beams: int = 0, budget: int = 0) -> None:
-    tree, ids = ui.tree, report.start.ids()
+    tree, ids = ui.tree, ui.tree.line.prefix(report.start)
     outcome = search.Outcome([], 0, None if beams else 0.0)
+
+    constraint = search.Constraint(tree.sampler, max(report.start.prompt_length, 1))
 
     def steps(predictor: Predictor) -> Iterator[search.Outcome]:
         if beams:
-            return search.beam_search(predictor, ids, length, n, beams)
-        return search.exact_search(predictor, ids, length, n, budget)
+            return search.beam_search(predictor, ids, length, n, beams, constraint)
+        return search.exact_search(predictor, ids, length, n, budget, constraint)
 
     def take(latest: search.Outcome) -> None:
         nonlocal outcome
-        outcome = latest
-        report.results = [Result("", report.start, list(tokens), logprob) for tokens, logprob in latest.results]
-        report.summary = search.verdict(latest)
+        if latest.results != outcome.results:  # the tree shows the best so far, and keeps only the last of them
+            tree.retract()
+            report.results = [
+                Result("", tree.extend(report.start, tokens, "searched"), list(tokens), logprob)
+                for tokens, logprob in latest.results
+            ]
+        outcome, report.summary = latest, search.verdict(latest)
         ui.progressed(f"Searching: {latest.explored:,} of at most {budget or beams * length:,} nodes")
 
-    try:
-        whole = await ui.stoppable("Searching", ui.runner.stream(steps, take))
-    finally:
-        for result in report.results:
-            result.node = tree.extend(report.start, result.tokens, "searched")
-    report.summary = "stopped; " * (not whole) + search.verdict(outcome)
-    if whole:
-        report.length = length
-        await _add_greedy(ui, report)
+    tree.begin("beam search" if beams else "exact search")
+    whole = await ui.stoppable("Searching", ui.runner.stream(steps, take))
+    report.summary, report.length = "stopped; " * (not whole) + search.verdict(outcome), length * whole
 
 
 async def expand(ui: Explorer, report: Report, depth: int, width: int) -> None:
     most = sum(width**level for level in range(1, depth + 1))
     if most > MOST_EXPANDED:
         raise InputError(f"That would make over {MOST_EXPANDED:,} nodes; lower the depth or the width.")
-    tree, ids = ui.tree, report.start.ids()
+    tree, ids = ui.tree, ui.tree.line.prefix(report.start)
     made: dict[Ids, Result] = {(): Result("", report.start)}
 
     def take(grown: list[tuple[Ids, Figures]]) -> None:
@@ -135,7 +232,8 @@ async def expand(ui: Explorer, report: Report, depth: int, width: int) -> None:
             parent = made[path[:-1]]
             node = tree.add(parent.node, path[-1], "searched")
             tree.note(node, figures)
-            made[path] = Result("", node, list(path), parent.logprob + (figures.logprob or 0))
+            known = parent.logprob is not None and figures.logprob is not None
+            made[path] = Result("", node, list(path), (parent.logprob or 0) + (figures.logprob or 0) if known else None)
         ui.progressed(f"Expanding: {len(made) - 1:,} of {most:,} nodes")
 
     await ui.stoppable("Expanding", ui.runner.stream(lambda model: search.expand(model, ids, depth, width), take))

@@ -14,16 +14,17 @@ from tokenwalk.engine.sampling.trace import check_sampler, check_usable
 from tokenwalk.engine.storage.autosave import Autosave
 from tokenwalk.engine.storage.records import uncollected
 from tokenwalk.engine.storage.trust import untrusted
+from tokenwalk.engine.tree import turns
 from tokenwalk.engine.tree.node import Node
 from tokenwalk.engine.tree.tree import Tree
 from tokenwalk.models.errors import InputError, TokenwalkError, reason
 from tokenwalk.models.load import Choice
 from tokenwalk.models.model import Identity, Progress, Stop
 from tokenwalk.models.recording import RECORDED
-from tokenwalk.models.text.vocabulary import Ids
+from tokenwalk.models.text.vocabulary import Ids, Vocabulary
 from tokenwalk.tui.explorer.runner import Runner
 
-OPENING = Prompt("Once upon a")
+OPENING = Prompt(Vocabulary.example)  # stands for the model's own example
 _SLICE = 5_000  # tokens that enter the tree between two frames
 _MANY = 100_000  # new objects, which the collector would stop the screen to look at
 T = TypeVar("T")
@@ -190,6 +191,8 @@ class Session:
 
     async def _attach(self, predictor: Predictor) -> None:
         prompt, model, ids = self.prompt, predictor.model, Ids()
+        prompt = Prompt(model.vocabulary.example) if prompt is OPENING else prompt
+        await self.runner.run(lambda _: turns.learn(model.vocabulary), predictor)
         try:
             if prompt:
                 ids = await self.runner.run(lambda _: prompt.context(model.vocabulary), predictor)

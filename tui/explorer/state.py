@@ -15,8 +15,10 @@ from tokenwalk.engine.sampling.sampler import Sampler
 from tokenwalk.engine.sampling.trace import Text, Trace
 from tokenwalk.engine.text.numbers import NOTATIONS, show
 from tokenwalk.engine.tree.node import Node
+from tokenwalk.engine.tree.outline import Spot
 from tokenwalk.engine.tree.runs import Run
 from tokenwalk.engine.tree.tree import Tree
+from tokenwalk.engine.tree.turns import Turn, turns_of
 from tokenwalk.models.load import Choice
 from tokenwalk.models.model import Identity
 from tokenwalk.models.text.vocabulary import Vocabulary
@@ -52,6 +54,25 @@ class Here:
     filter: Filter | None = None
     candidates: Candidates | None = None
     previews: dict[int, bytes] = field(default_factory=dict)  # by candidate: where it leads
+    spot: Spot | None = None  # the Tree pane's highlight, while it is off the trunk
+
+
+class Fork(NamedTuple):
+    """What the model and a sampler say of the place after a node."""
+
+    sampler: Sampler
+    state: object  # of the node's children, when this was worked out
+    likely: list[tuple[int, float]]  # tokens and their logprobs
+    chances: dict[int, float]  # the sampler's logprob of those and of the children; empty if it has no stage
+
+
+@dataclass(frozen=True)
+class Showing:
+    """The scene in view."""
+
+    index: int
+    count: int
+    note: str
 
 
 @dataclass
@@ -66,6 +87,10 @@ class Notes:
     allowed: dict[Node, float | None] = field(default_factory=dict)  # the log of the share that a constraint allowed
     judge: Sampler | None = None  # the settings behind those verdicts
     overlays: dict[type, Any] = field(default_factory=dict)  # those that keep their contents when closed
+    forks: dict[Node, Fork] = field(default_factory=dict)
+    opened: dict[Node, int] = field(default_factory=dict)  # forks that list this many branches, and not the usual few
+    scene: Showing | None = None
+    turns: tuple[Node, list[Turn]] | None = None  # of the branch with this tip
 
 
 class Panes(NamedTuple):
@@ -82,7 +107,8 @@ class InView:
     """What the panes last showed, which is what the model is asked about first."""
 
     depths: tuple[int, int] = (0, 0)  # of the first and last token of the text
-    runs: list[Run] = field(default_factory=list)
+    runs: list[Run] = field(default_factory=list)  # off the current branch
+    forks: list[Node] = field(default_factory=list)
 
 
 class Explorer:
@@ -129,7 +155,8 @@ class Explorer:
     @property
     def notes(self) -> Notes:
         if self._notes.tree is not self.tree or self._notes.model != self.tree.model:
-            self._notes = Notes(self.tree, self.tree.model)
+            scene = self._notes.scene if self._notes.tree is self.tree else None
+            self._notes = Notes(self.tree, self.tree.model, scene=scene)
         if self._notes.judge != self.tree.sampler:
             self._notes.judge, self._notes.verdicts, self._notes.allowed = self.tree.sampler, {}, {}
         return self._notes
@@ -145,6 +172,13 @@ class Explorer:
     def text(self) -> Text:
         return Text(self.ids(), max(self.tree.cursor.prompt_length, 1))
 
+    def turns(self) -> list[Turn]:
+        """The current branch as a conversation; none if it is not one."""
+        notes, line = self.notes, self.tree.line
+        if self.session.predictor and (notes.turns is None or notes.turns[0] is not line.tip):
+            notes.turns = (line.tip, turns_of(self.vocabulary, line.ids))
+        return notes.turns[1] if notes.turns else []
+
     def start(self, *, grow: bool = False) -> Node:
         """The node that the next token goes under. At the very start that is the one for an empty prompt."""
         tree = self.tree
@@ -158,6 +192,8 @@ class Explorer:
         here, predictor = self.here, self.session.predictor
         if predictor is None:
             return None
+        if self.tree.sampler.faults:  # a user's own stage has failed
+            self.session.conform()
         known, only = here.candidates, here.filter.tokens if here.filter else None
         if known and known.trace.sampler == self.tree.sampler:
             trace = known.trace
@@ -165,6 +201,8 @@ class Explorer:
             if not distribution.seen:
                 return None
             trace = Trace(distribution, self.tree.sampler, self.text())
+            if self.tree.sampler.faults:
+                return self.candidates()
         else:
             return None
         if not known or known.trace is not trace or known.by_sampler != self.by_sampler or known.only is not only:

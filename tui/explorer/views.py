@@ -2,13 +2,21 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Generic, Literal, TypeVar
+from typing import Generic, Literal, NamedTuple, TypeVar
 
+from tokenwalk.engine.tree.node import Node
 from tokenwalk.tui.explorer.events import Key
 from tokenwalk.tui.terminal.rows import Box
 
 Ui = TypeVar("Ui")
 FAR = 10**9  # rows
+
+
+class Preview(NamedTuple):
+    """Text to show after a node, in place of what follows it on the current branch."""
+
+    node: Node
+    data: bytes
 
 
 class View(ABC, Generic[Ui]):
@@ -17,6 +25,14 @@ class View(ABC, Generic[Ui]):
     @abstractmethod
     def draw(self, ui: Ui, width: int, height: int) -> Box:
         """The contents, for this much room inside the border."""
+
+    def rows_wanted(self, ui: Ui, width: int) -> int:
+        """Inside the border; `FAR` for as many as there are."""
+        return 1
+
+    def preview(self, ui: Ui) -> Preview | None:
+        """What the Prompt pane shows while this view has the keys."""
+        return None
 
     def move(self, ui: Ui, rows: int) -> None:
         """Up or down, by keys or the wheel."""
@@ -29,6 +45,9 @@ class View(ABC, Generic[Ui]):
 class Pane(View[Ui]):
     footer: Sequence[tuple[str, str]] = ()  # action ids and their words, if not the usual ones
 
+    def footer_of(self, ui: Ui) -> Sequence[tuple[str, str]]:
+        return self.footer
+
     def takes(self, ui: Ui, key: Key) -> bool:
         """Handle a key that has a meaning of its own while this pane has the focus."""
         return False
@@ -37,7 +56,8 @@ class Pane(View[Ui]):
 class Modal(View[Ui]):
     """While one is open, it gets every key."""
 
-    place: Literal["screen", "top", "bottom"] = "screen"
+    place: Literal["screen", "top", "side", "bottom"] = "screen"  # "side" is that of Next token and Sampler
+    types = False  # whether letters are text here, and not commands
 
     def opened(self, ui: Ui) -> None:
         """Called each time, also on an overlay that is kept while closed."""

@@ -4,6 +4,7 @@ from abc import abstractmethod
 from collections.abc import Callable
 
 from tokenwalk.engine.tree.node import Node
+from tokenwalk.engine.tree.turns import abridged
 from tokenwalk.tui.explorer.events import Key
 from tokenwalk.tui.explorer.state import Explorer, Modal
 from tokenwalk.tui.explorer.views import FAR
@@ -12,12 +13,17 @@ from tokenwalk.tui.terminal.rows import Row, fit, prose, scrolled, styled, tail
 CANCEL = ("escape", "ctrl+c")
 
 
-def text_before(ui: Explorer, node: Node, width: int) -> str:
+def last_nodes(node: Node, count: int) -> list[Node]:
+    """The end of the path to the node."""
     nodes: list[Node] = []
-    while node.parent and len(nodes) < width:
+    while node.parent and len(nodes) < count:
         nodes.append(node)
         node = node.parent
-    return tail(prose(ui.tree.spell(reversed(nodes))), width) or "(the start)"
+    return nodes[::-1]
+
+
+def text_before(ui: Explorer, node: Node, width: int) -> str:
+    return tail(prose(abridged(ui.tree.vocabulary, ui.tree.spell(last_nodes(node, 3 * width)))), width) or "(the start)"
 
 
 def cursor_corner(ui: Explorer) -> Row:

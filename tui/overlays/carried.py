@@ -1,4 +1,4 @@
-"""A walk carried over to a changed prompt, and how the change moved each of its tokens."""
+"""How an edit moved each of the tokens that came along."""
 
 from tokenwalk.engine.analysis.scoring import Passage, Score, score, total
 from tokenwalk.engine.sampling.sampler import Sampler
@@ -6,18 +6,18 @@ from tokenwalk.engine.text.numbers import show
 from tokenwalk.engine.tree.node import Node
 from tokenwalk.tui.explorer.events import Key
 from tokenwalk.tui.explorer.state import Explorer
-from tokenwalk.tui.overlays.base import Listing
+from tokenwalk.tui.overlays.base import Listing, last_nodes
 from tokenwalk.tui.terminal.rows import Box, Row, bar, token_cell
 
 
-async def carry_walk(ui: Explorer, walk: list[Node]) -> None:
-    """Add the walk's tokens after the cursor, and score both the old and the new."""
-    tree, copies = ui.tree, list[Node]()
-    for node in walk:
-        copies.append(tree.add(copies[-1] if copies else tree.cursor, node.token, "typed"))
-    tree.move(copies[-1])
+async def compare_wordings(ui: Explorer, pairs: list[tuple[Node, Node]]) -> None:
+    """Score the tokens that an edit left unchanged, both in the old wording and in the new."""
+    tree = ui.tree
+    walk, copies = (
+        last_nodes(last, last.depth - first.depth + 1) for first, last in zip(pairs[0], pairs[-1], strict=True)
+    )
     sides = [side for side in (walk, copies) if not all(node.scored for node in side)]
-    passages = [Passage(side[-1].ids(), side[0].depth - 1, 0) for side in sides]
+    passages = [Passage(tree.line.prefix(side[-1]), side[0].depth - 1, 0) for side in sides]
     waiting = [node for side in sides for node in side][::-1]
 
     def take(each: Score) -> None:
@@ -25,7 +25,7 @@ async def carry_walk(ui: Explorer, walk: list[Node]) -> None:
         ui.progressed(f"Rescoring: {len(waiting):,} tokens to go")
 
     await ui.stoppable("Rescoring", ui.runner.stream(lambda model: score(model, passages, Sampler(), rows=64), take))
-    ui.open(Carried(list(zip(walk, copies, strict=True))))
+    ui.open(Carried(pairs))
 
 
 def _change(pair: tuple[Node, Node]) -> float | None:
@@ -55,15 +55,15 @@ class Carried(Listing):
             ]
 
         before, after = (total(pair[side].logprob for pair in self._pairs).logprob for side in (0, 1))
-        head: list[Row] = [[(f"  {'token':<16}{'old prompt':>14}{'new prompt':>14}{'logprob':>9}", "faint")]]
+        head: list[Row] = [[(f"  {'token':<16}{'before':>14}{'after':>14}{'logprob':>9}", "faint")]]
         sums = f"logprob {show(before, 'logprob')} → {show(after, 'logprob')}"
-        return Box("The walk under the new prompt", self.listed(ui, head, row, width, height), [(sums, "bold")])
+        return Box("How the edit moved each later token", self.listed(ui, head, row, width, height), [(sums, "bold")])
 
     def keys(self, ui: Explorer) -> list[tuple[str, str]]:
         return [("enter", "go there"), ("t", "sort by change or by place"), ("q", "close")]
 
     def advice(self, ui: Explorer) -> str:
-        return "+ means that the new prompt made the token more likely."
+        return "+ means that the edit made the token more likely."
 
     async def key(self, ui: Explorer, key: Key) -> None:
         if key.name == "t":

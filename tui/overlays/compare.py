@@ -9,7 +9,7 @@ from tokenwalk.models.load import Choice
 from tokenwalk.tui.explorer.events import Key
 from tokenwalk.tui.explorer.state import Explorer
 from tokenwalk.tui.overlays.base import Listing, text_before
-from tokenwalk.tui.overlays.entry import ask_for_model
+from tokenwalk.tui.overlays.models import Models
 from tokenwalk.tui.terminal.rows import Box, Row, bar, token_cell
 
 _ROWS = 200
@@ -36,7 +36,7 @@ class Compare(Listing):
             ui.second_model, self._second, self._pair, self._rows = (choice, second), second, None, []
 
         usual = "gpt2" if ui.tree.model.name == "distilgpt2" else "distilgpt2"
-        ask_for_model(ui, "Compare with model", load, ui.second_model[0].name if ui.second_model else usual)
+        ui.open(Models("Compare with model", load, ui.second_model[0].name if ui.second_model else usual))
 
     def count(self, ui: Explorer) -> int:
         return len(self._rows)

@@ -1,60 +1,73 @@
-"""Writing a prompt or a continuation, with its tokens shown as it is typed."""
+"""Writing or editing a text, with its tokens shown as it is typed."""
 
 from collections.abc import Awaitable, Callable
 
+from tokenwalk.engine.text.numbers import counted
 from tokenwalk.models.errors import TokenwalkError
 from tokenwalk.models.text.vocabulary import Ids, Vocabulary
 from tokenwalk.tui.explorer.events import Key
+from tokenwalk.tui.explorer.keymap import finished
 from tokenwalk.tui.explorer.state import Explorer
 from tokenwalk.tui.overlays.base import CANCEL, Overlay
 from tokenwalk.tui.overlays.field import Field
 from tokenwalk.tui.terminal.rows import Box, Row, tail, token_label, width_of
 
+Commit = Callable[[str, bool], Awaitable[None] | None]  # takes the text, and whether special tokens count as such
+_COUNTED = 20_000  # characters, beyond which only those before the caret are tokenised while typing
+
 
 class Composer(Overlay):
-    place = "top"
+    """If `commit` raises, the composer stays open with its text, under the error."""
+
+    place, types = "top", True
 
     def __init__(
         self,
         ui: Explorer,
         title: str,
-        encode: Callable[[Vocabulary, str, bool], Ids],
-        commit: Callable[[Ids], None],
+        commit: Commit,
         text: str = "",
         *,
+        at: int | None = None,
+        selected: bool = False,
         after: str = "",
-        special: bool = False,
-        carry: Callable[[Ids], Awaitable[None]] | None = None,
+        special: bool | None = False,  # None for a text that is not for the model
+        compare: Commit | None = None,
+        advice: str = "",
     ) -> None:
-        self._title, self._encode, self._commit, self._carry = title, encode, commit, carry
+        self._title, self._commit, self._compare, self._advice = title, commit, compare, advice
         self._draft = (title, text)  # a draft belongs to the text that it started from
-        self._field = Field(ui.drafts.get(self._draft, text))
+        draft = ui.drafts.get(self._draft, text)
+        self._field = Field(text, at=at, selected=selected) if draft == text else Field(draft)
         self._after, self._special = after, special
-        self._tokens: tuple[tuple[str, bool], Ids | str] | None = None  # for which text; its ids or what is wrong
+        self._tokens: tuple[object, tuple[Ids, str] | str] | None = None  # for which state; or what is wrong
+
+    def rows_wanted(self, ui: Explorer, width: int) -> int:
+        return 1 + max(len(self._field.rows(width, 24)), 2)
 
     def draw(self, ui: Explorer, width: int, height: int) -> Box:
         rows = self._field.rows(width, height - 1)
-        tokens = self._tokens[1] if self._tokens and self._tokens[0] == self._source else None
-        line: Row = [(tokens, "warning")] if isinstance(tokens, str) else []
-        if isinstance(tokens, tuple):
-            for token in reversed(tokens[-width // 2 :]):
-                part = [(token_label(ui.vocabulary.pieces[token]), "accent"), ("│", "faint")]
-                if width_of(line + part) > width:
-                    break
-                line = part + line
-        count = f"{len(tokens):,} tokens" if isinstance(tokens, tuple) else ""
+        found = self._tokens[1] if self._tokens and self._tokens[0] == self._state else ((), "")
+        line: Row = [(found, "warning")] if isinstance(found, str) else []
+        tokens, count = ((), "") if isinstance(found, str) else found
+        for token in reversed(tokens):
+            part = [(token_label(ui.vocabulary.pieces[token]), "accent"), ("│", "faint")]
+            if width_of(line + part) > width:
+                break
+            line = part + line
         corner = [(f"after {tail(self._after, 30)}", "faint")] if self._after else []
-        foot = [(f"special tokens {'on' if self._special else 'off'} · {count}", "faint")]
-        return Box(self._title, [*rows, *[[]] * (height - 1 - len(rows)), line], corner, foot)
+        foot = [(" · ".join(filter(None, ["special tokens on" * bool(self._special), count])), "faint")]
+        return Box(self._title, [*rows, *[[]] * (height - 1 - len(rows)), line], corner, foot if foot[0][0] else [])
 
     def keys(self, ui: Explorer) -> list[tuple[str, str]]:
-        carry = [("ctrl+r", "carry the walk")] if self._carry else []
-        return [("enter", "done"), ("ctrl+j", "newline"), *carry, ("escape", "cancel"), ("ctrl+u", "clear")]
+        other = ("ctrl+r", "compare") if self._compare else ("ctrl+u", "clear")
+        return [("enter", "done"), ("ctrl+j", "newline"), other, ("escape", "cancel")]
 
     def advice(self, ui: Explorer) -> str:
-        if self._field.text.endswith(" "):
+        field = self._field
+        if field.at == field.size and field.between(field.size - 1, field.size) == " " and self._special is not None:
             return "A space at the end is a token of its own; words usually bring theirs."
-        return "Ctrl+T reads special tokens as such. Cancelling keeps the draft."
+        return self._advice or "Ctrl+T reads special tokens as such. Cancelling keeps the draft."
 
     def move(self, ui: Explorer, rows: int) -> None:
         self._field.move(rows)
@@ -63,37 +76,45 @@ class Composer(Overlay):
         self._field.insert(text)
 
     async def refresh(self, ui: Explorer) -> None:
-        source = self._source
-        if self._tokens is None or self._tokens[0] != source:
-            try:
-                self._tokens = (source, await self._ids(ui))
-            except TokenwalkError as error:
-                self._tokens = (source, str(error))
-            ui.host.repaint()
+        state, field, special = self._state, self._field, self._special
+        if special is None or (self._tokens and self._tokens[0] == state):
+            return
+        size, near = field.size, field.between(field.at - 400, field.at)
+        whole = field.text if size <= _COUNTED else None
+
+        def tokens(vocabulary: Vocabulary) -> tuple[Ids, str]:
+            count = (
+                counted(size, "character")
+                if whole is None
+                else counted(len(vocabulary.encode(whole, special=special)), "token")
+            )
+            return vocabulary.encode(near if len(near) < 400 else near[near.find(" ") :], special=special), count
+
+        try:
+            self._tokens = (state, await ui.runner.run(lambda predictor: tokens(predictor.vocabulary)))
+        except TokenwalkError as error:
+            self._tokens = (state, str(error))
+        ui.host.repaint()
 
     async def key(self, ui: Explorer, key: Key) -> None:
         if key.name in CANCEL:
             ui.drafts[self._draft] = self._field.text
             ui.close(self)
-        elif key.name == "enter" or (key.name == "ctrl+r" and self._carry):
-            ids = await self._ids(ui)
-            ui.drafts.pop(self._draft, None)
+        elif commit := {"enter": self._commit, "ctrl+r": self._compare}.get(key.name):
             ui.close(self)
-            if key.name == "ctrl+r" and self._carry:
-                await self._carry(ids)
-            else:
-                self._commit(ids)
+            try:
+                await finished(commit(self._field.text, bool(self._special)))
+            except BaseException:
+                ui.open(self)
+                raise
+            ui.drafts.pop(self._draft, None)
         elif key.name in ("ctrl+j", "tab"):
             self._field.insert("\t" if key.name == "tab" else "\n")
-        elif key.name == "ctrl+t":
+        elif key.name == "ctrl+t" and self._special is not None:
             self._special = not self._special
         elif not self._field.edit(key) and key.name in ("up", "down", "pageup", "pagedown"):
-            self._field.move((-1 if key.name.endswith("up") else 1) * (self.page if "page" in key.name else 1))
+            self._field.move((-1 if key.name.endswith("up") else 1) * (10 if "page" in key.name else 1))
 
     @property
-    def _source(self) -> tuple[str, bool]:
-        return self._field.text, self._special
-
-    async def _ids(self, ui: Explorer) -> Ids:
-        text, special = self._source
-        return await ui.runner.run(lambda predictor: self._encode(predictor.vocabulary, text, special))
+    def _state(self) -> object:
+        return self._field.edits, self._field.at, self._special

@@ -2,8 +2,6 @@
 
 from collections.abc import Awaitable, Callable
 
-from tokenwalk.models.files.source import canonical
-from tokenwalk.models.load import PRECISIONS, Choice, check_precision
 from tokenwalk.tui.explorer.events import Key
 from tokenwalk.tui.explorer.keymap import finished
 from tokenwalk.tui.explorer.state import Explorer, View
@@ -15,7 +13,7 @@ from tokenwalk.tui.terminal.rows import Box, bar, tail
 class LineEntry(Overlay):
     """If `submit` raises, the entry stays open with its text, under the error."""
 
-    place = "bottom"
+    place, types = "bottom", True
 
     def __init__(
         self,
@@ -77,16 +75,3 @@ class Confirm(Overlay):
         ui.close(self)
         if key.name in ("y", "Y"):
             await finished(self._then())
-
-
-def ask_for_model(ui: Explorer, title: str, then: Callable[[Choice], Awaitable[None]], usual: str = "") -> None:
-    def submit(text: str) -> Awaitable[None]:
-        text = text.strip() or usual
-        name, _, last = text.rpartition(" ")
-        name, precision = (name, last) if name and last in PRECISIONS else (text, PRECISIONS[0])
-        name = canonical(name)
-        check_precision(name, precision)
-        return then(Choice(name, precision, ui.session.choice.threads))
-
-    advice = "gpt2, distilgpt2, a Hub id, a folder or a URL; add ' int8' for that precision."
-    ui.open(LineEntry(f"{title} (Enter for {tail(usual, 30)})" if usual else title, submit, advice=advice))

@@ -8,6 +8,8 @@ from tokenwalk.tui.terminal.rows import Box, Row, spread
 
 
 class Palette(Listing):
+    types = True
+
     def __init__(self) -> None:
         self._field = Field()
 

@@ -13,6 +13,8 @@ from tokenwalk.tui.terminal.rows import Box, Row, bar, token_label
 class Phrases(Listing):
     """The phrases stay, so that the same ones can be ranked in another place."""
 
+    types = True
+
     def __init__(self) -> None:
         self._field = Field()
         self._texts: list[str] = []

@@ -15,6 +15,7 @@ from tokenwalk.tui.explorer.state import Explorer
 from tokenwalk.tui.overlays.base import Listing
 from tokenwalk.tui.overlays.entry import Confirm, LineEntry
 from tokenwalk.tui.overlays.importing import ask_to_import
+from tokenwalk.tui.overlays.opening import ask_for_prompt
 from tokenwalk.tui.terminal.rows import Box, Row, spread, tail
 
 _Entry = library.Listing | Copy
@@ -66,6 +67,7 @@ class Trees(Listing):
         if key.name == "n":
             ui.close(self)
             await _start_afresh(ui)
+            ask_for_prompt(ui)
         elif key.name == "i":
             ui.close(self)
             ask_to_import(ui)

@@ -1,6 +1,7 @@
 """The Next token pane: every candidate for the place after the cursor."""
 
 import math
+import re
 
 from tokenwalk.engine.sampling.candidates import Candidate, Candidates, candidate, tag
 from tokenwalk.engine.text.numbers import show, show_all, show_share
@@ -56,16 +57,25 @@ class CandidatesPane(Pane):
             return Box(_TITLE, _waiting(ui, width), corner if tree.size else ())
 
         here.highlight = max(min(here.highlight, candidates.count - 1), 0)
+        low = height < 7  # then the headings go into the border, and only a warning takes a row from the list
         notes = self._notes(ui, candidates, width, 1 if height < 10 else 2)
-        room = self.page = max(height - 1 - len(notes), 1)
+        notes = [row for row in notes if not low or row[0][1] in ("warning", "accent")][: max(height - 2, 0)]
+        room = self.page = max(height - (not low) - len(notes), 1)
         listed = self._listed(ui, candidates, room)
-        entries = [each for _, each in listed if each]
-        columns = _Columns(ui, width, entries)
-        rows = [_heading(columns)]
+        columns = _Columns(ui, width, [each for _, each in listed if each])
+        rows, heads = [_heading(columns)], []
+        if low:
+            rows, heads = [], [(word.end(), word[0]) for word in re.finditer(r"\S+", rows[0][0][0])][2:]
+            corner = corner if here.filter else []
+        self._indices = [*(None for _ in rows), *(index for index, _ in listed)]
         for index, each in listed:
             rows.append(self._row(ui, candidates, index, each, columns, width) if each else [("╌" * width, "faint")])
-        self._indices = [None, *(index for index, _ in listed)]
-        return Box(_TITLE, rows + [[]] * (room - len(listed)) + notes, corner, [(_summary(ui, candidates), "")])
+        onward = here.previews.get(ui.highlighted(candidates) or 0) if low else None
+        foot = [
+            (f"leads to {prose(onward).strip(' '):.24}… · " if onward else "", "faint"),
+            (_summary(ui, candidates), ""),
+        ]
+        return Box(_TITLE, rows + [[]] * (room - len(listed)) + notes, corner, foot, heads)
 
     def _listed(self, ui: Explorer, candidates: Candidates, room: int) -> list[tuple[int | None, Candidate | None]]:
         """The rows in view: candidates with their indices, a line at the cut, and the branch's own next token."""

@@ -1,100 +1,267 @@
-"""The Tree pane: one row for each unbranched run. It only ever looks at the rows around the cursor."""
+"""The Tree pane: the current branch as a trunk, with the others at their forks. Zoomed, it is the map."""
 
-from tokenwalk.engine.text.numbers import show
+import math
+from itertools import accumulate
+
+from tokenwalk.engine.text.numbers import brief, counted, show
+from tokenwalk.engine.tree.outline import Entry, Outline, Spot
 from tokenwalk.engine.tree.runs import Run
 from tokenwalk.tui.explorer.events import Key
 from tokenwalk.tui.explorer.state import Explorer, Pane
-from tokenwalk.tui.terminal.rows import Box, Row, fit, prose, spread, tail, token_label, width_of
+from tokenwalk.tui.explorer.views import FAR, Preview
+from tokenwalk.tui.panes.branches import fares, likely, marks, path_foot, run_text
+from tokenwalk.tui.panes.map import MapView
+from tokenwalk.tui.terminal.rows import Box, Row, bar, fit, scrolled, spread, styled, token_label, width_of, wrapped
+
+_TEXT = 40  # cells that a row's text has at least, in a window of 80
+_STEP = 3  # cells for each step in from the trunk
+_BAR, _LOGPROB = 6, 8
+_STAYING = ("up", "down", "page-up", "page-down", "top", "bottom", "dismiss", "notation", "colouring", "help", "quit")
+
+
+class _Columns:
+    """The widths of the figures; 0 for those left out."""
+
+    def __init__(self, ui: Explorer, width: int) -> None:
+        self.model = {"1 in N": 13, "bits": 11, "decimal": 9}.get(ui.notation, 7)
+        self.sampler = max(self.model, 8) if ui.tree.sampler.active else 0
+        self.walks = 8 if ui.tree.check else 6
+        self.bar, self.logprob = _BAR, _LOGPROB
+        for name in ("logprob", "bar", "sampler", "walks")[: 4 if width >= 72 else 1]:
+            if self.text(width) < _TEXT:
+                setattr(self, name, 0)
+
+    @property
+    def left(self) -> int:
+        return self.bar + self.model + self.sampler + self.walks + 1
+
+    def text(self, width: int, steps: int = 1) -> int:
+        return width - self.left - self.logprob - _STEP * steps
 
 
 class TreePane(Pane):
-    footer = (("down", "move"), ("back", "back"), ("fold", "fold"), ("prune", "prune"), ("next-pane", "pane"))
+    def __init__(self) -> None:
+        self._map = MapView()
+        self._size = (76, 7)
+        self._top: tuple[Spot, int] | None = None  # the first line in view: its row, and which of that row's lines
+        self._spots: list[Spot] = []  # by line, for clicks
+
+    def footer_of(self, ui: Explorer) -> list[tuple[str, str]]:
+        if ui.zoomed:
+            return [("down", "sibling"), ("forward", "deeper"), ("back", "back"), ("fold", "fold"), ("zoom", "list")]
+        return [("down", "choose"), ("take", "go there"), ("zoom", "map"), ("fold", "fold"), ("prune", "prune")]
+
+    def rows_wanted(self, ui: Explorer, width: int) -> int:
+        return FAR if ui.tree.runs.of(ui.tree.root).end.children else 2
 
     def draw(self, ui: Explorer, width: int, height: int) -> Box:
         tree = ui.tree
         if not tree.size:
             return Box("Tree", [])
-        self.page = height
-        around = self._around_cursor(ui, height)
-        ui.in_view.runs = [run for run, _ in around]
-        # Indentation is counted from the shallowest row in view, and capped, so that a deep tree stays readable.
-        base = min(level - (run.nodes[0].parent is not None) for run, level in around)
-        rows = [self._row(ui, run, level - base, width) for run, level in around]
-        return Box("Tree", rows, (), [(f"{tree.size:,} nodes", "faint")])
-
-    def _around_cursor(self, ui: Explorer, height: int) -> list[tuple[Run, int]]:
-        """The rows to show with their levels, keeping the first row where it was if the cursor is still in view."""
-        runs = ui.tree.runs
-        before = [(runs.of(ui.tree.cursor), 0)]
-        heads = [run.nodes[0] for run in ui.in_view.runs]
-        while len(before) < height and (step := runs.above(before[-1][0])):
-            before.append((step[0], before[-1][1] + step[1]))
-        after = before[:1]
-        while len(after) < height and (step := runs.below(after[-1][0])):
-            after.append((step[0], after[-1][1] + step[1]))
-        here = before[0][0].nodes[0]
-        old_top = next((i for i, (run, _) in enumerate(before) if heads and run.nodes[0] is heads[0]), None)
-        if old_top is None:
-            just_above = len(after) > 1 and heads and after[1][0].nodes[0] is heads[0]
-            just_below = len(before) > 1 and heads and before[1][0].nodes[0] is heads[-1] and here not in heads
-            old_top = 0 if just_above else height - 1 if just_below else height // 2
-        above = min(max(old_top, height - len(after)), len(before) - 1)
-        return before[above:0:-1] + after[: height - above]
-
-    def _row(self, ui: Explorer, run: Run, level: int, width: int) -> Row:
-        tree = ui.tree
-        end, cursor = run.nodes[-1], tree.cursor
-        nodes = run.nodes if run.nodes[0].parent else run.nodes[1:]
-        current = tree.runs.of(cursor) is run
-        marks = "★" * run.bookmarked
-        marks += f"▸{len(end.children)}" if end.children and not tree.runs.is_open(end) else ""
-        figures = [show(run.logprob, "logprob" if ui.notation == "percent" else ui.notation)]
-        if width >= 50 and ui.notation == "percent":
-            figures.append(ui.show(run.logprob).rjust(10))
-        right: Row = [
-            (" " + marks if marks else "", "accent"),
-            (" " + " ".join(figures) if end.depth > 1 else "", "faint"),
+        if ui.zoomed and not ui.overlay:
+            return self._map.draw(ui, width, height)
+        self.page, self._size = height, (width, height)
+        columns = _Columns(ui, width)
+        entries, index = self._entries(ui, height)
+        chosen = self._lines(ui, entries[index], columns, width, _tallest(height))
+        places = [(at, line) for at in range(len(entries)) for line in range(len(chosen) if at == index else 1)]
+        top = self._scrolled(ui, entries, places, index, len(chosen))
+        shown = places[top : top + height]
+        rows = [
+            chosen[line] if at == index else self._lines(ui, entries[at], columns, width, 0)[0] for at, line in shown
         ]
-        left: Row = [(_guides(ui, run, level, max(width // 8, 2)), "faint")]
-        room = width - width_of(left) - width_of(right) - 2 * current
+        self._spots = [entries[at].spot for at, _ in shown]
+        heads = [spot.node for spot in dict.fromkeys(self._spots) if spot.kind == "branch"]
+        ui.in_view.runs = [tree.runs.of(head) for head in heads if head not in tree.line]
+        ui.in_view.forks = [head.parent for head in reversed(heads) if head.parent and head.parent.parent]
+        if len(entries) == 1 and not entries[0].hidden:
+            key = ui.keymap.name
+            hint = f"To branch, go {key('back')} and take another token, or let {key('sentences')} draw several."
+            rows.append([(hint, "faint")])
+        spot, _, logprob, _ = entries[index]
+        end = tree.runs.of(spot.node).end if spot.kind == "branch" else spot.node
+        foot = path_foot(ui, end, logprob if spot.kind == "ghost" else 0.0)
+        beyond = "↑" * (top > 0) + "↓" * (top + height < len(places))
+        foot = [(f"more {beyond} · " if beyond else "", "accent"), *foot]
+        return Box("Tree", rows, (), foot, _headings(ui, columns, width) if len(entries) > 1 else ())
 
-        shown = nodes[: max(room, 1)]
-        text = token_label(tree.pieces[shown[0].token]) + prose(tree.spell(shown[1:])) if shown else "(start)"
-        if shown and tree.pieces[shown[0].token][-1:] >= b"\x80":  # it may be half a character
-            text = prose(tree.spell(shown))
-        style = "bold" if current else "" if end in tree.line else "faint"
-        if current and cursor.parent and width_of([(text, "")]) > room:
-            upto = nodes[max(cursor.depth - nodes[0].depth + 1 - room, 0) : cursor.depth - nodes[0].depth + 1]
-            if width_of([(before := prose(tree.spell(upto)), "")]) > room:
-                text = tail(before, room)
-        text_row = fit([(text, style)], max(min(room, width_of([(text, "")])), 1))
-        return spread([*left, *text_row, (" ◀" * current, "accent bold")], right, width)
+    def _entries(self, ui: Explorer, reach: int) -> tuple[list[Entry], int]:
+        """The rows around the highlighted one, and its index."""
+        tree, (width, height) = ui.tree, self._size
+        outline = Outline(tree, max(height - 3, 3), ui.notes.opened)
+        steps = 1 + (_Columns(ui, width).text(width) - _TEXT) // _STEP
+        outline.fill(height - _tallest(height) + 1, steps, lambda fork: likely(ui, fork))
+        own = tree.runs.of(tree.cursor)
+        if ui.focus is self and (spot := ui.here.spot) and spot.node.attached:
+            entries = outline.around(_beside(ui, spot), reach)
+            if found := [at for at, entry in enumerate(entries) if entry.spot == spot]:
+                return entries, found[0]
+        ui.here.spot = None
+        entries = outline.around(own, reach)
+        return entries, [entry.spot for entry in entries].index(Spot("branch", own.head))
+
+    def _scrolled(
+        self, ui: Explorer, entries: list[Entry], places: list[tuple[int, int]], index: int, tall: int
+    ) -> int:
+        """The first line to show. It moves as little as it can, but shows what grows from the cursor."""
+        height, named = self._size[1], [(entries[at].spot, line) for at, line in places]
+        top = named.index(self._top) if self._top in named else index + tall - height
+        if ui.tree.runs.of(ui.tree.cursor).end is ui.tree.cursor and not ui.here.spot:
+            onward = next((at for at in range(index + 1, len(entries)) if not entries[at].lasts), index)
+            top = scrolled(top, onward + tall - 1, height, len(places))
+        top = scrolled(scrolled(top, index + tall - 1, height, len(places)), index, height, len(places))
+        self._top = named[top]
+        return top
+
+    def _lines(self, ui: Explorer, entry: Entry, columns: _Columns, width: int, most: int) -> list[Row]:
+        """One line, or up to `most` for the highlighted row."""
+        spot, lasts, _, hidden = entry
+        room = columns.text(width, max(len(lasts), 1)) + (not lasts)
+        guide, under = _guides(entry)
+        run, after, sum_ = None, Row(), ""
+        if spot.kind == "branch":
+            run = ui.tree.runs.of(spot.node)
+            after = marks(run, hidden, room // 3)
+            text = run_text(ui, run, room * max(most, 1) - width_of(after) - 8 * max(most - 1, 0))
+            style = "" if lasts else "bold" if spot.node.depth <= ui.tree.cursor.depth else "bold dim"
+            sum_ = "prompt" if run.end.origin == "prompt" else show(_run_logprob(ui, run), "logprob")
+        elif spot.kind == "ghost":
+            text, style = token_label(ui.vocabulary.pieces[spot.token]), "faint italic"
+        else:
+            text, style = f"{counted(hidden, 'more branch')}…", "faint"
+        texts = [row[0][0] for row in wrapped(text, room - width_of(after))] if most > 1 else [text]
+        texts = [*texts[: most - 1], " ".join(texts[most - 1 :])] if len(texts) > most > 1 else texts or [""]
+        lines = []
+        for number, line in enumerate(texts):
+            ending = after if number == len(texts) - 1 else []
+            body = fit([(line, style)], min(width_of([(line, "")]), room - width_of(ending)))
+            body = styled(body, "reverse") if most and ui.focus is self and not ui.overlay else body
+            figures = [(" " * columns.left, "")] if number else _figures(ui, entry, columns)
+            right = [(sum_.rjust(columns.logprob), "faint")] if columns.logprob and not number else []
+            lines.append(spread([*figures, *(under if number else guide), *body, *ending], right, width))
+        return lines
 
     def move(self, ui: Explorer, rows: int) -> None:
-        tree, runs = ui.tree, ui.tree.runs
-        run = runs.of(tree.cursor)
-        if abs(rows) > 10_000:
-            run = runs.of(tree.root) if rows < 0 else runs.last_under(runs.of(tree.root))[0]
-        for _ in range(min(abs(rows), 10_000)):
-            if (step := runs.below(run) if rows > 0 else runs.above(run)) is None:
-                break
-            run = step[0]
-        tree.move(run.nodes[-1])
+        """The cursor follows along the trunk. On any other row it waits, so that the rows stay as they are."""
+        tree = ui.tree
+        if ui.zoomed:
+            self._map.move(ui, rows)
+        elif abs(rows) >= FAR:
+            self._go(ui, Spot("branch", tree.runs.of(tree.root if rows < 0 else tree.line.tip).head))
+        else:
+            entries, index = self._entries(ui, abs(rows) + 1)
+            self._go(ui, entries[max(min(index + rows, len(entries) - 1), 0)].spot)
+
+    def _go(self, ui: Explorer, spot: Spot) -> None:
+        tree = ui.tree
+        if spot.kind == "branch" and spot.node in tree.line:
+            tree.move(tree.runs.of(spot.node).end)
+            ui.here.spot = None
+        else:
+            ui.here.spot = spot
+
+    def preview(self, ui: Explorer) -> Preview | None:
+        spot = ui.here.spot
+        if ui.zoomed or spot is None or spot.kind == "more":
+            return None
+        if spot.kind == "ghost":
+            return Preview(spot.node, ui.vocabulary.pieces[spot.token])
+        return Preview(spot.node.parent or spot.node, ui.tree.spell(ui.tree.runs.of(spot.node).nodes[:2000]))
+
+    def takes(self, ui: Explorer, key: Key) -> bool:
+        """A key that acts on the tree acts on the highlighted row."""
+        id, spot, tree = ui.keymap.id_of(key.name), ui.here.spot, ui.tree
+        if ui.zoomed:
+            return self._map.takes(ui, id)
+        if spot is None or id is None or id in _STAYING or not spot.node.attached:
+            return False
+        tree.begin("take")
+        if spot.kind == "branch":
+            tree.move(tree.runs.of(spot.node).end)
+        elif id != "take":
+            return id in ("prune", "fold")  # there is no branch to act on
+        elif spot.kind == "ghost":
+            tree.move(tree.add(spot.node, spot.token, "picked"))
+        else:
+            shown = ui.notes.opened.get(spot.node, max(self._size[1] - 3, 3))
+            others = [child for child in tree.runs.ranked(spot.node)[: shown + 2] if child not in tree.line]
+            ui.notes.opened[spot.node], ui.here.spot = (
+                2 * shown + 20,
+                Spot("branch", others[min(shown, len(others) - 1)]),
+            )
+        return id == "take"
 
     def click(self, ui: Explorer, x: int, y: int) -> Key | None:
-        if y < len(ui.in_view.runs) and ui.in_view.runs[y].nodes[-1].attached:
-            ui.tree.move(ui.in_view.runs[y].nodes[-1])
-        return None
+        if ui.zoomed:
+            return self._map.click(ui, x, y)
+        if y >= len(self._spots) or not (spot := self._spots[y]).node.attached:
+            return None
+        self._go(ui, spot)
+        return Key(ui.keymap.key("take")) if ui.here.spot else None
 
 
-def _guides(ui: Explorer, run: Run, level: int, most: int) -> str:
-    """The lines that join a row to the forks above it."""
-    marks: list[str] = []
-    head = run.nodes[0]
-    while head.parent and len(marks) < min(level, most):
-        last = head.parent.children[-1] is head
-        marks.append(("  " if last else "│ ") if marks else "└ " if last else "├ ")
-        head = ui.tree.runs.of(head.parent).nodes[0]
-    if level > most:
-        marks[-1] = f"{min(level, 99):<2}"  # too deep to draw, so the level as a number
-    return "".join(reversed(marks))
+def _tallest(height: int) -> int:
+    return 2 if height < 16 else 4
+
+
+def _beside(ui: Explorer, spot: Spot) -> Run:
+    """The run of the trunk at whose fork the row hangs."""
+    tree, node = ui.tree, spot.node
+    while node not in tree.line:
+        fork = tree.runs.of(node).head.parent
+        assert fork
+        node = fork
+    return tree.runs.of(node.next if node.next and tree.runs.is_open(node) else node)
+
+
+def _run_logprob(ui: Explorer, run: Run) -> float | None:
+    """Of what it adds to the prompt."""
+    after = max(run.head.depth - 1, run.end.prompt_length)
+    if run.end in ui.tree.line:
+        return ui.tree.line.total(after, run.end.depth).logprob
+    if after < run.head.depth:
+        return run.logprob
+    logprobs = [node.logprob for node in run.nodes[after - run.end.depth :]]
+    return None if None in logprobs else sum(filter(None, logprobs))
+
+
+def _guides(entry: Entry) -> tuple[Row, Row]:
+    """What joins a row to its fork, and what goes on below that."""
+    if not entry.lasts:
+        return [("┃ ", "accent")], [("┃ ", "accent")]
+    stem = "".join("   " if last else "│  " for last in entry.lasts[1:-1])
+    dash = "╌ " if entry.spot.kind != "branch" else "─ "
+    if len(entry.lasts) == 1:
+        return [("┠", "accent"), (dash, "faint")], [("┃  ", "accent")]
+    joint, below = ("└", "   ") if entry.lasts[-1] else ("├", "│  ")
+    return [("┃  ", "accent"), (stem + joint + dash, "faint")], [("┃  ", "accent"), (stem + below, "faint")]
+
+
+def _figures(ui: Explorer, entry: Entry, columns: _Columns) -> Row:
+    (kind, node, token), logprob = entry.spot, entry.logprob
+    fork, token = (node.parent, node.token) if kind == "branch" else (node, token)
+    if kind == "more" or fork is None or fork.parent is None:
+        return [(" " * columns.left, "")]
+    model, known = brief(logprob, ui.notation), ui.notes.forks.get(fork)
+    chance = known.chances.get(token) if known and known.sampler == ui.tree.sampler else None
+    drawn = "" if chance is None or brief(chance, ui.notation) == model else brief(chance, ui.notation)
+    walks, walks_style = fares(ui, node) if kind == "branch" else ("", "")
+    share = 0 if logprob is None else math.exp(logprob)
+    style = "faint" if kind == "ghost" else ""
+    cells = [
+        (bar(max(share, 1 / 8 / _BAR) if share else 0, columns.bar), columns.bar, style or "accent"),
+        (model, columns.model, style),
+        (drawn, columns.sampler, style),
+        (walks, columns.walks, walks_style),
+    ]
+    return [
+        *(span for text, size, style in cells if size for span in fit([(text.rjust(size), style)], size)),
+        (" ", ""),
+    ]
+
+
+def _headings(ui: Explorer, columns: _Columns, width: int) -> list[tuple[int, str]]:
+    sizes = (columns.bar + columns.model, columns.sampler, columns.walks)
+    names = ("model", "sampler", "passed" if ui.tree.check else "walks")
+    heads = [(end, name) for end, size, name in zip(accumulate(sizes), sizes, names, strict=True) if size]
+    return [*heads, (columns.left + 15, "at each fork"), *([(width - 1, "logprob")] if columns.logprob else [])]

@@ -150,7 +150,7 @@ class Keyboard:
             await ui.session.ready()
             text.type_here(ui)
             ui.overlays[-1].paste(ui, event.text)
-        elif overlay:
+        elif overlay and (overlay.types or ui.keymap.id_of(event.name) not in ("next-scene", "previous-scene")):
             await overlay.key(ui, event)
         elif ui.focus.takes(ui, event) or (ui.focus is ui.panes.sampler and control.takes(ui, event)):
             pass

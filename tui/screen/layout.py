@@ -1,15 +1,21 @@
 """Where everything goes on a screen of a given size, and what a click there means."""
 
+import math
 from typing import NamedTuple
 
+from tokenwalk.tui.explorer.controls import controls
 from tokenwalk.tui.explorer.events import Click, Key
-from tokenwalk.tui.explorer.state import Explorer, Modal, View
+from tokenwalk.tui.explorer.state import Explorer, View
+from tokenwalk.tui.explorer.views import FAR
 from tokenwalk.tui.panes.sampler import rows_wanted
 from tokenwalk.tui.panes.span import SpanView
 from tokenwalk.tui.screen import status
 from tokenwalk.tui.terminal.rows import Row, fit, framed, wrapped
 
 SMALLEST = (60, 20)
+_WIDE = 130  # columns, from which the Tree stands beside Next token and not over it
+_SHARE, _SHARE_IF_WIDE = 0.35, 0.45  # of the screen, that the Tree has at least once there is a fork
+_FEWEST = 6  # rows in which Next token is of use
 _SPAN = SpanView()
 
 
@@ -25,6 +31,7 @@ class Layout:
     def __init__(self, ui: Explorer) -> None:
         self.ui = ui
         self.places: list[Place] = []
+        self._height = 0  # of the screen
         self._footer: tuple[int, list[tuple[int, str]]] = (0, [])  # its row, and where each of its keys ends
 
     def compose(self, width: int, height: int) -> list[Row]:
@@ -35,10 +42,12 @@ class Layout:
             return [fit(row, width) for row in [*wrapped(need, width), *[[]] * height][:height]]
         messages = status.messages(ui, width, height)
         body = height - 2 - len(messages)
+        self._height = height
         self.places = self._arrange(width, body)
         rows: list[Row] = [[] for _ in range(body)]
+        ui.in_view.runs, ui.in_view.forks = [], []
         for view, _, y, w, h in self.places:
-            box = view.draw(ui, w - 4, h - 2)
+            box = view.draw(ui, w - 4, h - 2) if h > 2 else view.draw(ui, w - 13, 1)
             for row, part in zip(
                 rows[y - 1 :], framed(box, w, h, focused=view is (ui.overlay or ui.focus)), strict=False
             ):
@@ -64,38 +73,49 @@ class Layout:
         return None
 
     def _arrange(self, width: int, height: int) -> list[Place]:
-        ui, overlay = self.ui, self.ui.overlay
-        if overlay and overlay.place == "screen":
-            return [Place(overlay, 0, 1, width, height)]
-        if overlay and overlay.place == "bottom" and (under := self._covering(overlay)):
-            return [Place(under, 0, 1, width, height - 3), Place(overlay, 0, height - 2, width, 3)]
-        if ui.zoomed and not overlay:
-            return [Place(ui.focus, 0, 1, width, height)]
+        """The places from the row under the header on. The Tree gets what the other panes do not need."""
+        ui, panes, overlay = self.ui, self.ui.panes, self.ui.overlay
+        open_ = {each.place: each for each in (*ui.overlays, ui.aside) if each}
+        entry = overlay if overlay and overlay.place == "bottom" else None
+        height -= 3 * bool(entry)
+        footing = [Place(entry, 0, 1 + height, width, 3)] if entry else []
+        if "screen" in open_ and overlay and overlay.place == "side":
+            open_["screen"] = overlay
+        if whole := open_.get("screen") or (None if open_.keys() - {"bottom"} or not ui.zoomed else ui.focus):
+            return [Place(whole, 0, 1, width, height), *footing]
 
-        top: View = ui.panes.prompt
-        bottom: View = ui.panes.sampler
-        upper = max(4, height // 4)
-        lower = 2 + rows_wanted(width - 4, focused=ui.focus is bottom, roomy=height >= 32)
-        if overlay and overlay.place == "bottom":
-            bottom, lower = overlay, 3
-        elif overlay:
-            top, upper, lower = overlay, height // 2, 3
-        elif ui.notes.anchor:
-            bottom, lower = _SPAN, 4
-        if height - upper - lower < 11:
-            upper = max(height - lower - 11, 4 if top is ui.panes.prompt else 8)
-        if height - upper - lower < 5 and top is ui.panes.prompt:
-            upper = 0  # the smallest window, with every control open
-        middle, left = height - upper - lower, min(max(width * 7 // 20, 16), max(width - 52, 16))
-        places = [
-            Place(top, 0, 1, width, upper),
-            Place(ui.panes.tree, 0, 1 + upper, left, middle),
-            Place(ui.panes.candidates, left, 1 + upper, width - left, middle),
-            Place(bottom, 0, 1 + upper + middle, width, lower),
-        ]
-        return [place for place in places if place.height > 2]
+        wide, forked = width >= _WIDE, panes.tree.rows_wanted(ui, width) >= FAR
+        top, side = open_.get("top", panes.prompt), open_.get("side")
+        left = width if not wide else width // 2 if side else width * 5 // 8 if forked else width * 3 // 8
+        right = width - left if wide else width
+        last = None if side or (entry and not wide) else _SPAN if ui.notes.anchor else panes.sampler
+        lower = 0 if last is None else 4 if last is _SPAN else self._sampler_rows(right, height)
+        tallest = height // 2 if top is not panes.prompt else height // (6 if forked else 4)
+        upper = 2 + max(min(top.rows_wanted(ui, width - 4), tallest - 1), 1 if forked else 2)
+        middle = side or panes.candidates
+        if wide:
+            if forked and top is panes.prompt and not side:
+                upper = max(min(upper, height - math.ceil(_SHARE_IF_WIDE * width * self._height / left)), 3)
+            tree, wanted = height - upper, height - upper - lower
+        else:
+            least = math.ceil(_SHARE * self._height) if forked else 2 + panes.tree.rows_wanted(ui, width - 4)
+            wanted = max(height // 3, _FEWEST + 2) if forked else height
+            if side:
+                wanted, least = min(2 + side.rows_wanted(ui, width - 4), height * 3 // 5), min(least, _FEWEST)
+            fewest = _FEWEST + 2 * bool(ui.notes.scene)
+            if top is panes.prompt:
+                upper = max(min(upper, height - lower - least - fewest), 3)
+            wanted = max(min(wanted, height - upper - lower - least), min(fewest, height - upper - lower - 3))
+            tree = height - upper - lower - wanted
+        x, y = (left, 1 + upper) if wide else (0, 1 + upper + tree)
+        places = [Place(top, 0, 1, width, upper), Place(panes.tree, 0, 1 + upper, left, tree)]
+        places += [Place(middle, x, y, right, wanted), *([Place(last, x, y + wanted, right, lower)] if last else [])]
+        return [*(place for place in places if place.height > 0), *footing]
 
-    def _covering(self, overlay: Modal) -> Modal | None:
-        return next(
-            (each for each in reversed(self.ui.overlays) if each is not overlay and each.place == "screen"), None
-        )
+    def _sampler_rows(self, width: int, height: int) -> int:
+        """Where room is short it is one line, until it has the focus."""
+        ui = self.ui
+        focused, roomy = ui.focus is ui.panes.sampler, height >= 32
+        if not (focused or roomy):
+            return 1
+        return 2 + min(rows_wanted(width - 4, focused=focused, roomy=roomy, count=len(controls(ui))), height // 4)

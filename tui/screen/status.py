@@ -1,23 +1,39 @@
 """The lines around the panes: the header, the messages and the footer."""
 
+from collections.abc import Sequence
+
+from tokenwalk.engine.text.numbers import show
 from tokenwalk.engine.tree.navigation import branch_head
 from tokenwalk.engine.tree.node import Node
-from tokenwalk.engine.tree.runs import sibling_index
 from tokenwalk.tui.explorer.keymap import key_name
 from tokenwalk.tui.explorer.state import Explorer
-from tokenwalk.tui.terminal.rows import Row, spread, tail, token_label, width_of, wrapped
+from tokenwalk.tui.panes.words import word_at, word_logprob
+from tokenwalk.tui.terminal.rows import Row, Span, spread, tail, token_label, width_of, wrapped
 
 _PRIMER = "model: a token's chance to come next. logprob: its natural log; 0 is certain."
 _MORE = " sampler: its chance to be drawn."
-_ESSENTIALS = [("take", "take"), ("draw", "draw"), ("continue", "continue"), ("back", "back"), ("edit", "prompt")]
-_EXTRAS = [("sampler", "sampler"), ("type", "type"), ("undo", "undo"), ("walks", "walks"), ("palette", "commands")]
+_USUAL = [
+    ("take", "take"),
+    ("draw", "draw"),
+    ("back", "back"),
+    ("sentences", "sentences"),
+    ("edit", "edit"),
+    ("sampler", "sampler"),
+    ("walks", "walks"),
+    ("continue", "continue"),
+    ("undo", "undo"),
+    ("next-pane", "pane"),
+    ("palette", "commands"),
+]
 
 
 def header(ui: Explorer, width: int) -> Row:
     tree, autosave = ui.tree, ui.session.autosave
     facts = [f"token {tree.cursor.depth:,}/{len(tree.line):,}"]
     if (head := branch_head(tree)) and head.parent:
-        facts.append(f"branch {sibling_index(head) + 1}/{len(head.parent.children)}")
+        facts.append(f"branch {tree.runs.place(head) + 1}/{len(head.parent.children)}")
+    if scene := ui.notes.scene:
+        facts = [f"scene {scene.index + 1}/{scene.count}", *facts[:1]]
     if autosave.fault:
         saved = ("NOT SAVED", "warning reverse")
     elif autosave.on_disk:
@@ -26,7 +42,9 @@ def header(ui: Explorer, width: int) -> Row:
         saved = ("saving" if tree.edited and tree.size else "unchanged", "faint")
     right = [(" · ".join([*facts, ""]), "faint"), saved, (" ", "")]
     precision = (f" {tree.model.precision}", "warning" if tree.model.precision == "int8" else "faint")
-    name = tail(tree.model.name, max(width - width_of([*right, precision]) - 14, 4))
+    name = tail(
+        f"{tree.model.name} {tree.model.served or ''}".strip(), max(width - width_of([*right, precision]) - 14, 4)
+    )
     return spread([(" tokenwalk  ", "accent bold"), (name, "bold"), precision], right, width)
 
 
@@ -41,6 +59,8 @@ def describe(ui: Explorer, node: Node) -> str:
     if stage := ui.notes.verdicts.get(node) if ui.colouring == "removed" else None:
         story += f"; {stage} would remove it"
     chance = "no logprob as a first token" if node.depth == 1 else ui.show(node.logprob)
+    if ui.colouring == "words":
+        chance += f"; its word {show(word_logprob(ui.tree, *word_at(ui.tree, node.depth)), 'bits')}"
     mark = "" if node.bookmark is None else f" ★ {node.bookmark}"
     return f"{token_label(piece):.40}  {story}; {chance}; id {node.token}, bytes {piece.hex(' ')}{mark}"
 
@@ -55,33 +75,47 @@ def messages(ui: Explorer, width: int, height: int) -> list[Row]:
 
     if session.autosave.fault:
         add(f"Not saved: {session.autosave.fault}. Work goes on, and {key('export')} exports the tree.", "warning", 2)
+    if scene := ui.notes.scene:
+        lines = [row for line in scene.note.split("\n") for row in wrapped(line, width - 4) or [[]]]
+        rows += [[("▌ ", "accent"), *row] for row in lines[: max(height // 6, 4)]]
     lasting = len(rows)
     if ui.job:
         add(f"{ui.activity}; any key stops it", "accent", 1)
+    elif (progress := ui.runner.progress) and progress[2] == 100 and not session.loading:
+        add(f"{progress[0]}: {progress[1]}%", "accent", 1)
     elif ui.keys_waiting and (session.loading or ui.candidates() is None):
         add(f"Waiting for the model, with {ui.keys_waiting} more pressed ahead", "faint", 1)
     elif ui.message:
         add(ui.message, ui.message_style)
     elif ui.trouble and ui.candidates():
         add(f"{ui.trouble} ({key('retry')} tries again)", "warning")
-    elif ui.overlay:
+    elif ui.overlay and not scene:
         add(ui.overlay.advice(ui), "faint", 1)
+    elif scene:
+        pass
     elif cursor.parent and cursor.origin in ("prompt", "typed") and ui.tree.pieces[cursor.token].endswith(b" "):
         add(f"The text ends in a space, but words bring their own. {key('heal')} heals it.", "warning", 1)
     elif cursor.parent and (ui.tree.edited or cursor is not ui.tree.line.tip or session.autosave.on_disk or roomy):
         add(describe(ui, cursor), "", 1)
     fresh = not ui.tree.edited and not session.autosave.on_disk
-    if len(rows) == lasting or (not ui.overlay and (roomy or (fresh and ui.message_style == "accent"))):
+    if ui.overlay and ui.message and ui.message_style == "accent":  # under the greeting
+        add(ui.overlay.advice(ui), "faint", 1)
+    elif not scene and (
+        len(rows) == lasting or (not ui.overlay and (roomy or (fresh and ui.message_style == "accent")))
+    ):
         add(_PRIMER + _MORE * (width > len(_PRIMER + _MORE)), "faint", 1)
     return [[(" ", ""), *row] for row in rows] + [[]] * (roomy and len(rows) - lasting < 2)
 
 
 def footer(ui: Explorer, width: int) -> tuple[Row, list[tuple[int, str]]]:
     """The row, and for clicks the column at which each of its keys ends."""
+    scene = [("next-scene", "next scene")] if ui.notes.scene else []
+    if ui.overlay and ui.overlay.types:
+        return _keys(ui.overlay.keys(ui), [(" ", ""), (" typing ", "accent reverse")])
     if ui.overlay:
-        return _keys(ui.overlay.keys(ui))
+        return _keys([*((ui.keymap.key(id), text) for id, text in scene), *ui.overlay.keys(ui)])
     closing = [("help", "help"), ("quit", "quit")]
-    wanted = ui.focus.footer or _ESSENTIALS + _EXTRAS
+    wanted = [*scene, *(ui.focus.footer_of(ui) or _USUAL)]
     for count in range(len(wanted), 0, -1):
         row, ends = _keys([(ui.keymap.key(id), text) for id, text in [*wanted[:count], *closing]])
         if ends[-1][0] <= width:
@@ -89,9 +123,8 @@ def footer(ui: Explorer, width: int) -> tuple[Row, list[tuple[int, str]]]:
     return row, ends
 
 
-def _keys(keys: list[tuple[str, str]]) -> tuple[Row, list[tuple[int, str]]]:
-    row: Row = []
-    ends = []
+def _keys(keys: list[tuple[str, str]], start: Sequence[Span] = ()) -> tuple[Row, list[tuple[int, str]]]:
+    row, ends = list(start), []
     for key, text in keys:
         row += [(("  " if row else " ") + key_name(key), "accent bold"), (f" {text}", "")]
         ends.append((width_of(row), key))

@@ -15,8 +15,8 @@ CARET: Span = ("▌", "caret")  # where typing goes; the terminal's own cursor i
 
 # One cell for one, so that columns stay aligned.
 _ASCII = str.maketrans(
-    "╭╮╰╯─│┏┓┗┛━┃├└╌█░▏▎▍▌▋▊▉▁▂▃▄▅▆▇·…→←↑↓▸◀•★×‖↵∙",
-    "++++-|####=#|`-#.   |###___####-~><^v><**x|$o",
+    "╭╮╰╯─│┏┓┗┛━┃├└╌█░▏▎▍▌▋▊▉▁▂▃▄▅▆▇·…→←↑↓▸◀•★×‖↵∙┠┯┱┡┬╶╴",
+    "++++-|####=#|`-#.   |###___####-~><^v><**x|$o####+--",
 )
 
 
@@ -27,6 +27,7 @@ class Box(NamedTuple):
     rows: Sequence[Row]
     corner: Sequence[Span] = ()  # top right
     foot: Sequence[Span] = ()  # bottom right
+    heads: Sequence[tuple[int, str]] = ()  # in the top edge: the cell at which each column ends, and its heading
 
 
 @lru_cache(maxsize=8192)
@@ -121,17 +122,26 @@ def framed(box: Box, width: int, height: int, *, focused: bool) -> list[Row]:
     top_left, top_right, bottom_left, bottom_right, flat, upright = "┏┓┗┛━┃" if focused else "╭╮╰╯─│"
     style = "accent" if focused else "faint"
 
-    def edge(left: str, right: str, title: Row, note: Sequence[Span]) -> Row:
-        title = fit(title, min(width_of(title), width - 4))
-        room = width - 4 - width_of(title)
+    title: Row = [(f" {box.title} ", "accent bold" if focused else "bold")]
+
+    def edge(left: str, right: str, start: Row, note: Sequence[Span]) -> Row:
+        start = fit(start, min(width_of(start), width - 4))
+        room = width - 4 - width_of(start)
         note = [(" ", ""), *fit(note, min(width_of(note), room - 2)), (" ", "")] if note and room > 8 else []
         gap = flat * (room - width_of(note))
-        return fit([(left + flat, style), *title, (gap, style), *note, (flat + right, style)], width)
+        return fit([(left + flat, style), *start, (gap, style), *note, (flat + right, style)], width)
 
+    if height < 3:  # too low for a border, so the title stands before the first row
+        return [fit([("╶─", style), *title, (" ", ""), *(box.rows[0] if box.rows else [])], width), fit([], width)][
+            :height
+        ]
+    for end, heading in box.heads:
+        if (gap := end - len(heading) - 1 - width_of(title)) >= -1:
+            title += [(flat * gap, style), (" " * (gap >= 0) + heading + " ", "faint")]
     left, right = fit([(upright, style), (" ", "")], 2), fit([(" ", ""), (upright, style)], 2)
     rows = [*box.rows[: height - 2], *[[]] * (height - 2 - len(box.rows))]
     return [
-        edge(top_left, top_right, [(f" {box.title} ", "accent bold" if focused else "bold")], box.corner),
+        edge(top_left, top_right, title, box.corner),
         *(left + fit(row, width - 4) + right for row in rows),
         edge(bottom_left, bottom_right, [], box.foot),
     ]

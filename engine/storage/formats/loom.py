@@ -70,7 +70,7 @@ def write(tree: Tree) -> str:
 def caveats(tree: Tree) -> list[str]:
     scenes = size = nodes = 0
     for node in tree.root.subtree():
-        scenes += node.scene is not None
+        scenes += len(node.scenes)
         size += len(tree.pieces.get(node.token, b""))
         nodes += len(node.children) if len(node.children) > 1 else node.bookmark is not None
     found = ["Loom has no place for scenes, so their notes and settings are left out"] if scenes else []

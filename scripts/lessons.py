@@ -1,0 +1,184 @@
+"""Write the two trees of `tokenwalk learn`: `python scripts/lessons.py`.
+
+A key in a note stands in brackets, and tests/tui/test_lessons.py presses it and looks for the note's figures.
+"""
+
+from pathlib import Path
+
+from tokenwalk.engine.analysis.walks import GREEDY, Walk, draw_walks
+from tokenwalk.engine.predictor import Predictor
+from tokenwalk.engine.sampling.sampler import Sampler
+from tokenwalk.engine.sampling.trace import Text
+from tokenwalk.engine.storage.formats import native
+from tokenwalk.engine.tree.node import Node, Scene
+from tokenwalk.engine.tree.tree import Tree
+from tokenwalk.models.load import Choice, load_model
+
+
+class Lesson:
+    def __init__(self, name: str) -> None:
+        self.name, self.model, self.count = name, load_model(Choice(name)), 0
+        self.tree = Tree(self.model.identity, Sampler(seed=1))
+        self.tree.bind(self.model.identity, self.model.vocabulary)
+
+    def place(self, text: str, after: Node | None = None) -> Node:
+        ids = self.model.vocabulary.encode(text)
+        return self.tree.extend(after or self.tree.root, ids, "typed" if after else "prompt")
+
+    def greedy(self, node: Node, length: int) -> Node:
+        walk = Walk(0)
+        list(draw_walks(Predictor(self.model), Text(node.ids(), node.depth), GREEDY, [walk], length))
+        for token in walk.tokens:
+            node = self.tree.add(node, token, "drawn", GREEDY)
+        return node
+
+    def scene(self, node: Node, note: str, settings: dict[str, float] | None = None, **view: str) -> None:
+        self.count += 1
+        scene = Scene(" ".join(note.split()), self.tree.sampler.updated(settings or {}), view, self.count)
+        self.tree.set(node, "bookmark", "")
+        self.tree.set(node, "scenes", (*node.scenes, scene))
+
+    def write(self, start: Node) -> None:
+        self.tree.move(start)
+        Path(__file__).parents[1].joinpath("tui", "lessons", f"{self.name}.json").write_text(native.write(self.tree))
+
+
+def toy() -> None:
+    lesson = Lesson("toy")
+    eating, scene = lesson.place("Aurore likes eating"), lesson.scene
+    scene(
+        eating,
+        """A language model says how likely each word is to come next. This one is made up: after "Aurore likes eating",
+        bread has 43.0% and shark 0.500%. Press the keys in brackets: [↓] looks down the list, and [)] goes to the next
+        scene.""",
+    )
+    scene(
+        eating,
+        """A model reads tokens, not letters, and knows each by a number: its id. Press [C]×3 to see the prompt as
+        ids. The · is a space, which belongs to the word after it.""",
+    )
+    scene(
+        eating,
+        """One chance can be written in several ways. Press [%]×2: shark is 1 in 200. Press [%] again for logprobs, the
+        natural logs that APIs give: bread is -0.84 and shark -5.30. Zero is certain, and lower is rarer.""",
+    )
+    scene(
+        eating,
+        """A text's probability is the product of its tokens'. Press [v] to start a span, and [Enter]×2 to take two
+        tokens. Below, 0.430 × 0.500 = 0.215, and the logprobs -0.84 and -0.69 simply add up to -1.54. Long products
+        shrink to nothing; sums stay readable.""",
+    )
+    scene(
+        eating,
+        """Writing is a random walk: draw a token by its chance, add it, and ask again. Press [c] to draw to the end of
+        the text. Then press [r]×2 to draw it again: each walk that goes another way is a branch in the Tree.""",
+    )
+    scene(
+        eating,
+        """A sampler changes the chances before the draw. Temperature is its first control. Press [-]×5, down to 0.5:
+        in the sampler column, bread grows to 55.2% and the rare words fade. Above 1 it flattens them instead.""",
+    )
+    scene(
+        eating,
+        """Top-k keeps only the k likeliest tokens. Press [+]×3, for a k of 3. The survivors are renormalised, so that
+        they again sum to one: 45.7%, 37.2% and 17.0%. Rabbit can no longer be drawn at all.""",
+        control="top-k",
+    )
+    scene(
+        eating,
+        """Top-p keeps the fewest tokens that together reach p. It takes three to reach 0.8. Press [-] for 0.75: bread
+        and cheese are enough, and become 55.1% and 44.9%. Unlike top-k, it keeps more where the model is unsure.""",
+        {"top-p": 0.8},
+        control="top-p",
+    )
+    scene(
+        eating,
+        """At temperature 0 the sampler is greedy: it always takes the top token. Press [c]. The Prompt's lower edge
+        gives this whole sentence 10.7%. Each step was the likeliest, but is the sentence?""",
+        {"temperature": 0},
+    )
+    scene(
+        eating,
+        """No. Press [w] [Tab]×2 [Enter] for an exact search. "cheese." has 28.0%: its first token is only the second
+        best, but the next one is nearly sure. Greedy never looks that far ahead.""",
+    )
+    scene(
+        eating,
+        """A real model has far too many texts to search. Best of N just draws several walks and keeps the likeliest.
+        Press [w] [Enter]: a few draws are enough to find the 28.0% sentence, and to beat greedy.""",
+    )
+    pizza = lesson.place(" pizza", eating)
+    scene(
+        pizza,
+        """Greedy text can loop. Press [Space]×9 to draw token by token. "and more pizza" leads back to itself, and a
+        sampler without randomness has no way out.""",
+        {"temperature": 0},
+    )
+    scene(
+        lesson.place(" and more pizza", pizza),
+        """Penalties lower the tokens that the text has used already. The model gives "and" 70.0% here. Press [+] to
+        raise the frequency penalty to 0.9: now the full stop wins. Press [Space], and the loop is over.""",
+        {"temperature": 0, "frequency-penalty": 0.8},
+        control="frequency-penalty",
+    )
+    scene(
+        eating,
+        """That is all of sampling. This tree is your own copy: the command :edit-table changes its weights. Press [)]
+        for the second part, which tries the same ideas on a real model, GPT-2.""",
+        then="gpt2",
+    )
+    lesson.write(eating)
+
+
+def gpt2() -> None:
+    lesson = Lesson("gpt2")
+    once, scene = lesson.place("Once upon a"), lesson.scene
+    scene(
+        once,
+        """GPT-2 has learnt its table from the web, and it has 50,257 tokens in it. After "Once upon a", it gives "time"
+        17.7%. Press [PgDn]×3 to see how long the tail is: every token has some chance.""",
+    )
+    scene(
+        once,
+        """Articles say that "time" has over 90 percent here. They put a start token first, which tells the model that
+        a text begins; without it, these words could be from anywhere. Press [:bos] [Enter] to add it, and "time" has
+        99.2%.""",
+    )
+    scene(
+        lesson.place("Aurore likes eating"),
+        """Real tokens are pieces of words. Press [C]×3: a rare name is cut up, and a common word is whole. This is why
+        models are poor at spelling.""",
+    )
+    cat = lesson.place("The cat sat")
+    loop = lesson.greedy(cat, 36)
+    scene(
+        loop,
+        """This text is greedy, and it has fallen into a loop. Its colours show each token's probability: every repeat
+        makes the next one surer. Press [←]×6 and watch the top candidate.""",
+        {"temperature": 0},
+    )
+    scene(
+        loop,
+        """Now a repetition penalty of 1.3 is on. Press [r] to draw the same stretch again, still greedily. The Tree
+        shows where the penalty first changed the choice.""",
+        {"temperature": 0, "repetition-penalty": 1.3},
+        control="repetition-penalty",
+    )
+    scene(
+        cat,
+        """Most writing uses some randomness, with the tail cut off: here, top-p 0.9. Press [S] for whole sentences,
+        [↓] to preview one, and [Enter] to take it.""",
+        {"top-p": 0.9},
+        control="top-p",
+    )
+    scene(
+        once,
+        """The lesson ends here. Press [Esc] to put this note away. Then e edits the text, ? lists the keys, and q
+        quits. To start from your own words, run tokenwalk alone.""",
+    )
+    lesson.write(once)
+
+
+if __name__ == "__main__":
+    toy()
+    gpt2()

@@ -1,0 +1,140 @@
+"""Scenes: bookmarks that keep the sampler, the view and a note, so that a tree can be played as a talk."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
+
+from tokenwalk.engine.storage.autosave import Autosave
+from tokenwalk.engine.text.numbers import NOTATIONS
+from tokenwalk.engine.tree.navigation import scenes_of
+from tokenwalk.engine.tree.node import Scene
+from tokenwalk.models.errors import InputError
+from tokenwalk.models.files.cache import is_cached
+from tokenwalk.tui.explorer.state import Action, Explorer, Showing
+from tokenwalk.tui.lessons import LESSONS, lesson
+from tokenwalk.tui.overlays.composer import Composer
+from tokenwalk.tui.overlays.entry import Confirm
+from tokenwalk.tui.panes.colouring import COLOURINGS
+
+LONGEST_NOTE = 1000  # characters
+
+
+async def _step(ui: Explorer, direction: int) -> None:
+    scenes, current = scenes_of(ui.tree), ui.notes.scene
+    if not scenes:
+        raise InputError(f"This tree has no scenes; {ui.keymap.name('scene')} makes one of this place.")
+    at = 0 if current is None else current.index + direction
+    if 0 <= at < len(scenes):
+        show_scene(ui, at)
+    elif at > 0 and (then := scenes[-1][1].view.get("then")) in LESSONS:
+        await _offer(ui, then)
+    else:
+        show_scene(ui, max(min(at, len(scenes) - 1), 0))
+        ui.say(f"This is the {'last' if direction > 0 else 'first'} scene.")
+
+
+async def _offer(ui: Explorer, name: str) -> None:
+    tree = lesson(name)
+
+    async def begin() -> None:
+        ui.overlays.clear()
+        await ui.session.open(Autosave(ui.session.library, tree, f"learn-{name}"))
+        show_scene(ui, 0)
+
+    if is_cached(tree.model.name):
+        await begin()
+    else:
+        ui.open(Confirm("The second part downloads GPT-2, 550 MB, from huggingface.co. Go on?", begin))
+
+
+def show_scene(ui: Explorer, index: int) -> None:
+    """Its draws and counts start afresh, so that the same keys give the same walks each time that it is played."""
+    tree, scenes = ui.tree, scenes_of(ui.tree)
+    node, scene = scenes[index]
+    tree.begin("scene")
+    tree.move(tree.runs.of(node).end)
+    tree.move(node)
+    tree.set(tree, "sampler", scene.sampler)
+    for each in tree.root.subtree():
+        for count in ("draws", "walks", "passed", "failed") if each.draws or each.walks else ():
+            tree.set(each, count, 0)
+    tree.set(tree, "last_run", None)
+    ui.session.conform()
+    ui.overlays.clear()
+    ui.notes.overlays.clear()
+    ui.notes.anchor, ui.here.filter, ui.here.highlight, ui.here.spot = None, None, 0, None
+    ui.notes.scene = Showing(index, len(scenes), scene.note)
+    _restore(ui, scene.view)
+
+
+def _view_of(ui: Explorer) -> dict[str, str]:
+    return {
+        "pane": ui.panes._fields[ui.panes.index(ui.focus)],
+        "zoom": "on" if ui.zoomed else "off",
+        "notation": ui.notation,
+        "colouring": ui.colouring,
+        "sort": "sampler" if ui.by_sampler else "model",
+        "control": ui.control,
+    }
+
+
+def _restore(ui: Explorer, view: Mapping[str, str]) -> None:
+    """A file may hold anything here, and what is not known has its usual value."""
+
+    def one_of(key: str, allowed: Iterable[str]) -> str:
+        names = list(allowed)
+        return view[key] if view.get(key) in names else names[0]
+
+    ui.focus = getattr(ui.panes, one_of("pane", ["candidates", *ui.panes._fields]))
+    ui.zoomed, ui.by_sampler = view.get("zoom") == "on", view.get("sort") == "sampler"
+    ui.notation, ui.colouring = one_of("notation", NOTATIONS), one_of("colouring", COLOURINGS)
+    known = (control := view.get("control", "")) in ("preset", "seed") or ui.tree.sampler.find(control)
+    ui.control = control if known else "temperature"
+
+
+def _note(ui: Explorer, text: str, commit: Callable[[str], None], advice: str) -> None:
+    def checked(note: str, _: bool) -> None:
+        if len(note) > LONGEST_NOTE:
+            raise InputError(f"A note is a few lines: at most {LONGEST_NOTE:,} characters.")
+        ui.tree.begin("scene")
+        commit(note.strip())
+
+    ui.open(Composer(ui, "The scene's note", checked, text, special=None, advice=advice))
+
+
+def add_scene(ui: Explorer) -> None:
+    def commit(note: str) -> None:
+        tree, node, scenes = ui.tree, ui.tree.cursor, scenes_of(ui.tree)
+        at = min(ui.notes.scene.index + 1, len(scenes)) if ui.notes.scene else len(scenes)
+        number = scenes[at - 1][1].number + 1 if at else 1
+        for holder in {holder for holder, _ in scenes[at:]}:
+            later = (replace(each, number=each.number + (each.number >= number)) for each in holder.scenes)
+            tree.set(holder, "scenes", tuple(later))
+        tree.set(node, "bookmark", node.bookmark or "")
+        tree.set(node, "scenes", (*node.scenes, Scene(note, tree.sampler, _view_of(ui), number)))
+        show_scene(ui, at)
+
+    _note(ui, "", commit, "The scene keeps this place, the sampler and the view. It follows the one in view.")
+
+
+def change_scene(ui: Explorer) -> None:
+    scenes, showing = scenes_of(ui.tree), ui.notes.scene
+    if showing is None or showing.index >= len(scenes):
+        raise InputError(f"No scene is in view; {ui.keymap.name('next-scene')} goes to one.")
+    node, old = scenes[showing.index]
+
+    def commit(note: str) -> None:
+        new = [replace(old, note=note, sampler=ui.tree.sampler, view=_view_of(ui))] if note else []
+        ui.tree.set(node, "scenes", (*(each for each in node.scenes if each is not old), *new))
+        ui.notes.scene = None
+        if note:
+            show_scene(ui, showing.index)
+
+    _note(ui, old.note, commit, "It takes the present sampler and view too. An empty note removes the scene.")
+
+
+ACTIONS = (
+    Action("next-scene", ")", "to the next scene", lambda ui: _step(ui, 1)),
+    Action("previous-scene", "(", "to the previous scene", lambda ui: _step(ui, -1)),
+    Action("scene", "", "make a scene of this place, sampler and view, with a note", add_scene, opens=True),
+    Action("change-scene", "", "change or remove the scene in view", change_scene, opens=True),
+)

@@ -1,0 +1,37 @@
+"""A new tree's first moment: its example prompt, selected, so that typing replaces it."""
+
+from contextlib import suppress
+
+from tokenwalk.engine.prompt import Prompt
+from tokenwalk.models.errors import TokenwalkError
+from tokenwalk.models.files.source import is_table
+from tokenwalk.models.load import load_vocabulary
+from tokenwalk.tui.explorer.session import OPENING
+from tokenwalk.tui.explorer.state import Explorer
+from tokenwalk.tui.overlays.composer import Composer
+
+ADVICE = "Type a prompt, or Enter for this one. New here? `tokenwalk learn` is a lesson."
+
+
+def ask_for_prompt(ui: Explorer) -> None:
+    session, example, made_up = ui.session, OPENING.text, is_table(ui.session.choice.name)
+    with suppress(TokenwalkError):  # loading it will say why
+        example = load_vocabulary(session.choice).example if made_up else example
+
+    async def commit(text: str, special: bool) -> None:
+        prompt = Prompt(text, special=special)
+        if (text, special) == (example, False):
+            return
+        if session.prompt and not made_up:  # the model is still loading, and takes this in place of the example
+            session.prompt = prompt
+        with suppress(TokenwalkError):  # the Next token pane says why, and the prompt waits for another try
+            await session.ready()
+        if session.predictor:
+            ids, tree = await ui.runner.run(lambda model: prompt.context(model.vocabulary)), ui.tree
+            for head in tree.root.children[:]:
+                tree.prune(head)
+            await session.new_prompt(ids)
+            tree.purge()
+            tree.edited = True
+
+    ui.open(Composer(ui, "Prompt", commit, example, selected=True, advice=ADVICE))
