@@ -84,6 +84,7 @@ def apply(tree: Tree, change: Change) -> Iterator[dict[Node, Node]]:
     kept, old, tokens, sources, changed = change
     cursor, prompt_length = tree.cursor, tree.line.tip.prompt_length
     twins: dict[Node, Node] = {}
+    first_new = tree.next_id
     node = changed_end = kept
     place = kept.depth + 1  # of the old token that the next one stands for
     for index, token in enumerate(tokens):
@@ -97,8 +98,17 @@ def apply(tree: Tree, change: Change) -> Iterator[dict[Node, Node]]:
             twins[source] = node
         if index % 2000 == 1999:
             yield twins
-    tip, line = node, set(old)
-    pending = [(child, twin) for source, twin in twins.items() for child in source.children if child not in line][::-1]
+    tip, passed = node, set(old)
+    while node is not kept:
+        assert node.parent
+        passed.add(node)
+        node = node.parent
+
+    def forks(source: Node, twin: Node) -> list[tuple[Node, Node]]:
+        """The new wording may itself grow under an old node, and must not be copied into itself."""
+        return [(child, twin) for child in source.children[::-1] if child.id < first_new and child not in passed]
+
+    pending = [fork for source, twin in reversed(twins.items()) for fork in forks(source, twin)]
     for source, twin in twins.items():
         if source.bookmark is not None:
             tree.add_bookmark(twin, source.bookmark)
@@ -108,7 +118,7 @@ def apply(tree: Tree, change: Change) -> Iterator[dict[Node, Node]]:
         tree.set(twin, "folded", source.folded)
         if source.bookmark is not None:
             tree.add_bookmark(twin, source.bookmark)
-        pending += ((child, twin) for child in reversed(source.children))
+        pending += forks(source, twin)
         if twin.id % 2000 == 0:
             yield twins
     if prompt_length == kept.depth + len(old) and tip.parent:

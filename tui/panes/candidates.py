@@ -8,6 +8,7 @@ from tokenwalk.engine.text.numbers import show, show_all, show_share
 from tokenwalk.tui.explorer.events import Key
 from tokenwalk.tui.explorer.state import Explorer, Pane
 from tokenwalk.tui.panes.colouring import bucket
+from tokenwalk.tui.terminal.cells import head
 from tokenwalk.tui.terminal.rows import (
     Box,
     Row,
@@ -71,10 +72,9 @@ class CandidatesPane(Pane):
         for index, each in listed:
             rows.append(self._row(ui, candidates, index, each, columns, width) if each else [("╌" * width, "faint")])
         onward = here.previews.get(ui.highlighted(candidates) or 0) if low else None
-        foot = [
-            (f"leads to {prose(onward).strip(' '):.24}… · " if onward else "", "faint"),
-            (_summary(ui, candidates), ""),
-        ]
+        summary = _summary(ui, candidates)
+        lead = head(prose(onward).strip(" "), width - len(summary) - 16) if onward else ""
+        foot = [(f"leads to {lead}… · " if lead else "", "faint"), (summary, "")]
         return Box(_TITLE, rows + [[]] * (room - len(listed)) + notes, corner, foot, heads)
 
     def _listed(self, ui: Explorer, candidates: Candidates, room: int) -> list[tuple[int | None, Candidate | None]]:

@@ -1,7 +1,7 @@
 """The Tree pane, zoomed: the map from left to right, painted in characters."""
 
 from tokenwalk.engine.text.numbers import brief
-from tokenwalk.engine.tree.map import Cell, lay_out, start_of
+from tokenwalk.engine.tree.map import Cell, lay_out
 from tokenwalk.engine.tree.runs import Run
 from tokenwalk.tui.explorer.events import Key
 from tokenwalk.tui.explorer.state import Explorer, View
@@ -21,19 +21,25 @@ class MapView(View):
     def draw(self, ui: Explorer, width: int, height: int) -> Box:
         tree, widest = ui.tree, max(width // 6, 14)
         own = tree.runs.of(tree.cursor)
-        # As many forks before the cursor as leave room for the one after it, and then as many after it as fit.
-        tries = [(before, before + bool(own.end.children)) for before in range(_MOST_COLUMNS // 2 + 1, 0, -1)]
-        for before, columns in tries:
-            start = start_of(tree, before)
-            at = next((count for count in range(1, before) if start_of(tree, count) is start), before)
-            labels, sizes = self._labelled(ui, start, height, at + columns - before, widest)
-            if sum(sizes) + _JOINT * (len(sizes) - 1) <= width:
+        start, columns = own, 1 + bool(own.end.children)
+        labels, sizes = self._labelled(ui, start, height, columns, widest)
+
+        def fits(start: Run, columns: int, widest: int) -> bool:
+            nonlocal labels, sizes
+            more, wider = self._labelled(ui, start, height, columns, widest)
+            if enough := len(wider) == columns and sum(wider) + _JOINT * (columns - 1) <= width:
+                labels, sizes = more, wider
+            return enough
+
+        # The room goes to the forks before the cursor, then to those after it, and then to longer texts.
+        columns = len(sizes)
+        while columns < _MOST_COLUMNS and (fork := start.head.parent) and fits(tree.runs.of(fork), columns + 1, widest):
+            start, columns = tree.runs.of(fork), columns + 1
+        while columns < _MOST_COLUMNS and fits(start, columns + 1, widest):
+            columns += 1
+        for longer in (width // 2, 2 * widest, widest * 3 // 2):
+            if fits(start, columns, longer):
                 break
-        while len(sizes) < _MOST_COLUMNS:
-            more, wider = self._labelled(ui, start, height, len(sizes) + 1, widest)
-            if len(wider) <= len(sizes) or sum(wider) + _JOINT * len(sizes) > width:
-                break
-            labels, sizes = more, wider
         self._cells = list(labels)
         self._ends = [sum(sizes[: index + 1]) + _JOINT * index for index in range(len(sizes))]
         ui.in_view.runs = [cell.run for cell in labels if cell.run and not cell.current]
