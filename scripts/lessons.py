@@ -21,9 +21,8 @@ class Lesson:
         self.tree = Tree(self.model.identity, Sampler(seed=1))
         self.tree.bind(self.model.identity, self.model.vocabulary)
 
-    def place(self, text: str, after: Node | None = None) -> Node:
-        ids = self.model.vocabulary.encode(text)
-        return self.tree.extend(after or self.tree.root, ids, "typed" if after else "prompt")
+    def place(self, text: str) -> Node:
+        return self.tree.extend(self.tree.root, self.model.vocabulary.encode(text), "prompt")
 
     def greedy(self, node: Node, length: int) -> Node:
         walk = Walk(0)
@@ -107,17 +106,17 @@ def toy() -> None:
         """A real model has far too many texts to search. Best of N just draws several walks and keeps the likeliest.
         Press [w] [Enter]: a few draws are enough to find the 28.0% sentence, and to beat greedy.""",
     )
-    pizza = lesson.place(" pizza", eating)
     scene(
-        pizza,
-        """Greedy text can loop. Press [Space]×9 to draw token by token. "and more pizza" leads back to itself, and a
-        sampler without randomness has no way out.""",
+        eating,
+        """Greedy text can loop. Press [↓]×2 [Enter] to take pizza, and [Space]×9 to draw token by token. "and more
+        pizza" leads back to itself, and a sampler without randomness has no way out.""",
         {"temperature": 0},
     )
     scene(
-        lesson.place(" and more pizza", pizza),
-        """Penalties lower the tokens that the text has used already. The model gives "and" 70.0% here. Press [+] to
-        raise the frequency penalty to 0.9: now the full stop wins. Press [Space], and the loop is over.""",
+        eating,
+        """Penalties lower the tokens that the text has used already. Press [↓]×2 [Enter] [Space]×3 to go round once:
+        the model gives "and" 70.0%. Press [+] for a frequency penalty of 0.9, and the full stop wins. [Space] draws it,
+        and the loop is over.""",
         {"temperature": 0, "frequency-penalty": 0.8},
         control="frequency-penalty",
     )

@@ -90,8 +90,9 @@ async def redraw(ui: Explorer) -> None:
     if not length:
         ui.say("The token before the cursor was not drawn, so there is no run to redraw.")
         return
+    whole = ui.tree.cursor.token in ui.vocabulary.ends  # a whole text is redrawn to its own end
     ui.tree.move(start)
-    await _draw_run(ui, length)
+    await _draw_run(ui, None if whole else length)
 
 
 ACTIONS = (
