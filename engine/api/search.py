@@ -13,6 +13,8 @@ from .handle import Handle
 from .options import Options, context_of, no_more, prompt_of, whole
 from .result import ModelResult, flat, made_by, unlisted
 
+CONSTRAINED_LENGTH = 32  # the default under a constraint, where the length only caps the text that fits
+
 
 @dataclass(frozen=True, kw_only=True)
 class Found:
@@ -38,15 +40,17 @@ class Search(ModelResult):
 
 
 def search(
-    handle: Handle, text: str | None, max_tokens: int, n: int, beams: int | None, budget: int, options: Options
+    handle: Handle, text: str | None, max_tokens: int | None, n: int, beams: int | None, budget: int, options: Options
 ) -> Search:
+    sampler = sampler_from({name: options.pop(name, None) for name in CONSTRAINTS})
+    if max_tokens is None:
+        max_tokens = CONSTRAINED_LENGTH if sampler.constraints else limits.DEFAULT_SEARCH_LENGTH
     length, n = whole(max_tokens, limits.SEARCH_LENGTH, "max_tokens"), whole(n, limits.WALKS, "n")
     beams, budget = (
         None if beams is None else whole(beams, limits.BEAMS, "beams"),
         whole(budget, limits.BUDGET, "budget"),
     )
     prompt = prompt_of(text, options)
-    sampler = sampler_from({name: options.pop(name, None) for name in CONSTRAINTS})
     no_more(options)
     with handle.running(sampler) as predictor:
         vocabulary, outcome = predictor.vocabulary, Outcome([], 0)

@@ -1,4 +1,4 @@
-"""A distribution between two stages. Only its survivors are held, so a stage after a cut has little to do."""
+"""A distribution between two stages. A stage after a cut works on the survivors alone, and has little to do."""
 
 from functools import cached_property, lru_cache
 
@@ -14,15 +14,25 @@ def _every_token(size: int) -> Tokens:
 
 
 class Column:
-    """The tokens that are left after one stage, in order of id, and their logits."""
+    """What is left after one stage: as `logits` by id, or as the survivors' `tokens`, in order, and their `values`."""
 
-    def __init__(self, stage: str, title: str, size: int, values: Floats, tokens: Tokens | None = None) -> None:
+    def __init__(self, stage: str, title: str, size: int, logits: Floats, of: Tokens | None = None) -> None:
+        """`logits` are those `of` some tokens, or of all."""
         self.stage, self.title, self.size = stage, title, size
-        self.tokens, self.values = _every_token(size) if tokens is None else tokens, values
-        if values.min(initial=0) == -np.inf:
-            alive = np.flatnonzero(values > -np.inf)
-            self.tokens, self.values = self.tokens[alive], values[alive]
-        self.kept = len(self.tokens)
+        self._given, self._of = logits, _every_token(size) if of is None else of
+        self.kept = int(np.count_nonzero(logits > -np.inf))
+
+    @cached_property
+    def _alive(self) -> Tokens | slice:
+        return slice(None) if self.kept == len(self._given) else np.flatnonzero(self._given > -np.inf)
+
+    @cached_property
+    def tokens(self) -> Tokens:
+        return self._of[self._alive]
+
+    @cached_property
+    def values(self) -> Floats:
+        return self._given[self._alive]
 
     def _by_id(self, values: Floats) -> Floats:
         if self.kept == self.size:
@@ -33,15 +43,15 @@ class Column:
 
     @cached_property
     def logits(self) -> Floats:  # [vocabulary]
-        return self._by_id(self.values)
+        return self._given if len(self._given) == self.size else self._by_id(self.values)
 
     @cached_property
     def logprobs(self) -> Floats:  # [vocabulary]
         return self._by_id(log_softmax(self.values) if self.kept else self.values)
 
     def __contains__(self, token: int) -> bool:
-        index = self.tokens.searchsorted(token)
-        return bool(index < self.kept and self.tokens[index] == token)
+        index = self._of.searchsorted(token)
+        return bool(index < len(self._of) and self._of[index] == token and self._given[index] > -np.inf)
 
     def logprob(self, token: int) -> float:
         return float(self.logprobs[token])

@@ -25,7 +25,8 @@ def parse_axis(text: str) -> Axis:
         raise InputError(f"write a setting and its values, as temperature=0.5,1, not {text!r:.40}")
     if re.fullmatch(r"(\s*0,\d+\b[;,]?){2,}", values):
         raise InputError(f"write {values:.40} with decimal points, and commas between the values")
-    return name, [value.strip() for value in values.split(",")]
+    spaces_count = re.search("regex|ban.text", name, re.I)
+    return name, [value if spaces_count else value.strip() for value in values.split(",")]
 
 
 def grid(base: Sampler, axes: Sequence[Axis]) -> list[Variant]:

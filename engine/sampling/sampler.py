@@ -10,7 +10,6 @@ from typing import Any, Self
 from tokenwalk.engine.limits import SEED
 from tokenwalk.engine.sampling.declaration import Stage
 from tokenwalk.engine.sampling.grammar import CONSTRAINTS, grammar
-from tokenwalk.engine.sampling.parameters import TOKEN_ID as TOKEN_ID
 from tokenwalk.engine.sampling.parameters import Number, Parameter
 from tokenwalk.engine.sampling.plugins import NAME, check_distinct, installed
 from tokenwalk.engine.sampling.presets import PRESETS as PRESETS
@@ -58,7 +57,11 @@ class Sampler:
         raise InputError(f"{name:.40} is not a setting; there are {names}, preset, order and seed")
 
     def value(self, name: str) -> Any:
-        return dict(self.values).get(name, self.parameter(name).default)
+        return self._by_name.get(name, self.parameter(name).default)
+
+    @cached_property
+    def _by_name(self) -> dict[str, Any]:
+        return dict(self.values)
 
     def arguments(self, stage: str) -> list[Any]:
         return [self.value(each.name) for each in self.stage(stage).parameters]
@@ -165,10 +168,9 @@ class Sampler:
     def flags(self) -> str:
         """The command-line flags that give these settings."""
         words = [] if self.preset == "default" else [f"--preset {self.preset}"]
-        values = dict(self.values)
         for stage in sorted(self.active, key=BIAS.__eq__):  # the biases, which can be many, come last
             for each in self.stage(stage).parameters:
-                for text in each.typed(values[each.name]) if each.name in values else []:
+                for text in each.typed(self.value(each.name)) if each.name in self._by_name else []:
                     joint = "=" if text.startswith("-") and not isinstance(each, Number) else " "
                     words.append(f"--{each.name}{joint}{shlex.quote(text)}")
         if self.active != self.with_preset(self.preset).active:

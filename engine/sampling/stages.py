@@ -224,8 +224,8 @@ STAGES = {
         _stage(
             dry,
             Number("dry-multiplier", 0, "penalises repeating a passage", Range(0), (*steps(0, 2, 0.1), 3, 4, 5), 0.8),
-            Number("dry-base", 1.75, "its growth with each token more", Range(1), steps(1, 4, 0.25)),
-            Number("dry-allowed-length", 2, "so many tokens may repeat freely", Range(1, whole=True), _TOP_KS[1:13]),
+            Number("dry-base", 1.75, "the penalty's growth per token", Range(1), steps(1, 4, 0.25)),
+            Number("dry-allowed-length", 2, "the longest repeat that is free", Range(1, whole=True), _TOP_KS[1:13]),
             Number(
                 "dry-penalty-last-n",
                 -1,

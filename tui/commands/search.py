@@ -5,6 +5,7 @@ from argparse import Namespace
 from tokenwalk.engine import limits
 from tokenwalk.engine.sampling.grammar import CONSTRAINTS
 from tokenwalk.engine.text.numbers import show, show_share
+from tokenwalk.search import CONSTRAINED_LENGTH
 from tokenwalk.tui.commands.flags import Parser
 from tokenwalk.tui.commands.options import model_flags, model_of, text_flags, text_keywords
 from tokenwalk.tui.commands.output import print_json, print_line, print_table, quoted
@@ -14,7 +15,10 @@ from tokenwalk.tui.commands.sampler import stage_flags
 def search_flags(parser: Parser) -> None:
     text_flags(parser)
     model_flags(parser)
-    parser.number("--max-tokens", limits.SEARCH_LENGTH, "their length", limits.DEFAULT_SEARCH_LENGTH, "L")
+    lengths = (
+        f"their length (default {limits.DEFAULT_SEARCH_LENGTH}), or under a constraint the most ({CONSTRAINED_LENGTH})"
+    )
+    parser.number("--max-tokens", limits.SEARCH_LENGTH, lengths, name="L")
     parser.number("--n", limits.WALKS, "how many to find", limits.DEFAULT_RESULTS)
     parser.number("--beams", limits.BEAMS, "beam search of this width, in place of exact search", name="B")
     parser.number(

@@ -31,3 +31,16 @@ def test_beam_search_agrees_with_transformers(real):
     (best,) = real.json("search", *arguments)["results"]
     assert best["text"].startswith(", but I'm not sure if I'll ever be able to walk with him again.\n\nI'm not sure")
     assert best["logprob"] == approx(-38.53081, abs=5e-3)
+
+
+def test_the_likeliest_text_that_fits_is_not_the_greedy_one(real):
+    arguments = ("I live in", "--regex", " (New Delhi|London|Paris)[.]")
+    found = real.json("search", *arguments, "--n", 3)
+    assert [each["text"] for each in found["results"]] == [" London.", " Paris.", " New Delhi."]
+    assert found["proved"]
+    assert real.json("complete", *arguments, "--temperature", 0)["choices"][0]["text"] == " New Delhi."
+
+
+def test_a_search_says_when_nothing_fits(shell):
+    assert "proved that nothing fits" in shell("search", "Once", "--regex", "xyz", "--max-tokens", 3).out
+    assert "--regex cannot be used: unclosed group" in shell.refusal("search", "Once", "--regex", "(")
