@@ -74,12 +74,11 @@ def score(
             if index == 0:
                 yield FIRST_TOKEN
                 continue
-            distribution, token, removed_by = next(distributions), ids[index], None
+            distribution, token, removed_by, allowed = next(distributions), ids[index], None, None
             if distribution.seen and (sampler.active or distribution.unseen is not None):
-                # To ask whether a prompt's own token could have been drawn is to take the prompt as written too.
-                text = Text(history.upto(index), prompt_length if index >= prompt_length else 0)
-                removed_by = Trace(distribution, sampler, text).removed_by(token)
-            yield Score(distribution.figures(token), removed_by, alternatives(distribution, top))
+                trace = Trace(distribution, sampler, Text(history.upto(index), prompt_length))
+                removed_by, allowed = trace.removed_by(token), trace.allowed
+            yield Score(distribution.figures(token), removed_by, alternatives(distribution, top), allowed)
 
 
 class Phrase(NamedTuple):

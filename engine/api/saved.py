@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from tokenwalk.engine.analysis.scoring import total
+from tokenwalk.engine.pictures.map import tree_map
 from tokenwalk.engine.storage import sqlite
 from tokenwalk.engine.storage.formats.files import render
 from tokenwalk.engine.storage.library import Library
@@ -88,6 +89,10 @@ class SavedTree(ModelResult):
     def to_dict(self) -> dict[str, Any]:
         """Exactly what `tokenwalk export` prints."""
         return json.loads(render(self._tree, self.name, "json"))  # type: ignore[no-any-return]
+
+    def to_svg(self) -> str:
+        """The tree as a map, as `tokenwalk export --format svg` draws it."""
+        return tree_map(self._tree)
 
     def rows(self) -> list[dict[str, Any]]:
         """One for each node."""

@@ -1,5 +1,6 @@
 """`score`: how likely a text is."""
 
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
@@ -8,9 +9,11 @@ from tokenwalk.engine.analysis import scoring
 from tokenwalk.engine.analysis.scoring import Passage, Total
 from tokenwalk.engine.distribution import BITS
 from tokenwalk.engine.limits import Range
+from tokenwalk.engine.pictures.strip import MOST_TOKENS, Mark, facts, strip
 from tokenwalk.engine.predictor import Predictor
 from tokenwalk.engine.prompt import Prompt
 from tokenwalk.engine.sampling.keywords import sampler_from
+from tokenwalk.engine.sampling.sampler import Sampler
 from tokenwalk.engine.text.table import looks_like_table
 from tokenwalk.models.errors import InputError, Option
 from tokenwalk.models.text.vocabulary import Vocabulary
@@ -28,6 +31,7 @@ class ScoredToken(Scored, Token):
     offset: int
     rank: int | None
     removed_by: str | None
+    allowed: float | None = None  # the share of the model's probability that a constraint allowed here
     first: bool = unlisted()  # of all, so that nothing predicts it
 
 
@@ -39,7 +43,9 @@ class Score(Scored, ModelResult):
     bits_per_byte: float | None
     scored_tokens: int
     tokens: tuple[ScoredToken, ...]  # none in a summary
+    allowed: float | None = None  # the product of the tokens' own
     summary: bool = unlisted()
+    _facts: str = unlisted()
 
     @property
     def total(self) -> Total:
@@ -52,6 +58,14 @@ class Score(Scored, ModelResult):
     def rows(self) -> list[dict[str, Any]]:
         """One for each token."""
         return flat(self.tokens)
+
+    def to_svg(self) -> str:
+        """The text as a strip, with each token's probability as a bar above it."""
+        if self.summary:
+            raise InputError("a picture shows the tokens, so it goes without ", Option("summary"))
+        tokens = self.tokens[:MOST_TOKENS]
+        marks = [Mark(each.bytes, figure(each), each.removed_by is not None, each.first) for each in tokens]
+        return strip(marks, len(self.tokens), self._facts)
 
     def _repr_html_(self) -> str:
         return notebook.coloured([(each.bytes, figure(each)) for each in self.tokens])
@@ -81,7 +95,7 @@ def score(handle: Handle, text: str | None, after: str | None, options: Options)
                 handle.progress("Scoring", done, len(passage.ids) - passage.first)
                 yield each
 
-        return result_of(predictor, prompt, passage, scores(), summary=summary)
+        return result_of(predictor, prompt, passage, sampler, scores(), summary=summary)
 
 
 def passage_of(vocabulary: Vocabulary, prompt: Prompt, before: Prompt | None) -> Passage:
@@ -111,17 +125,32 @@ def window_note(tokens: int, context: int, stride: int | None) -> str:
 
 
 def result_of(
-    predictor: Predictor, prompt: Prompt, passage: Passage, scores: Iterable[scoring.Score], *, summary: bool
+    predictor: Predictor,
+    prompt: Prompt,
+    passage: Passage,
+    sampler: Sampler,
+    scores: Iterable[scoring.Score],
+    *,
+    summary: bool,
 ) -> Score:
     vocabulary, ids = predictor.vocabulary, tuple(passage.ids[passage.first :])
-    tokens, logprobs = [], []
+    tokens, logprobs, allowed = [], [], []
     for id, offset, each in zip(ids, prompt.offsets(vocabulary, ids), scores, strict=True):
         if not (first := each is scoring.FIRST_TOKEN):
             logprobs.append(each.figures.logprob)
+        if each.allowed is not None:
+            allowed.append(each.allowed)
         if not summary:
-            own = token(vocabulary, id) | scored(each.figures.logprob)
             tokens.append(
-                ScoredToken(**own, offset=offset, rank=each.figures.rank, removed_by=each.removed_by, first=first)
+                ScoredToken(
+                    **token(vocabulary, id),
+                    **scored(each.figures.logprob),
+                    offset=offset,
+                    rank=each.figures.rank,
+                    removed_by=each.removed_by,
+                    allowed=None if each.allowed is None else math.exp(each.allowed),
+                    first=first,
+                )
             )
     total = scoring.total(logprobs)
     size = sum(map(len, prompt.pieces(vocabulary, ids)[len(ids) - total.tokens :]))
@@ -132,5 +161,7 @@ def result_of(
         bits_per_byte=None if total.logprob is None or not size else finite(0.0 - total.logprob / BITS / size),
         scored_tokens=total.tokens,
         tokens=tuple(tokens),
+        allowed=math.exp(math.fsum(allowed)) if allowed else None,
         summary=summary,
+        _facts=facts(predictor.model.identity, sampler, vocabulary.spell(passage.ids[: passage.first][-40:])),
     )

@@ -5,14 +5,16 @@ from dataclasses import dataclass
 from typing import Any
 
 from tokenwalk.engine import limits
+from tokenwalk.engine.pictures.bars import Bars, bars
 from tokenwalk.engine.sampling.candidates import Candidates
 from tokenwalk.engine.sampling.keywords import sampler_from
-from tokenwalk.engine.sampling.trace import Text, Trace
+from tokenwalk.engine.sampling.trace import Text, Trace, check_sampler
 
 from . import notebook
 from .handle import Handle
 from .options import Options, context_of, no_more, prompt_of, whole
 from .result import ModelResult, Result, Token, flat, made_by, token, unlisted
+from .variants import variants
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,18 +61,27 @@ class Step(ModelResult):
     unseen_mass: float | None = None
     seen: int = unlisted()
     size: int = unlisted()  # of the vocabulary
+    _bars: Bars = unlisted()
 
     def rows(self) -> list[dict[str, Any]]:
         """One for each candidate."""
         return flat(self.candidates)
+
+    def to_svg(self) -> str:
+        """The distribution as bars: the model's own, and then the sampler's under each setting of `vary`."""
+        return self._bars.svg()
 
     def _repr_html_(self) -> str:
         return notebook.bars([(c.bytes, c.logprob, c.sampler_probability, c.removed_by) for c in self.candidates])
 
 
 def next_token(handle: Handle, text: str | None, top: int, options: Options) -> Step:
+    vary = options.pop("vary", None)
     top, prompt, sampler = whole(top, limits.COUNT, "top"), prompt_of(text, options), sampler_from(options)
+    grid = variants(sampler, vary)
     with handle.running(sampler) as predictor:
+        for variant in grid if vary else ():
+            check_sampler(variant.sampler, predictor.model)
         ids = context_of(prompt, predictor.vocabulary)
         distribution = predictor.after(ids)
     distribution.check()
@@ -95,4 +106,5 @@ def next_token(handle: Handle, text: str | None, top: int, options: Options) -> 
         unseen_mass=None if distribution.borrowed else distribution.unseen,
         seen=distribution.seen,
         size=len(predictor.vocabulary),
+        _bars=bars(predictor.model.identity, distribution, Text(ids, len(ids)), grid, top),
     )

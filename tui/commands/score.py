@@ -6,14 +6,16 @@ from itertools import islice
 from tokenwalk.engine.analysis import scoring
 from tokenwalk.engine.analysis.scoring import Passage
 from tokenwalk.engine.prompt import Prompt
+from tokenwalk.engine.sampling.candidates import tag
 from tokenwalk.engine.text import records
 from tokenwalk.engine.text.files import LONGEST_TEXT, MB, unix_lines
-from tokenwalk.engine.text.numbers import counted, magnitude, show
+from tokenwalk.engine.text.numbers import counted, magnitude, show, show_share
 from tokenwalk.models.errors import InputError
 from tokenwalk.models.text.vocabulary import Vocabulary
 from tokenwalk.options import manner_of
 from tokenwalk.result import figure
-from tokenwalk.score import STRIDE, Score, faults_of, passage_of, result_of
+from tokenwalk.score import STRIDE, Score, ScoredToken, faults_of, passage_of, result_of
+from tokenwalk.tui.commands.files import check_picture, deliver, output_flags
 from tokenwalk.tui.commands.flags import Parser
 from tokenwalk.tui.commands.options import (
     handle_of,
@@ -39,6 +41,7 @@ def score_flags(parser: Parser) -> None:
     parser.add_argument("--jsonl", metavar="FILE", help='score lines of {"text", "after"?}; - for stdin')
     parser.switch("--summary", "give only the figures of the whole text")
     stride_flag(parser)
+    output_flags(parser, "draw the text with each token's probability", "FILE.svg")
 
 
 def stride_flag(parser: Parser) -> None:
@@ -46,13 +49,19 @@ def stride_flag(parser: Parser) -> None:
 
 
 def score(options: Namespace) -> None:
+    if options.output is not None and (options.summary or options.jsonl is not None):
+        raise InputError("-o draws one text's tokens, so it goes without --summary and --jsonl")
+    check_picture(options)
     if options.jsonl is not None:
         _score_lines(options)
         return
     keywords = text_keywords(options) | sampler_keywords(options)
     result = model_of(options).score(after=options.after, summary=options.summary, stride=options.stride, **keywords)
+    if options.output is not None:
+        deliver(options, [result.to_svg()])
     if options.json:
         print_json(result.to_dict())
+    if options.json or options.output is not None:
         return
     if not options.summary:
         _print_tokens(result)
@@ -60,24 +69,24 @@ def score(options: Namespace) -> None:
     perplexity = "?" if whole.mean is None else magnitude(-whole.mean)
     per_byte = "" if result.bits_per_byte is None else f"; {result.bits_per_byte:.3f} bits per byte"
     summed = f"logprob {show(whole.logprob, 'logprob')} over {counted(whole.tokens, 'token')}"
-    print_line(f"{summed}; perplexity {perplexity}{per_byte}")
+    allowed = "" if result.allowed is None else f"; the constraint allowed {show_share(result.allowed, 'percent')}"
+    print_line(f"{summed}; perplexity {perplexity}{per_byte}{allowed}")
 
 
 def _print_tokens(result: Score) -> None:
-    rows = (
-        (each.id, shown(each.bytes), "", "", "", "")
-        if each.first
-        else (
-            each.id,
-            shown(each.bytes),
-            show(figure(each), "percent"),
-            show(figure(each), "logprob"),
-            count(each.rank),
-            each.removed_by or "",
-        )
-        for each in result.tokens
-    )
-    print_table((">id", "token", ">model", ">logprob", ">rank", "removed by"), rows, map(figure, result.tokens))
+    heads = [">id", "token", ">model", ">logprob", ">rank", "removed by", *[">allowed"] * (result.allowed is not None)]
+    print_table(heads, (_cells(each)[: len(heads)] for each in result.tokens), map(figure, result.tokens))
+
+
+def _cells(token: ScoredToken) -> list[object]:
+    figures = [
+        show(figure(token), "percent"),
+        show(figure(token), "logprob"),
+        count(token.rank),
+        tag(token.removed_by or ""),
+        "" if token.allowed is None else show_share(token.allowed, "percent"),
+    ]
+    return [token.id, shown(token.bytes), *([""] * len(figures) if token.first else figures)]
 
 
 def _score_lines(options: Namespace) -> None:
@@ -108,7 +117,7 @@ def _score_lines(options: Namespace) -> None:
                             warned.add(kind)
                             report(f"line {numbered[index][0]}: {fault} (said once for the file)")
                     own = islice(scores, len(passage.ids) - passage.first)
-                    print_json(result_of(predictor, prompt, passage, own, summary=options.summary).to_dict())
+                    print_json(result_of(predictor, prompt, passage, sampler, own, summary=options.summary).to_dict())
                 progress("Scoring", first + index + 1, size)
     if bad:
         hint = "; `tokenwalk surprisal --column NAME` reads any key or column" * (bad == size)

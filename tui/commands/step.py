@@ -3,7 +3,11 @@
 from argparse import Namespace
 
 from tokenwalk.engine import limits
+from tokenwalk.engine.sampling.candidates import tag
 from tokenwalk.engine.text.numbers import counted, show, show_share
+from tokenwalk.models.errors import InputError
+from tokenwalk.tui.commands.debugging import vary_flags
+from tokenwalk.tui.commands.files import check_picture, deliver, output_flags
 from tokenwalk.tui.commands.flags import Parser
 from tokenwalk.tui.commands.options import model_flags, model_of, text_flags, text_keywords
 from tokenwalk.tui.commands.output import count, print_json, print_line, print_table, shown
@@ -29,12 +33,21 @@ def next_token_flags(parser: Parser) -> None:
     tokens_flags(parser)
     sampler_flags(parser)
     parser.number("--top", limits.COUNT, "how many to list; 0 for all", limits.DEFAULT_TOP)
+    output_flags(parser, "draw the distribution, once for each setting of --vary", "FILE.svg")
+    vary_flags(parser)
 
 
 def next_token(options: Namespace) -> None:
-    step = model_of(options).next(top=options.top, **text_keywords(options), **sampler_keywords(options))
+    if options.vary and options.output is None:
+        raise InputError("--vary draws its settings side by side, so it needs -o FILE.svg")
+    check_picture(options)
+    keywords = text_keywords(options) | sampler_keywords(options)
+    step = model_of(options).next(top=options.top, vary=options.vary, **keywords)
+    if options.output is not None:
+        deliver(options, [step.to_svg()])
     if options.json:
         print_json(step.to_dict())
+    if options.json or options.output is not None:
         return
     rows = (
         (
@@ -43,7 +56,7 @@ def next_token(options: Namespace) -> None:
             shown(each.bytes),
             show(each.logprob, "percent"),
             show(each.logprob, "logprob"),
-            each.removed_by or show(each.sampler_logprob, "percent"),
+            tag(each.removed_by) if each.removed_by else show(each.sampler_logprob, "percent"),
         )
         for each in step.candidates
     )

@@ -4,9 +4,7 @@ import json
 import sys
 from argparse import Namespace
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 
-from tokenwalk.engine.storage.formats.files import write_file
 from tokenwalk.engine.text.delimited import Writer
 from tokenwalk.engine.text.files import read_stream
 from tokenwalk.engine.text.numbers import counted
@@ -14,9 +12,10 @@ from tokenwalk.engine.text.records import LARGEST_FILE
 from tokenwalk.models.errors import InputError
 from tokenwalk.models.files.source import DEFAULT
 from tokenwalk.surprisal import FIGURES, Method, Piped, Record, Study, json_row
+from tokenwalk.tui.commands.files import deliver, output_flags, output_path
 from tokenwalk.tui.commands.flags import Parser
 from tokenwalk.tui.commands.options import handle_of, model_flags
-from tokenwalk.tui.commands.output import report, write_text
+from tokenwalk.tui.commands.output import report
 from tokenwalk.tui.commands.score import stride_flag
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t", ".tab": "\t"}
@@ -33,13 +32,12 @@ def surprisal_flags(parser: Parser) -> None:
     parser.switch("--no-bos", "use no start token, so that a first word has no figures")
     stride_flag(parser)
     model_flags(parser, repeats=True)
-    parser.add_argument("-o", "--output", metavar="PATH", help="a .csv, .tsv or .jsonl file; default: CSV on stdout")
-    parser.switch("--force", "replace a file that exists")
+    output_flags(parser, "a .csv, .tsv or .jsonl file; default: CSV on stdout")
     parser.switch("--raw-cells", "write text that looks like a formula as it is")
 
 
 def surprisal(options: Namespace) -> None:
-    path = None if options.output in (None, "-") else Path(options.output)
+    path = output_path(options)
     ending = path.suffix.lower() if path else ""
     if ending in _UNWRITABLE or (options.json and ending in _SEPARATORS):
         raise InputError(f"{path} promises a format that {'--json' if options.json else 'surprisal'} does not write")
@@ -61,7 +59,9 @@ def surprisal(options: Namespace) -> None:
         pieces = _document(study, batches)
     else:
         pieces = _delimited(study, batches, writer, marked=ending in _SEPARATORS)
-    _deliver((piece.encode(errors="backslashreplace").decode() for piece in pieces), path, options.force)
+    deliver(
+        options, (piece.encode(errors="backslashreplace").decode() for piece in pieces)
+    )  # JSON allows lone surrogates
     if writer.guarded:
         cells = counted(writer.guarded, "cell")
         report(f"{cells} that a spreadsheet would run as a formula got a ' in front; --raw-cells leaves it out")
@@ -80,17 +80,6 @@ def _report_method(method: Method) -> None:
     if method.start_token is None:
         start = "no start token, so a word that nothing precedes has no figures, and is not in its text's total"
     report(f"{method.model} ({method.precision}, revision {method.revision[:12] or 'unknown'}): {start}")
-
-
-def _deliver(pieces: Iterable[str], path: Path | None, force: bool) -> None:
-    if path is None:
-        for piece in pieces:
-            write_text(piece)
-        return
-    try:
-        write_file(path, pieces, replace=force)
-    except FileExistsError:
-        raise InputError(f"{path} exists; --force replaces it") from None
 
 
 def _json(row: Record) -> str:

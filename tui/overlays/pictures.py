@@ -1,0 +1,64 @@
+"""The pictures of the export view that show the cursor's place, and not the whole tree."""
+
+import re
+from collections.abc import Callable
+from contextlib import suppress
+
+from tokenwalk.engine.analysis.scoring import Passage, Score, score
+from tokenwalk.engine.limits import DEFAULT_TOP
+from tokenwalk.engine.pictures.bars import bars
+from tokenwalk.engine.pictures.strip import MOST_TOKENS, Mark, facts, strip
+from tokenwalk.engine.sampling.grid import grid, parse_axis
+from tokenwalk.models.errors import InputError, TokenwalkError
+from tokenwalk.tui.explorer.state import Explorer
+from tokenwalk.tui.overlays.entry import LineEntry
+from tokenwalk.tui.panes.span import selected
+
+PICTURES = {
+    "bars": "a picture of the next token, under one or more settings",
+    "strip": "a picture of the branch or the span, token by token",
+}
+
+
+async def draw_picture(ui: Explorer, kind: str, then: Callable[[str], None]) -> None:
+    """`then` gets the SVG, unless the user gives up first."""
+
+    async def vary(typed: str) -> None:
+        variants = grid(
+            ui.tree.sampler, [parse_axis(axis) for axis in re.split(r"\s+(?=[\w-]+\s*=)", typed.strip()) if axis]
+        )
+        await ui.session.ready()
+        for variant in variants:
+            ui.session.check(variant.sampler)
+        distribution = (await ui.await_candidates()).trace.distribution
+        then(bars(ui.tree.model, distribution, ui.text(), variants, DEFAULT_TOP).svg())
+
+    if kind == "bars":
+        ui.open(
+            LineEntry("Settings to compare", vary, advice="As temperature=0.5,1.5. Empty for the sampler as it is.")
+        )
+    else:
+        then(await _strip(ui))
+
+
+async def _strip(ui: Explorer) -> str:
+    """Without the model, or if a key stops it, the strip has the figures that the tree has."""
+    tree, scores = ui.tree, list[Score]()
+    first, end = span if (span := selected(ui)) and span[0] < span[1] else (0, len(tree.line))
+    nodes, sampler = tree.line.nodes[first : min(end, first + MOST_TOKENS)], tree.sampler
+    if not nodes:
+        raise InputError("There is no text to draw yet.")
+    passage = Passage(tree.line.prefix(nodes[-1]), first, nodes[-1].prompt_length)
+
+    def take(each: Score) -> None:
+        tree.note(nodes[len(scores)], each.figures)
+        scores.append(each)
+
+    if ui.session.predictor:
+        work = ui.runner.stream(lambda model: score(model, [passage], sampler, rows=64), take)
+        with suppress(TokenwalkError):
+            await ui.stoppable("Scoring", work)
+    removed = {node for node, each in zip(nodes, scores, strict=False) if each.removed_by and node.origin != "prompt"}
+    marks = [Mark(tree.pieces[node.token], node.logprob, node in removed, node.depth == 1) for node in nodes]
+    before = tree.spell(tree.line.nodes[max(first - 40, 0) : first])
+    return strip(marks, end - first, facts(tree.model, sampler, before))
