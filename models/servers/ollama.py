@@ -18,7 +18,7 @@ from tokenwalk.models.files.source import Folder
 from tokenwalk.models.files.tokenizer import VOCABULARY_VERSION, prepare_vocabulary, read_vocabulary
 from tokenwalk.models.model import Capabilities, Identity, Prediction, Progress, Query, Stop
 from tokenwalk.models.servers import gguf, remote
-from tokenwalk.models.servers.remote import Context, Listed
+from tokenwalk.models.servers.remote import Listed
 from tokenwalk.models.servers.transport import Transport, Unfamiliar
 from tokenwalk.models.text.chat import Chat
 from tokenwalk.models.text.vocabulary import Ids, Vocabulary
@@ -47,7 +47,7 @@ class _Tags(Struct):
 
 class _Loaded(Struct):
     digest: str
-    context_length: Context
+    context_length: int = 0
 
 
 class _Running(Struct):
@@ -110,7 +110,7 @@ class Ollama:
         begins = self._generate("a").prompt_eval_count > len(vocabulary.encoder("a", special=False, opening=True))
         self.vocabulary = self._with_chat(vocabulary, shown, begins)
         loaded = [each for each in transport.ask("/api/ps", _Running).models if each.digest == tag.digest]
-        if not loaded:
+        if not loaded or loaded[0].context_length < 4:
             raise TokenwalkError(f"{transport.url} does not keep its model loaded: raise its OLLAMA_KEEP_ALIVE")
         self.context = remote.even(loaded[0].context_length - 1)  # the generated token needs a place
         self.can = Capabilities(top=self._top, costly=True, raw_logits=False)

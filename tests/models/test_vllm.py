@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from pytest import approx
 
+import tokenwalk
 from tests.support.fake_server import Reply, Request
 from tests.support.fake_vllm import FakeVllm
 from tokenwalk.engine.analysis.scoring import Passage, score
@@ -96,6 +97,17 @@ def test_a_text_is_scored_in_one_request_with_true_ranks(server, local):
     assert [each.figures.logprob for each in theirs] == approx([each.figures.logprob for each in ours], abs=1e-3)
     assert [each.figures.rank for each in theirs] == approx([each.figures.rank for each in ours], rel=1e-3)
     assert [each.removed_by for each in theirs] == ["top-k" if each.figures.rank > 20 else None for each in ours]
+
+
+def test_the_methods_give_the_local_results(server):
+    def figures(model):
+        scored = model.score(" lighthouse keeper", after="The").rows()
+        ranked = model.rank("Once upon a", [" time", " certain lighthouse"]).rows()
+        walks = model.complete("The dog", seed=1, top_k=5, n=2, max_tokens=3).rows()
+        return [each["logprob"] for each in scored + ranked + walks]
+
+    assert figures(tokenwalk.load(f"{server.url}/v1")) == approx(figures(tokenwalk.load("gpt2", threads=1)), abs=1e-3)
+    assert sum("prompt_logprobs" in body for body in server.completions) == 2
 
 
 def test_a_long_text_gets_fewer_alternatives_and_a_request_for_each_window(server, monkeypatch):
