@@ -5,6 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from tokenwalk.engine.sampling.sampler import Sampler
+from tokenwalk.engine.sampling.trace import usable
 from tokenwalk.engine.storage.autosave import Autosave
 from tokenwalk.engine.storage.formats.files import identity_of
 from tokenwalk.engine.storage.library import Library, name_for
@@ -44,22 +45,17 @@ class Document:
     def fits(self, model: Model) -> bool:
         return fits(self.tree, model.identity, model.vocabulary)
 
-    def attach(self, model: Model) -> None:
-        """Let the tree grow under this model."""
+    def attach(self, model: Model, copy: Tree | None = None) -> None:
+        """Let the tree grow under this model. `copy` is the tree carried to it, if the caller has that ready."""
         if not self.fits(model):
-            self._carry_to(model)
+            self._carry_to(model, copy or carry(self.tree, model.identity, model.vocabulary))
         self.tree.bind(model.identity, model.vocabulary)
         self.conform(model)
 
     def conform(self, model: Model) -> None:
         """Drop the settings that the model cannot use, which a flag, a file or an undo may have brought."""
-        tree, size = self.tree, len(model.vocabulary)
-        for token in [token for token, _ in tree.sampler.biases if token >= size]:
-            tree.sampler = tree.sampler.with_bias(token, 0)
-            self.notices.append(f"The logit bias of id {token} is dropped: the ids are 0 to {size - 1}.")
-        if not model.can.raw_logits and "repetition-penalty" in tree.sampler.active:
-            tree.sampler = tree.sampler.with_value("repetition-penalty", 1)
-            self.notices.append("The repetition penalty is off: a server gives no raw logits.")
+        self.tree.sampler, notices = usable(self.tree.sampler, model)
+        self.notices += notices
 
     def secure(self) -> None:
         """Save what has been handed over, or else export the tree; raise if neither works. Any thread may call it."""
@@ -79,7 +75,7 @@ class Document:
     def release(self) -> None:
         """Secure the tree and let go of it. If it cannot be secured, it stays open."""
         for _ in range(2):  # the first try may find that the file has vanished
-            self.autosave.sync()
+            self.autosave.sync(at_once=True)
             self.secure()
         self.autosave.close(flush=False)
 
@@ -89,11 +85,12 @@ class Document:
         autosave.notify = lambda: self.notify()
         if autosave.in_use:
             self.notices.append(f"{autosave.in_use} is open in another tokenwalk, so changes here go to a copy.")
+        if missing := ", ".join(autosave.tree.sampler.missing):
+            self.notices.append(f"No installed stage has the setting {missing:.200}. It is kept, and does nothing.")
 
-    def _carry_to(self, model: Model) -> None:
+    def _carry_to(self, model: Model, copy: Tree) -> None:
         """Figures of two models never share a tree: the text goes on in a copy, and the original stays as it was."""
         old, was, now = self.autosave, self.tree.model, model.identity
-        copy = carry(old.tree, now, model.vocabulary)
         self.release()
         kept = old.on_disk and old.name
         short = now.precision if was.name == now.name or now.precision == "server" else Path(now.name).name[:30]

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from tokenwalk.engine.sampling.sampler import Sampler
 from tokenwalk.engine.storage import sqlite
 from tokenwalk.engine.storage.library import Library, check_name, name_for
-from tokenwalk.engine.storage.records import record_of
+from tokenwalk.engine.storage.records import STRIDE, record_of
 from tokenwalk.engine.storage.sqlite import Changes, Stored, header_of
 from tokenwalk.engine.tree.tree import Tree
 from tokenwalk.models.errors import InputError, TokenwalkError, reason
@@ -33,12 +33,13 @@ class Autosave:
         self.handovers = 0  # how often `sync` has found a change
         self.fault: str | None = None  # why the last save failed
         self.in_use: str | None = None  # the tree that this one is a copy of, because another tokenwalk has it open
-        self.notify: Callable[[], None] = lambda: None  # called from the writing thread when any of these change
+        self.notify: Callable[[], None] = lambda: None  # from any thread: one of these changed, or `sync` is wanted
         self._lock: BaseFileLock | None = None
         self._header: Stored | None = None  # the last one handed over; None if the file needs everything
         self._samplers: dict[Sampler, int] = {}
         self._tokens = 0
         self._source: str | None = None
+        self._gathered: tuple[Changes, bool] | None = None  # not yet handed over, and whether it is the whole tree
         self._updated = ""  # the time of the file's last save, by which we know it for ours
         self._due = 0.0  # when the writing thread may next save
         self._pending: Changes | None = None
@@ -73,39 +74,26 @@ class Autosave:
             autosave.in_use = name
         return autosave
 
-    def sync(self) -> None:
-        """Hand what has changed since the last call to the writing thread."""
+    def sync(self, *, at_once: bool = False) -> bool:
+        """Hand what has changed to the writing thread. False if it is so much that more calls must follow."""
         tree = self.tree
-        with self._changed:
-            whole = self._header is None or self._vanished
-        if self._header is None and not (tree.edited and tree.size):
-            return
-        header, source, self._source = header_of(tree), self._source, tree.model.source
-        if not whole and not tree.touched and header == self._header and source == self._source:
-            return
-        if whole:
-            self.name = self.name or name_for(tree)
-            self._samplers, self._tokens, source = {}, 0, None
-            tree.touched = {node.id: node for head in (tree.root, *tree.pruned) for node in head.subtree()}
-        known = len(self._samplers)
-        changes = Changes(header, source=[] if source == self._source else [self._source])
-        for id, node in tree.touched.items():
+        if self._gathered is None and not self._start_gathering():
+            return True
+        assert self._gathered
+        (changes, whole), known = self._gathered, len(self._samplers)
+        for _ in range(len(tree.touched) if at_once else min(len(tree.touched), STRIDE)):
+            id, node = tree.touched.popitem()
             changes.nodes[id] = record_of(node, self._samplers, tree.pruned.get(node)) if node else None
-        changes.samplers = {index: sampler for sampler, index in _newest(self._samplers, known)}
-        changes.tokens = dict(_newest(tree.pieces, self._tokens))
-        tree.touched, self._header, self._tokens = {}, header, len(tree.pieces)
-        self.handovers += 1
-        with self._changed:
-            if whole:
-                self._vanished = False
-            if self._pending and not whole:
-                self._pending.absorb(changes)
-            else:
-                self._pending, self._whole = changes, whole
-            if self._thread is None:
-                self._thread = threading.Thread(target=self._keep_writing, name="saver", daemon=True)
-                self._thread.start()
-            self._changed.notify_all()
+        changes.samplers |= {index: sampler for sampler, index in _newest(self._samplers, known)}
+        if tree.touched:
+            self.notify()
+            return False
+        changes.header, changes.tokens = header_of(tree), dict(_newest(tree.pieces, self._tokens))
+        changes.source = [] if self._source == tree.model.source else [tree.model.source]
+        self._header, self._tokens, self._source = changes.header, len(tree.pieces), tree.model.source
+        tree.touched, self._gathered = {}, None
+        self._hand_over(changes, whole)
+        return True
 
     def write(self) -> None:
         """Save what has been handed over, or fail to: then `fault` says why. Any thread may call it."""
@@ -114,7 +102,7 @@ class Autosave:
 
     def flush(self) -> None:
         for _ in range(2):  # the first try may find that the file has vanished
-            self.sync()
+            self.sync(at_once=True)
             self.write()
 
     def close(self, *, flush: bool = True) -> None:
@@ -148,6 +136,36 @@ class Autosave:
                 old, self._lock = self._lock, self.library.move(self.name, name)
                 self.name = name
                 old.release()
+
+    def _start_gathering(self) -> bool:
+        """False if there is nothing to save."""
+        tree = self.tree
+        if self._header is None and not (tree.edited and tree.size):
+            return False
+        with self._changed:
+            whole = self._header is None or self._vanished
+        header = header_of(tree)
+        if whole:
+            self.name = self.name or name_for(tree)
+            self._samplers, self._tokens, self._source = {}, 0, None
+            tree.touched = {node.id: node for head in (tree.root, *tree.pruned) for node in head.subtree()}
+        if tree.touched or (header, tree.model.source) != (self._header, self._source):
+            self._gathered = (Changes(header), whole)
+        return self._gathered is not None
+
+    def _hand_over(self, changes: Changes, whole: bool) -> None:
+        self.handovers += 1
+        with self._changed:
+            if whole:
+                self._vanished = False
+            if self._pending and not whole:
+                self._pending.absorb(changes)
+            else:
+                self._pending, self._whole = changes, whole
+            if self._thread is None:
+                self._thread = threading.Thread(target=self._keep_writing, name="saver", daemon=True)
+                self._thread.start()
+            self._changed.notify_all()
 
     def _keep_writing(self) -> None:
         def closed() -> bool:

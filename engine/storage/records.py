@@ -119,7 +119,7 @@ def decoded(text: str | bytes, kind: type[T], place: str = "") -> T:
 
 def read_sampler(form: object, place: str) -> Sampler:
     try:
-        return Sampler().updated(form)
+        return Sampler.restored(form)
     except InputError as error:
         raise InputError(f"{place}: ", *error.args) from None
 

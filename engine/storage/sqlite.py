@@ -216,7 +216,7 @@ def _write(database: sqlite3.Connection, changes: Changes) -> str:
     updated = changes.header.updated or datetime.now(UTC).isoformat(timespec="microseconds")
     samplers = [(index, _json(sampler.saved())) for index, sampler in changes.samplers.items()]
     gone = [id for id, record in changes.nodes.items() if record is None]
-    kept = [record for record in changes.nodes.values() if record is not None]
+    kept = [record for id in sorted(changes.nodes) if (record := changes.nodes[id])]
     with database:
         database.execute("BEGIN IMMEDIATE")
         _migrate(database)

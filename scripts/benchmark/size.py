@@ -1,22 +1,27 @@
 """Large trees: opening, keys, saving, exporting and memory. And memory over a very long walk."""
 
+import gc
+import json
 import random
 import tempfile
+import time
 from pathlib import Path
 from statistics import median
 
 from scripts.benchmark.contender import timed
 from scripts.benchmark.engines import prose
-from scripts.benchmark.figures import heading, row, verdict
+from scripts.benchmark.figures import heading, row
 from scripts.benchmark.peers import peak_megabytes
 from scripts.benchmark.screen import app, press
 from tests.support.running_app import ENDLESS, position
 from tests.support.terminal import DOWN, LEFT, RIGHT, UP
 from tokenwalk.engine.distribution import Figures
 from tokenwalk.engine.sampling.sampler import Sampler
+from tokenwalk.engine.storage import sqlite
 from tokenwalk.engine.storage.autosave import Autosave, save_new
 from tokenwalk.engine.storage.formats import files
 from tokenwalk.engine.storage.library import Library
+from tokenwalk.engine.storage.records import uncollected
 from tokenwalk.engine.tree.tree import Tree
 from tokenwalk.models.files.source import PINNED
 from tokenwalk.models.load import Choice, load_vocabulary
@@ -90,7 +95,51 @@ def run(rounds):
         small = small or keys
         ratio = max(keys[key] / small[key] for key in keys)
         times = [f"{seconds * 1000:,.1f} ms" for seconds in (opening, saving, exporting, *keys.values())]
-        row(name, *times[:3], f"{memory:,.0f} MB", *times[3:], f"{ratio:.2f}×, {verdict(ratio <= 2)}")
+        row(name, *times[:3], f"{memory:,.0f} MB", *times[3:], f"{ratio:.2f}×")
+    growth()
+
+
+def growth():
+    """Each job on an input and on ten times as much."""
+    vocabulary = load_vocabulary(Choice())
+    text = vocabulary.spell(prose()).decode()
+    looms = {
+        "text of 900 kB": lambda scale: {"text": (text * (900_000 * scale // len(text) + 1))[: 900_000 * scale]},
+        "3,000 children": lambda scale: {
+            "text": "a",
+            "children": [{"text": piece.decode(errors="ignore")} for piece in vocabulary.pieces[: 3_000 * scale]],
+        },
+    }
+
+    def jobs(loom):
+        with tempfile.TemporaryDirectory() as data:
+            library, path, seconds = Library(Path(data)), Path(data, "in.json"), {}
+
+            def step(name, job):
+                gc.collect()
+                start = time.process_time()
+                with uncollected():
+                    result = job()
+                seconds[name] = time.process_time() - start
+                return result
+
+            def read():
+                return files.import_tree(path, Choice(), lambda: vocabulary, print)
+
+            path.write_text(json.dumps(loom))
+            tree = step("import Loom", read)
+            step("save", lambda: save_new(library, tree, "tree"))
+            path.write_text(step("export JSON", lambda: files.render(tree, "tree", "json")), "utf-8")
+            tree = None
+            step("open", lambda: sqlite.read(library.path("tree")))
+            step("import JSON", read)
+            return seconds
+
+    heading("input", "job", "CPU time", "for ten times as much", "ratio")
+    for name, loom in looms.items():
+        small, large = jobs(loom(1)), jobs(loom(10))
+        for job, seconds in small.items():
+            row(name, job, f"{seconds:.2f} s", f"{large[job]:.2f} s", f"{large[job] / seconds:.1f}×")
 
 
 def long_walk(rounds):

@@ -79,6 +79,21 @@ def test_a_change_reaches_the_disk_without_a_flush(library):
     autosave.close()
 
 
+def test_a_large_change_is_gathered_over_several_calls_and_saved_whole(library, monkeypatch):
+    monkeypatch.setattr("tokenwalk.engine.storage.autosave.STRIDE", 3)
+    autosave = Autosave(library, rich_tree(), "tree")
+    assert not autosave.sync()
+    autosave.write()
+    assert "tree" not in library
+    autosave.tree.prune(autosave.tree.cursor)
+    write(autosave.tree, "ab")
+    while not autosave.sync():
+        pass
+    autosave.write()
+    assert saved(library) == state(autosave.tree)
+    autosave.close()
+
+
 def test_a_save_writes_only_what_changed(library):
     tree = tree_of("x" * 5000)
     tree.model = replace(tree.model, source="a table " * 1000)

@@ -44,7 +44,7 @@ def work(library, progress):
     sqlite.update = update
     autosave = Autosave.open(library, "tree")
     for _ in steps(autosave.tree):
-        autosave.sync()
+        autosave.sync(at_once=True)
         time.sleep(0.02)
 
 

@@ -10,12 +10,13 @@ from tokenwalk.engine.document import Document
 from tokenwalk.engine.predictor import Predictor
 from tokenwalk.engine.prompt import Prompt
 from tokenwalk.engine.sampling.sampler import Sampler
-from tokenwalk.engine.sampling.trace import check_sampler, check_usable
+from tokenwalk.engine.sampling.trace import check_sampler
 from tokenwalk.engine.storage.autosave import Autosave
 from tokenwalk.engine.storage.records import uncollected
 from tokenwalk.engine.storage.trust import untrusted
 from tokenwalk.engine.tree import turns
 from tokenwalk.engine.tree.node import Node
+from tokenwalk.engine.tree.transfer import carry
 from tokenwalk.engine.tree.tree import Tree
 from tokenwalk.models.errors import InputError, TokenwalkError, reason
 from tokenwalk.models.load import Choice
@@ -102,7 +103,10 @@ class Session:
         if self.loading and self._loading:
             self._loading.cancel()
             self.failure = TokenwalkError(f"loading {self.choice.name} was stopped")
-        await self._attach(await self.runner.finish(*self.runner.start_loading(choice)))
+        predictor, copy = await self.runner.finish(*self.runner.start_loading(choice)), None
+        if not self.document.fits(model := predictor.model):  # no key changes the tree meanwhile, unlike in `load`
+            copy = await self.on_disk(lambda _: carry(self.tree, model.identity, model.vocabulary))
+        await self._attach(predictor, copy)
         self.choice, self.failure, self.untrusted = choice, None, []
 
     async def open(self, autosave: Autosave, prompt: Prompt | None = None) -> None:
@@ -162,7 +166,7 @@ class Session:
 
     def check(self, sampler: Sampler) -> None:
         if self.predictor:
-            check_usable(sampler, self.predictor.model.can.raw_logits)
+            check_sampler(sampler, self.predictor.model)
 
     def conform(self) -> None:
         if self.predictor:
@@ -177,7 +181,8 @@ class Session:
     async def _secure(self) -> None:
         """Do on another thread the writing that leaving this tree takes."""
         for _ in range(2):  # as `Document.release` does
-            self.autosave.sync()
+            while not self.autosave.sync():
+                await asyncio.sleep(0.001)
             await self.on_disk(lambda _: self.document.secure())
 
     async def _finish_loading(self, future: Future[Predictor], stop: Stop) -> None:
@@ -189,7 +194,7 @@ class Session:
             self.failure = TokenwalkError(f"cannot load {self.choice.name}: {reason(error)}")
         self.on_loaded()
 
-    async def _attach(self, predictor: Predictor) -> None:
+    async def _attach(self, predictor: Predictor, copy: Tree | None = None) -> None:
         prompt, model, ids = self.prompt, predictor.model, Ids()
         prompt = Prompt(model.vocabulary.example) if prompt is OPENING else prompt
         await self.runner.run(lambda _: turns.learn(model.vocabulary), predictor)
@@ -204,7 +209,7 @@ class Session:
             check_sampler(self.tree.sampler, model)
         if not self.document.fits(model):
             await self._secure()
-        self.document.attach(model)
+        self.document.attach(model, copy)
         fresh = not self.tree.size
         if ids:
             await self.new_prompt(ids)
