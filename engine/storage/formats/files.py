@@ -172,7 +172,9 @@ def _limit(start: bytes) -> int:
 
 def _with_line(message: str, text: str) -> str:
     def line(offset: re.Match[str]) -> str:
-        return "line " + str(text.encode().count(b"\n", 0, int(offset[1])) + 1)
+        before = text.encode()[: int(offset[1])].decode(errors="ignore")
+        lines, column = before.count("\n"), len(before) - before.rfind("\n")
+        return f"line {lines + 1}, column {column}"
 
     return re.sub(r"byte (\d+)", line, message.replace("Input data was truncated", "it is cut short"))
 
