@@ -143,7 +143,7 @@ async def test_copying_also_writes_a_file():
 async def test_under_a_server_unknown_figures_are_marked_and_its_death_loses_nothing():
     with FakeServer() as server:
         async with explore(connect(server.url, None, lambda *_: None), text="hello") as user:
-            assert "unseen" in user.screen and "entropy ?" in user.screen and "top-k 100 (server)" in user.screen
+            assert "unseen" in user.screen and "entropy ?" in user.screen and "top-k 100 (listed)" in user.screen
             await user.keys("space", "s", "g", "down", "right")
             assert "needs raw logits" in user.screen
             size = user.tree.size

@@ -28,7 +28,7 @@ from tokenwalk.models.text.vocabulary import Vocabulary
 SUFFIXES = {"json": ".json", "loom": ".loom.json", "text": ".txt", "html": ".html"}
 LARGEST_IMPORT, LARGEST_OWN = 100 * MB, 2_000 * MB  # ours has a line for each token
 _MOST_CONTAINERS = 10_000_000  # lists and objects, each of which takes some 50 times its size in memory
-_DEEPEST = 2 * loom.MOST_NODES + 1_000
+_DEEPEST = loom.MOST_NODES + 1_000  # levels of objects, and as many of lists
 _OTHER_FORMATS = ".png .jpg .jpeg .gif .webp .bmp .tif .tiff .eps .pdf .svg .doc .docx .odt .rtf .tex .md .csv .tsv "
 _OTHER_FORMATS += ".xls .xlsx .pptx .xml .yaml .yml .toml .dot .zip .gz .sqlite"
 _BAD_PATH = (errno.ENOENT, errno.EISDIR, errno.ENOTDIR, errno.ENAMETOOLONG)
@@ -195,13 +195,15 @@ def _parse_deep(text: str) -> Any:
     """The standard parser recurses, and a Loom tree nests two levels for each node."""
     import ijson
 
-    builder, depth = ijson.ObjectBuilder(), 0
+    builder, lists, objects = ijson.ObjectBuilder(), 0, 0
     try:
         for event, value in ijson.basic_parse(io.BytesIO(text.encode()), use_float=True):
             builder.event(event, value)
-            depth += event.startswith("start_") - event.startswith("end_")
-            if depth > _DEEPEST:
+            lists += (event == "start_array") - (event == "end_array")
+            objects += (event == "start_map") - (event == "end_map")
+            if lists > _DEEPEST or objects > _DEEPEST:
                 raise InputError(f"it is nested deeper than any tree of {loom.MOST_NODES:,} nodes")
     except (ijson.JSONError, UnicodeError) as error:
-        raise InputError(f"it is not JSON: {' '.join(str(error).split()):.160}, {depth:,} levels deep") from None
+        fault = " ".join(str(error).split())
+        raise InputError(f"it is not JSON: {fault:.160}, {lists + objects:,} levels deep") from None
     return builder.value
