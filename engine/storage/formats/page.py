@@ -1,4 +1,4 @@
-"""One self-contained HTML page: the coloured text, alternatives on hover, and the tree. It holds no script."""
+"""One self-contained HTML page: the coloured text, alternatives on hover, the map and the tree. It holds no script."""
 
 from collections.abc import Iterator, Sequence
 from html import escape
@@ -6,6 +6,8 @@ from importlib.resources import files
 from string import Template
 
 from tokenwalk.engine.analysis.scoring import Passage, Score, score, total
+from tokenwalk.engine.pictures.map import tree_map
+from tokenwalk.engine.pictures.svg import named, settings
 from tokenwalk.engine.predictor import READ_ROWS, Predictor
 from tokenwalk.engine.sampling.sampler import Sampler
 from tokenwalk.engine.text.numbers import BY_PROBABILITY, show
@@ -29,7 +31,9 @@ def write(tree: Tree, name: str, scores: Sequence[Score] | None) -> str:
     legend = (f'<span class="b{index}">{escape(text)}</span>' for index, text in enumerate(BY_PROBABILITY.legend))
     return Template(files(__package__).joinpath("page.html").read_text("utf-8")).substitute(
         title=_text(name),
-        model=_text(f"{tree.model.name} {tree.model.precision}"),
+        model=_text(named(tree.model)),
+        sampler=_text(f"{settings(tree.sampler)}, seed {tree.sampler.seed}"),
+        map=tree_map(tree),
         legend=" ".join(legend),
         text="".join(_spans(tree, scores)),
         tree="\n".join(_rows(tree)),
