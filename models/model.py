@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from tokenwalk.models.errors import TokenwalkError
 from tokenwalk.models.text.vocabulary import Ids, Vocabulary
@@ -45,9 +45,6 @@ class Query:
     rows: int = 1
     ahead: Ids = ()  # where a text is being read, its rest within this window: at least the token that is scored
 
-    def __iter__(self) -> Iterator[Any]:
-        return iter((self.ids, self.rows))
-
 
 @dataclass(frozen=True, eq=False)
 class Prediction:
@@ -63,9 +60,6 @@ class Prediction:
     placed: Mapping[int, tuple[float, int | None]] = field(default_factory=dict)
     borrowed: bool = False  # the list is that of the same text in other tokens: good to draw from, but no figures
     caveat: str = ""  # a sentence on why figures are missing. It is always set if the list is empty.
-
-    def __iter__(self) -> Iterator[Any]:
-        return iter((self.logits, self.unseen))
 
 
 class Unknown(TokenwalkError):
