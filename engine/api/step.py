@@ -6,12 +6,13 @@ from typing import Any
 
 from tokenwalk.engine import limits
 from tokenwalk.engine.pictures.bars import Bars, bars
+from tokenwalk.engine.sampling import candidates
 from tokenwalk.engine.sampling.candidates import Candidates
 from tokenwalk.engine.sampling.keywords import sampler_from
 from tokenwalk.engine.sampling.trace import Text, Trace, check_sampler
 
 from . import notebook
-from .handle import Handle
+from .handle import Handle, warn
 from .options import Options, context_of, no_more, prompt_of, whole
 from .result import ModelResult, Result, Token, flat, made_by, token, unlisted
 from .variants import variants
@@ -48,6 +49,7 @@ class Candidate(Token):
     logprob: float | None
     sampler_probability: float
     removed_by: str | None
+    repeats: str | None = None  # the earlier passage, ending with this token, that DRY or no-repeat-ngram objects to
     sampler_logprob: float = unlisted()
 
 
@@ -59,6 +61,8 @@ class Step(ModelResult):
     kept: int | None
     candidates: tuple[Candidate, ...]
     unseen_mass: float | None = None
+    allowed: float | None = None  # the share of the model's probability that a constraint allows
+    favourite: Candidate | None = unlisted()  # the sampler's likeliest, unless nothing can be drawn
     seen: int = unlisted()
     size: int = unlisted()  # of the vocabulary
     _bars: Bars = unlisted()
@@ -86,24 +90,30 @@ def next_token(handle: Handle, text: str | None, top: int, options: Options) -> 
         distribution = predictor.after(ids)
     distribution.check()
     trace = Trace(distribution, sampler, Text(ids, len(ids)))
+    if trace.blocked:
+        warn(f"nothing can be drawn here: {trace.blocked}")
     everyone = Candidates(trace)
-    candidates = tuple(
-        Candidate(
+
+    def described(each: candidates.Candidate) -> Candidate:
+        passage = everyone.repeated(each.token)
+        return Candidate(
             **token(predictor.vocabulary, each.token),
             rank=each.rank,
             logprob=each.logprob,
             sampler_probability=math.exp(each.sampler_logprob),
             removed_by=each.removed_by,
+            repeats=None if passage is None else passage.decode(errors="replace"),
             sampler_logprob=each.sampler_logprob,
         )
-        for each in (everyone[index] for index in range(min(top or everyone.count, everyone.count)))
-    )
+
     return Step(
         **made_by(predictor),
         entropy_bits=distribution.entropy,
         kept=trace.kept,
-        candidates=candidates,
+        candidates=tuple(described(everyone[index]) for index in range(min(top or everyone.count, everyone.count))),
         unseen_mass=None if distribution.borrowed else distribution.unseen,
+        allowed=None if trace.allowed is None else math.exp(trace.allowed),
+        favourite=None if trace.blocked else described(Candidates(trace, by_sampler=True)[0]),
         seen=distribution.seen,
         size=len(predictor.vocabulary),
         _bars=bars(predictor.model.identity, distribution, Text(ids, len(ids)), grid, top),

@@ -12,6 +12,7 @@ from tokenwalk.models.errors import InputError, TokenwalkError
 from tokenwalk.tui.explorer.state import Explorer
 from tokenwalk.tui.overlays.base import Listing
 from tokenwalk.tui.overlays.entry import Confirm, LineEntry
+from tokenwalk.tui.overlays.pictures import PICTURES, draw_picture
 from tokenwalk.tui.terminal.rows import Box
 
 _FORMATS = [
@@ -19,6 +20,8 @@ _FORMATS = [
     ("loom", "every branch's text, with the bookmarks, for Loom"),
     ("text", "the prompt and the current branch"),
     ("html", "one page: coloured text, alternatives and the tree"),
+    ("svg", "a picture of the tree, as a map"),
+    *PICTURES.items(),
 ]
 
 
@@ -33,11 +36,17 @@ class Export(Listing):
         return [("enter", "choose"), ("q", "close")]
 
     async def choose(self, ui: Explorer) -> None:
-        format, name = _FORMATS[self.index][0], ui.session.autosave.name or name_for(ui.tree)
+        kind, name = _FORMATS[self.index][0], ui.session.autosave.name or name_for(ui.tree)
+        stem = re.sub(r"[^\w.-]+", "-", name)
+        if kind in PICTURES:
+            await draw_picture(ui, kind, lambda svg: self._ask_where(ui, f"{stem}-{kind}.svg", name, "svg", svg))
+        else:
+            self._ask_where(ui, stem + files.SUFFIXES[kind], name, kind)
 
+    def _ask_where(self, ui: Explorer, suggestion: str, name: str, format: str, picture: str = "") -> None:
         async def write(path: Path, *, replace: bool = False) -> None:
             session, tree, scores = ui.session, ui.tree, await _scores(ui) if format == "html" else None
-            text = await session.on_disk(lambda progress: files.render(tree, name, format, scores, progress))
+            text = picture or await session.on_disk(lambda progress: files.render(tree, name, format, scores, progress))
             try:
                 await session.on_disk(lambda _: files.write_file(path, text, replace=replace))
             except FileExistsError:
@@ -48,12 +57,13 @@ class Export(Listing):
 
         async def submit(text: str) -> None:
             path = Path(os.path.expanduser(text.strip()))
+            if format == "svg" and path.suffix.lower() not in (".svg", ""):
+                raise InputError(f"A picture is SVG, not {path.suffix}; end the name with .svg.")
             if await ui.session.on_disk(lambda _: os.path.isfile(path)):
                 ui.open(Confirm(f"{path} exists. Replace it?", lambda: write(path, replace=True)))
             else:
                 await write(path)
 
-        suggestion = re.sub(r"[^\w.-]+", "-", name) + files.SUFFIXES[format]
         ui.open(LineEntry("Export to", submit, suggestion, advice="A path on this machine."))
 
 

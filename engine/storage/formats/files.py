@@ -14,6 +14,7 @@ from typing import Any
 import msgspec
 
 from tokenwalk.engine.analysis.scoring import Score
+from tokenwalk.engine.pictures.map import tree_map
 from tokenwalk.engine.sampling.sampler import Sampler, random_seed
 from tokenwalk.engine.storage.formats import loom, native, page
 from tokenwalk.engine.storage.records import uncollected
@@ -25,11 +26,11 @@ from tokenwalk.models.load import Choice
 from tokenwalk.models.model import Identity, Progress, silent
 from tokenwalk.models.text.vocabulary import Vocabulary
 
-SUFFIXES = {"json": ".json", "loom": ".loom.json", "text": ".txt", "html": ".html"}
+SUFFIXES = {"json": ".json", "loom": ".loom.json", "text": ".txt", "html": ".html", "svg": ".svg"}
 LARGEST_IMPORT, LARGEST_OWN = 100 * MB, 2_000 * MB  # ours has a line for each token
 _MOST_CONTAINERS = 10_000_000  # lists and objects, each of which takes some 50 times its size in memory
 _DEEPEST = loom.MOST_NODES + 1_000  # levels of objects, and as many of lists
-_OTHER_FORMATS = ".png .jpg .jpeg .gif .webp .bmp .tif .tiff .eps .pdf .svg .doc .docx .odt .rtf .tex .md .csv .tsv "
+_OTHER_FORMATS = ".png .jpg .jpeg .gif .webp .bmp .tif .tiff .eps .pdf .doc .docx .odt .rtf .tex .md .csv .tsv "
 _OTHER_FORMATS += ".xls .xlsx .pptx .xml .yaml .yml .toml .dot .zip .gz .sqlite"
 _BAD_PATH = (errno.ENOENT, errno.EISDIR, errno.ENOTDIR, errno.ENAMETOOLONG)
 
@@ -58,6 +59,8 @@ def render(
 ) -> str:
     if format == "html":
         return page.write(tree, name, scores)
+    if format == "svg":
+        return tree_map(tree)
     if format == "text":
         return branch_text(tree) + "\n"  # reading a file drops one line end, so this one reads back as it was
     return loom.write(tree) if format == "loom" else native.write(tree, progress)

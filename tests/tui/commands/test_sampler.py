@@ -45,3 +45,21 @@ def test_a_schema_that_cannot_be_read_is_named(shell, tmp_path):
 def test_odds_varies_a_setting_whose_spaces_count(shell):
     results = shell.json("odds", "Once", "--n", 2, "--vary", "regex= cat, dog")["results"]
     assert [each["outcomes"][0]["text"] for each in results] == [" cat", " dog"]
+
+
+def test_next_says_where_nothing_is_allowed(shell):
+    status, out, err = shell("next", "Once", "--regex", "x", "--ban-text", "x")
+    assert (status, out.splitlines()[-1].split()[0]) == (0, "0")
+    assert "nothing can be drawn here: ban-text allows none" in err
+
+
+def test_next_names_the_sampler_s_likeliest_if_the_list_lacks_it(shell):
+    assert "the sampler's likeliest is x, with 100%" in shell("next", "Once", "--regex", "x", "--top", 1).out
+    assert "likeliest" not in shell("next", "Once", "--top", 1).out
+
+
+def test_next_quotes_the_passage_that_dry_penalises(shell):
+    arguments = ("next", "Once upon a cat was upon a", "--dry-multiplier", 1, "--top", 0)
+    listed = shell.json(*arguments)["candidates"]
+    assert {each["text"]: each["repeats"] for each in listed if "repeats" in each} == {" cat": " upon a cat"}
+    assert '" upon a cat"' in shell(*arguments).out
