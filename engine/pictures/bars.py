@@ -141,11 +141,15 @@ def _untold(variants: Sequence[Variant]) -> str:
     label, sampler = variants[0]
     if not label:
         return f"Sampler: {settings(sampler)}."
-    varied = [words.rpartition(" ")[0] for words in label.split(", ")]
-    shared = [sampler.describe(stage) for stage in sampler.active if stage not in varied]
-    shared += [f"the preset {sampler.preset}"] * (sampler.preset != "default")
-    order = [stage for stage in sampler.order if any(stage in each.sampler.active for each in variants)]
-    return f"In every setting: {', '.join(shared)}. " * bool(shared) + f"Order: {', '.join(order)}." * (len(order) > 1)
+    samplers = [each.sampler for each in variants]
+    common = (pair for pair in sampler.values if sampler.find(pair[0]) and all(pair in s.values for s in samplers))
+    shared = [f"{name} {sampler.parameter(name).show(value)}" for name, value in common]
+    if sampler.preset != "default" and all(each.preset == sampler.preset for each in samplers):
+        shared.append(f"the preset {sampler.preset}")
+    used = {stage for each in samplers for stage in each.active}
+    order = max(([stage for stage in each.order if stage in used] for each in samplers), key=len)
+    is_one = len(order) > 1 and all(each.active == [name for name in order if name in each.active] for each in samplers)
+    return f"In every setting: {', '.join(shared)}. " * bool(shared) + f"Order: {', '.join(order)}." * is_one
 
 
 def _rest(logprobs: Floats, tokens: list[int], unseen: float = 0) -> Bar:

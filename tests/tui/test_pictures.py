@@ -16,7 +16,7 @@ async def test_the_export_view_draws_each_picture(tmp_path, monkeypatch):
         await user.keys("ctrl+u")
         await user.paste("temperature=0.5, 2 top-k=3")
         await user.keys("enter", "enter")
-        assert {"temperature 0.5, top-k 3", "temperature 2, top-k 3", "3 kept"} <= set(picture("-bars"))
+        assert {"temperature 0.5", "temperature 2", "top-k 3", "3 kept"} <= set(picture("-bars"))
         await user.keys("v", "left", "left", "O", "G", "enter", "enter")
         found = picture("-strip")
         assert [text for text in found if text.startswith("·")] == ["·a", "·time"] and "?" not in found

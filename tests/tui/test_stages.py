@@ -110,7 +110,7 @@ async def test_a_tree_whose_stage_is_gone_opens_says_so_and_keeps_it(monkeypatch
             await user.see("saved")
             name = user.ui.session.autosave.name
     async with explore(tree=name) as user:
-        assert "not installed: fussy" in user.screen
+        await user.see("No installed stage has the setting fussy")
         await user.keys("+", " ")
         assert user.tree.sampler.saved()["fussy"] == 2
 

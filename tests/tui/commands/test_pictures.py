@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 import tokenwalk
+from tests.engine.test_pictures import texts
 from tests.engine.trees import rich_tree
 from tokenwalk.engine.storage.formats.files import render
 
@@ -40,3 +41,17 @@ def test_the_picture_in_the_docs_is_what_its_command_draws(shell):
     docs = Path(__file__).parents[3] / "docs"
     command = re.search(r"^tokenwalk (next .*) bars.svg$", (docs / "pictures.md").read_text("utf-8"), re.M)[1]
     assert shell(*shlex.split(command), "-").out == (docs / "bars.svg").read_text("utf-8")
+
+
+@pytest.mark.parametrize(
+    ("flags", "note"),
+    [
+        ("--vary xtc-probability=0.5,1 --xtc-threshold 0.2", "In every setting: xtc-threshold 0.2."),
+        ("--vary dry-multiplier=1,2 --top-k 3", "In every setting: top-k 3. Order: dry, top-k."),
+        ("--vary preset=llama.cpp,vllm --top-k 3 --temperature 2", "In every setting: temperature 2, top-k 3."),
+    ],
+)
+def test_the_note_holds_only_what_is_true_of_every_panel(shell, flags, note):
+    picture = shell("next", "Aurore likes eating", "--model", "toy", *flags.split(), "-o", "-").out
+    assert " ".join(texts(picture)).partition("Model: ")[2].partition(". ")[2].startswith(note)
+    assert ("Order" in picture) == ("Order" in note)
