@@ -130,6 +130,8 @@ def _notes(tree: Tree, cells: list[Cell]) -> list[str]:
         "A line is as thick as the model's probability of the token in the box at its end. "
         "The current branch is dark and bold" + ", and ★ is a bookmark" * any(run.marks for run in runs) + ".",
     ]
+    if any(cell.logprob is None for cell in cells if cell.column):
+        notes.append("A dashed line is one whose probability is not known.")
     if (covered := runs[0].end.depth + sum(len(run.nodes) for run in runs[1:])) < tree.size:
         notes.append(
             f"Cut to {ROWS} rows and {COLUMNS - 1} forks in depth: these branches hold {covered:,} "

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from html import escape
 from itertools import accumulate, pairwise
+from pathlib import PurePath
 
 from tokenwalk.engine.sampling.sampler import Sampler
 from tokenwalk.engine.text.tokens import running
@@ -81,7 +82,9 @@ def is_right_to_left(text: str) -> bool:
 
 
 def named(model: Identity) -> str:
-    return f"{model.name} ({model.precision})"
+    """A picture is shown to others, so a path on this machine is given by its last part."""
+    path = PurePath(model.name)
+    return f"{path.name if path.is_absolute() else model.name} ({model.precision})"
 
 
 def settings(sampler: Sampler) -> str:

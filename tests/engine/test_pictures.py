@@ -82,7 +82,8 @@ def test_bars_show_each_setting_with_its_cut_on_one_scale():
     assert figures[6:] == ["45.7%", "37.2%", "17.0%", "cut by top-k", "55.1%", "44.9%", "cut by top-p", "cut by top-k"]
     lengths = [float(rect.get("width")) for rect in elements(svg, "rect") if rect.get("fill") == ACCENT]
     assert [length / lengths[3] * 0.551 for length in lengths] == approx([0.457, 0.372, 0.170, 0.551, 0.449], abs=2e-3)
-    assert len(elements(svg, "path")) == 2 and "toy (table). In every setting: min-p 0.001." in " ".join(texts(svg))
+    assert len(elements(svg, "path")) == 2
+    assert "toy (table). In every setting: min-p 0.001, top-k 3." in " ".join(texts(svg))
 
 
 def test_bars_sum_the_rest_and_list_a_token_that_only_the_sampler_likes():
@@ -129,3 +130,8 @@ def test_the_page_has_the_map_and_the_settings():
     written = page.write(tree, "name", None)
     assert tree_map(tree) in written and "Sampler: logit-bias on 1, top-p 0.5, as in vllm, seed 9" in written
     assert elements(tree_map(empty_tree()), "text")
+
+
+def test_a_picture_names_a_model_s_file_without_its_folder(tmp_path):
+    (tmp_path / "own.toml").write_text('["a"]\nb = 1\n')
+    assert "Model: own.toml (table)." in texts(tokenwalk.load(str(tmp_path / "own.toml")).next("a").to_svg())[1]
