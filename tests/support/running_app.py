@@ -22,7 +22,10 @@ MOMENTS = ("loading", "resting", "drawing", "editing", "stalled")
 
 
 def explore(*arguments):
-    return [PROGRAM, "explore", *arguments]
+    """Without a text or a saved tree, the app would start by asking for a prompt."""
+    tree = arguments[arguments.index("--tree") + 1] if "--tree" in arguments else None
+    has_text = {"--ids", "--resume"} & {*arguments} or (arguments and not arguments[0].startswith("--"))
+    return [PROGRAM, "explore", *([] if has_text or (tree and tree in Library()) else ["Once upon a"]), *arguments]
 
 
 def position(terminal):

@@ -13,6 +13,7 @@ import pytest
 from tests.support.running_app import (
     ENDINGS,
     MOMENTS,
+    PROGRAM,
     READY,
     caught,
     end,
@@ -53,8 +54,10 @@ def styles(terminal):
 
 
 def test_a_first_walk_branches_lowers_top_p_and_resumes_by_the_printed_command():
-    with Terminal(explore("--seed", "1")) as terminal:
-        terminal.wait_for(re.compile(r"\b1 +·time +17\.7%"))
+    with Terminal([PROGRAM, "--seed", "1"]) as terminal:
+        terminal.wait_for("typing")
+        terminal.send(ENTER)
+        terminal.wait_for(re.compile(r"\b1 +·time +640 +17\.7%"))
         terminal.wait_until(lambda: whole(terminal))
         terminal.send(ENTER + "   ")
         reach(terminal, 7)
@@ -65,13 +68,13 @@ def test_a_first_walk_branches_lowers_top_p_and_resumes_by_the_printed_command()
         terminal.send("s" + DOWN * 2 + "0.2" + ENTER + "s")
         terminal.wait_for("2 of 50,257 kept")
         terminal.wait_for(re.compile(r"·moment .* top-p"))
-        terminal.wait_for(re.compile(r"├ ·time.*\n.*└ ·certain"))
+        terminal.wait_for(re.compile(r"┠─ ·time.*\n.*┃ ·certain"))
         leave(terminal)
         command = shlex.split(terminal.wait_for(re.compile("Resume with: (.*)", re.DOTALL))[1].replace("\n", ""))
     assert saved("once-upon-a").size == 8
     with Terminal(command) as terminal:
         terminal.wait_for("2 of 50,257 kept")
-        terminal.wait_for(re.compile(r"├ ·time.*\n.*└ ·certain"))
+        terminal.wait_for(re.compile(r"┠─ ·time.*\n.*┃ ·certain"))
         assert position(terminal) == (3, 4)
         leave(terminal)
 

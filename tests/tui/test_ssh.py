@@ -108,9 +108,9 @@ def test_in_tmux_the_app_outlives_the_link(server, tmux):
     with server.terminal([*tmux, "new-session", *explore("--tree", "kept")]) as terminal:
         terminal.wait_for(READY)
         terminal.send(ENTER + "e")
-        terminal.wait_for("Edit the prompt")
+        terminal.wait_for("typing")
         terminal.send(ESCAPE)
-        terminal.wait_until(lambda: "Edit the prompt" not in terminal.text)
+        terminal.wait_until(lambda: "typing" not in terminal.text)
         terminal.send(pasted(", one\rtwo") + "\nthree" + ENTER)  # Ctrl+J is a line feed
         reach(terminal, 10)
         terminal.send("y")
@@ -142,5 +142,5 @@ def test_in_tmux_characters_stay_whole_and_borders_in_place(word, tmux, gpt2):
         terminal.wait_for("kept")
         check(terminal)
         terminal.send("e")
-        terminal.wait_for("Edit the prompt")
+        terminal.wait_for("typing")
         check(terminal)
