@@ -61,7 +61,8 @@ def search(
         else:
             steps, most = exact_search(predictor, ids, length, n, budget, constraint), budget
         for outcome in steps:
-            handle.progress("Searching", outcome.explored, most)
+            # It can end at any node, so a share done or a time left would mislead.
+            handle.progress(f"Searching; {outcome.explored:,} of at most {most:,} nodes", 0, 0)
     results = tuple(
         Found(
             text=vocabulary.spell(token for token in tokens if token not in vocabulary.ends).decode(errors="replace"),

@@ -63,9 +63,14 @@ class Step(ModelResult):
     unseen_mass: float | None = None
     allowed: float | None = None  # the share of the model's probability that a constraint allows
     favourite: Candidate | None = unlisted()  # the sampler's likeliest, unless nothing can be drawn
+    partial: bool = unlisted()  # only a list of the likeliest is known
     seen: int = unlisted()
     size: int = unlisted()  # of the vocabulary
     _bars: Bars = unlisted()
+
+    def to_dict(self) -> dict[str, Any]:
+        """Exactly what the command prints with `--json`."""
+        return super().to_dict() | ({"unseen_mass": self.unseen_mass} if self.partial else {})
 
     def rows(self) -> list[dict[str, Any]]:
         """One for each candidate."""
@@ -114,6 +119,7 @@ def next_token(handle: Handle, text: str | None, top: int, options: Options) -> 
         unseen_mass=None if distribution.borrowed else distribution.unseen,
         allowed=None if trace.allowed is None else math.exp(trace.allowed),
         favourite=None if trace.blocked else described(Candidates(trace, by_sampler=True)[0]),
+        partial=distribution.unseen is not None,
         seen=distribution.seen,
         size=len(predictor.vocabulary),
         _bars=bars(predictor.model.identity, distribution, Text(ids, len(ids)), grid, top),

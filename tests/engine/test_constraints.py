@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pytest import approx
 
+import tokenwalk
 from tests.engine.traces import logits_of, trace_of
 from tests.support.table_model import TableModel, vocabulary_of
 from tokenwalk.engine.analysis.search import Constraint, beam_search, exact_search
@@ -125,3 +126,12 @@ def test_constrained_search_equals_brute_force(pattern, length, n):
     assert outcome.results == [(path, approx(logprobs[path])) for path in best]
     *_, beams = beam_search(predictor, (4,), length, n, 3, constraint)
     assert {found.tokens for found in beams.results} <= set(paths)
+
+
+def test_search_finds_a_likelier_text_than_greedy_under_the_mask():
+    model, prompt = tokenwalk.load("gpt2"), "The capital of Australia is"
+    pattern = r" (Sydney|Canberra|the city of Canberra)\."
+    (greedy,) = model.complete(prompt, regex=pattern, temperature=0).choices
+    best, _, last = model.search(prompt, regex=pattern, n=3).results
+    assert (best.text, best.logprob) == (" Sydney.", approx(-10.59, abs=0.01))
+    assert (last.text, last.logprob) == (greedy.text, approx(-16.58, abs=0.01))
