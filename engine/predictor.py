@@ -1,19 +1,49 @@
 """Distributions for any text: the window rule past the context, and a bounded cache in front of the model."""
 
 import copy
+import os
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Self
+from concurrent.futures import ThreadPoolExecutor, wait
+from functools import cache
+from typing import Protocol, Self, TypeVar, runtime_checkable
+
+import numpy as np
+from numpy.typing import NDArray
 
 from tokenwalk.engine.distribution import Distribution
 from tokenwalk.models.errors import InputError, Option
-from tokenwalk.models.model import Model, Query, Stop
+from tokenwalk.models.model import Model, Prediction, Query, Stop
 from tokenwalk.models.text.vocabulary import Ids
 
 CACHED = 96  # distributions
 READ_ROWS = 256  # distributions held at once while reading a text
 _USUAL_SIZE = 1 << 16  # tokens. A larger vocabulary gets fewer rows, so those two stay within 25 MB and 67 MB.
+_WORTH_SHARING = 1 << 17  # logits in a batch, from which its work outlasts waking another thread
+_MANY_TEXTS = 8  # in one batch of reading, which will then hardly come back to earlier batches
+_MOST_THREADS = 4  # more would only wait for Python's lock
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+@runtime_checkable
+class Local(Protocol):
+    """What a model that runs in this process offers besides. None of it changes a figure."""
+
+    threads: int
+
+    @property
+    def can_draft(self) -> bool: ...
+
+    def focus(self) -> None:
+        """The next batch goes on from the texts of the last. They get the model's `room`; others may be forgotten."""
+
+    def prepare_drafts(self, *, build: bool) -> None:
+        """Start loading the int8 weights, and if `build`, making them first. Returns at once."""
+
+    def draft(self, ids: Ids, count: int, choose: Callable[[NDArray[np.float32]], int | None], stop: Stop) -> list[int]:
+        """Up to `count` tokens after `ids`, which `choose` picks from cheap, rough logits until it gives None."""
 
 
 def window_start(index: int, context: int, stride: int | None = None) -> int:
@@ -22,11 +52,18 @@ def window_start(index: int, context: int, stride: int | None = None) -> int:
     return max(0, -((context - index) // stride)) * stride
 
 
+@cache
+def _executor(process: int) -> ThreadPoolExecutor:
+    """One for each process, since threads do not survive a fork."""
+    return ThreadPoolExecutor(_MOST_THREADS - 1, "sampler")
+
+
 class Predictor:
     """`cached` may be called from any thread; the methods that run the model from one at a time."""
 
     def __init__(self, model: Model) -> None:
         self.model = model
+        self.local = model if isinstance(model, Local) else None
         self.vocabulary = model.vocabulary
         self.stop = Stop()
         self.warn: Callable[[str], None] = lambda caveat: None  # told why figures are missing
@@ -64,11 +101,40 @@ class Predictor:
         found = {window: known for window in windows if (known := self.cached(window))}
         missing = [window for window in dict.fromkeys(windows) if window not in found]
         predictions = self.model.predict([Query(window) for window in missing], self.stop) if missing else []
-        for window, prediction in zip(missing, predictions, strict=True):
-            found[window] = Distribution(prediction, self.vocabulary)
+        for window, distribution in zip(missing, self.across_cores(self._distribution, predictions), strict=True):
+            found[window] = distribution
             if keep:
-                self._keep(window, found[window])
+                self._keep(window, distribution)
         return [self._warned(found[window]) for window in windows]
+
+    def along(self, ids: Ids, rows: int, *, keep: bool) -> list[Distribution]:
+        """What follows each of the last `rows` tokens of a text that fits the context."""
+        distributions = list(self._answer([Query(ids, rows)]))
+        for end, distribution in enumerate(distributions if keep else [], len(ids) - rows + 1):
+            self._keep(ids[:end], distribution)
+        return distributions
+
+    def across_cores(self, work: Callable[[T], R], items: Sequence[T]) -> list[R]:
+        """`work` on each item, on the cores that rest between two passes. It must be NumPy's work on a vocabulary."""
+        threads = self.local.threads if self.local else 1
+        threads = min(threads, len(items), 1 + len(items) * len(self.vocabulary) // _WORTH_SHARING, _MOST_THREADS)
+        if threads < 2:
+            return [work(item) for item in items]
+        results, waiting = dict[int, R](), enumerate(items)
+
+        def take_turns() -> None:
+            for index, item in waiting:
+                results[index] = work(item)
+
+        others = [_executor(os.getpid()).submit(take_turns) for _ in range(threads - 1)]
+        try:
+            take_turns()
+        finally:
+            begun = [other for other in others if not other.cancel()]  # on a busy machine, some never get a turn
+            wait(begun)
+        for other in begun:
+            other.result()
+        return [results[index] for index in range(len(items))]
 
     def read(
         self, texts: Iterable[tuple[Sequence[int], int]], rows: int = READ_ROWS, stride: int | None = None
@@ -106,7 +172,12 @@ class Predictor:
     def _answer(self, batch: list[Query]) -> Iterator[Distribution]:
         self.stop.check()
         predictions = self.model.predict(batch, self.stop) if batch else []
-        return (self._warned(Distribution(prediction, self.vocabulary)) for prediction in predictions)
+        if self.local and len(batch) >= _MANY_TEXTS:
+            self.local.focus()
+        return map(self._warned, self.across_cores(self._distribution, predictions))
+
+    def _distribution(self, prediction: Prediction) -> Distribution:
+        return Distribution(prediction, self.vocabulary)
 
     def _warned(self, distribution: Distribution) -> Distribution:
         if distribution.caveat:

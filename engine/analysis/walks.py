@@ -6,9 +6,11 @@ from dataclasses import dataclass, field
 
 from tokenwalk.engine.analysis.scoring import Score, Total, alternatives, total
 from tokenwalk.engine.distribution import Distribution
+from tokenwalk.engine.drafting import Drafter
 from tokenwalk.engine.predictor import Predictor
 from tokenwalk.engine.prefix import Prefix
 from tokenwalk.engine.sampling.sampler import Sampler
+from tokenwalk.engine.sampling.stages import STAGES
 from tokenwalk.engine.sampling.trace import Text, Trace
 from tokenwalk.models.text.vocabulary import Ids, Vocabulary
 
@@ -55,10 +57,10 @@ def draw_walks(
     top: int = 0,
     chances: bool = False,
 ) -> Iterator[list[Walk]]:
-    """Grow the walks until each ends, yielding after every model pass those that grew or were blocked.
+    """Grow the walks until each ends, yielding after every step those that grew or were blocked.
 
     Each is taken from `walks` only when there is room for it, and let go once it has ended. It may have tokens
-    already, which `length` counts; and the caller may end it between two passes, by setting its `finish`.
+    already, which `length` counts; and the caller may end it between two steps, by setting its `finish`.
     """
     vocabulary, prompt = predictor.vocabulary, Prefix.of(text.ids)
     constrained = bool(sampler.constraints)
@@ -67,7 +69,8 @@ def draw_walks(
             walk.finish, walk.fits = "length", False if constrained else None
         return
 
-    def step(group: list[Walk], path: Prefix, distribution: Distribution) -> None:
+    def step(place: tuple[list[Walk], Prefix, Distribution]) -> None:
+        group, path, distribution = place
         trace = Trace(distribution, sampler, Text(path, text.prompt_length)) if distribution.seen else None
         for walk in group:
             if trace is None or trace.blocked:
@@ -82,13 +85,26 @@ def draw_walks(
             walk.allowed = None if trace.allowed is None else (walk.allowed or 0) + trace.allowed
 
     predictor.after(prompt).check()  # every walk starts from it, so have it cached
-    for live in _batches(iter(walks), length, predictor.model.batch, predictor.model.room):
+    model, drafter = predictor.model, Drafter(sampler, text.prompt_length)
+    ours = STAGES.keys() >= set(sampler.active)  # a user's own stage may not expect to run on two threads at once
+    room = model.batch * length if model.can.costly else model.room  # a server's cache is its own business
+    for live in _batches(iter(walks), length, model.batch, room):
         groups: dict[Ids, list[Walk]] = {}
         for walk in live:
             groups.setdefault(tuple(walk.tokens), []).append(walk)
         paths = [prompt.plus(*tokens) for tokens in groups]
-        for each in zip(groups.values(), paths, predictor.after_each(paths, keep=False), strict=True):
-            step(*each)
+        if len(live) == 1:
+            distributions = [drafter.after(predictor, paths[0], live[0].stream, length - len(live[0].tokens))]
+        else:
+            distributions = predictor.after_each(paths, keep=False)
+            if predictor.local and any(groups):  # the prompt's own distribution took no pass
+                predictor.local.focus()
+        places = list(zip(groups.values(), paths, distributions, strict=True))
+        if ours:
+            predictor.across_cores(step, places)
+        else:
+            for place in places:
+                step(place)
         yield live
 
 

@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import asdict, fields
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from tokenwalk.models.families.family import Family
 
 _BYTES = {"fp32": 4.0, "int8": 1.125}  # for each weight; int8 has a scale for every 32
+_WORTH_DRAFTING = 40_000_000  # weights. With fewer, reading them is not what a pass waits for.
 
 
 class LocalFiles:
@@ -41,6 +42,7 @@ class LocalFiles:
         self._progress(f"Loading {self.name}", 0, 0)
         from tokenwalk.models.onnx.runtime import LocalModel
 
+        drafts = precision == "fp32" and _WORTH_DRAFTING <= self.weights <= usable_memory() / 2 / sum(_BYTES.values())
         return LocalModel(
             Identity(self.name, _figures_of(facts), precision),
             self.vocabulary(),
@@ -48,6 +50,7 @@ class LocalFiles:
             self.entry.folder / precision / "model.onnx",
             (self.entry.folder / "fp32" / "weights.bin", facts["embedding_offset"]),
             threads or usable_cores(),
+            partial(self._int8, facts) if drafts else None,
         )
 
     def export(self, precision: str) -> Facts:
@@ -59,19 +62,27 @@ class LocalFiles:
             config = self._family.config_type.read(options, self.name)
             return export(source, self._family, config, folder, self._progress)
 
-        def build_int8(folder: Path) -> Facts:
-            from tokenwalk.models.onnx.int8 import quantize
-
-            label = f"Quantising {self.name} to int8"
-            quantize(self.entry.folder / "fp32", folder, facts, label, self._progress)
-            return {"revision": _figures_of(facts)}
-
         self._check_memory(precision)
         wanted = {"revision": self.revision, "version": self._family.version}
         facts = self._old_export() or self.entry.ensure("fp32", wanted, build_fp32, self._progress)
         if precision == "int8":
-            self.entry.ensure("int8", {"revision": _figures_of(facts)}, build_int8, self._progress)
+            self._int8(facts, True, self._progress)
         return facts
+
+    def _int8(self, export: Facts, build: bool, progress: Progress) -> Path | None:
+        revision = _figures_of(export)
+
+        def build_int8(folder: Path) -> Facts:
+            from tokenwalk.models.onnx.int8 import quantize
+
+            quantize(self.entry.folder / "fp32", folder, export, f"Quantising {self.name} to int8", progress)
+            return {"revision": revision}
+
+        if build:
+            self.entry.ensure("int8", {"revision": revision}, build_int8, progress)
+        elif not self.entry.facts("int8", revision):
+            return None
+        return self.entry.folder / "int8" / "model.onnx"
 
     @cached_property
     def _family(self) -> "type[Family[Any]]":
@@ -115,13 +126,15 @@ class LocalFiles:
                 self.entry.amend("fp32", {"version": 1}, self._progress)
         return facts
 
-    def _check_memory(self, precision: str) -> None:
-        shape, memory = self.shape, usable_memory()
+    @property
+    def weights(self) -> int:
+        """How many are in memory. An untied embedding stays on disk."""
+        shape = self.shape
         attention = 2 * (shape.heads + shape.kv_heads) * shape.head_size
-        # An untied embedding stays on disk.
-        weights = shape.width * (
-            shape.layers * (attention + self._family.mlp_matrices * shape.inner) + shape.vocabulary
-        )
+        return shape.width * (shape.layers * (attention + self._family.mlp_matrices * shape.inner) + shape.vocabulary)
+
+    def _check_memory(self, precision: str) -> None:
+        weights, memory = self.weights, usable_memory()
         needed = {kind: weights * size for kind, size in _BYTES.items()}
         if needed[precision] > memory:
             in_int8 = (Option("precision"), f" int8 needs {needed['int8'] / 1e9:,.1f} GB.")

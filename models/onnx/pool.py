@@ -17,7 +17,11 @@ from tokenwalk.models.text.vocabulary import Ids
 LONGEST_PASS = 256  # tokens
 SPARE_SLOTS = 1024  # beyond the longest text, for the other branches
 _AMPLE = 512 << 20  # bytes, past which the pool grows only as far as a long text needs
+# Costs, in units of one row attending to one slot:
+_READING = 8  # a pass reads a slot from memory
+_MOVING = 100  # compacting moves a slot
 Logits = NDArray[np.float32]
+Choose = Callable[[Logits], int | None]
 _ROOT = -1
 
 
@@ -43,15 +47,18 @@ class Pass:
 
 
 class Pool:
-    def __init__(self, layers: int, heads: int, head_size: int, capacity: int) -> None:
-        """`capacity` must exceed the longest text by at least one slot."""
-        self.capacity = capacity
-        self._limit = min(capacity, _AMPLE // (2 * layers * heads * head_size * 4))  # slots in use
-        self.memory = _untouched((2 * layers, 1, heads, capacity, head_size))  # keys, values, keys, values…
+    def __init__(self, layers: int, heads: int, head_size: int, capacity: int, reserve: int = 0) -> None:
+        """`capacity` must exceed the longest text by at least one slot. Only `focus` opens the `reserve` beyond it."""
+        self.capacity = capacity + reserve
+        self._most = capacity
+        self._usual = self._limit = min(capacity, _AMPLE // slot_bytes(layers, heads, head_size))  # slots in use
+        self.memory = _untouched((2 * layers, 1, heads, self.capacity, head_size))  # keys, values, keys, values…
         self._links: list[tuple[int, int] | None] = []  # by slot: parent and token; None for a slot used once
         self._slots: dict[tuple[int, int], int] = {}
-        self._used_at = np.zeros(capacity, np.int64)
-        self._clock = 0
+        self._used_at = np.zeros(self.capacity, np.int64)
+        self._clock = self._before = 0  # counts queries: so far, and before the last call
+        self._focused = False
+        self._wasted = 0  # the cost of attending to slots out of focus, since the last were dropped
 
     def __len__(self) -> int:
         return len(self._links)
@@ -60,6 +67,7 @@ class Pool:
         """Logits for the queries' rows, computing only the tokens that have no slot and those asked about."""
         answers: list[Logits] = []
         plan = Pass(len(self))
+        focused, self._focused, self._before = self._focused, False, self._clock
 
         def flush() -> None:
             nonlocal plan
@@ -72,13 +80,14 @@ class Pool:
         try:
             for query in queries:
                 ids, rows = query.ids, query.rows
-                self._limit = min(self.capacity, max(self._limit, len(ids) + SPARE_SLOTS))
+                self._usual = min(self._most, max(self._usual, len(ids) + SPARE_SLOTS))
+                self._limit = self.capacity if focused else self._usual
                 path, asked = self._path(ids), len(ids) - rows
                 position = min(len(path), asked)
                 while position < len(ids):
-                    if len(plan.tokens) == LONGEST_PASS or len(self) == self._limit:
+                    if len(plan.tokens) == LONGEST_PASS or len(self) >= self._limit:
                         flush()
-                    if len(self) == self._limit:
+                    if len(self) >= self._limit:
                         self._compact(path)
                         plan, path = Pass(len(self)), self._path(ids)
                     known = position < len(path)
@@ -97,6 +106,39 @@ class Pool:
             self.clear()
             raise
         return answers
+
+    def focus(self) -> None:
+        """The next call goes on from the texts of the last one, and may use the reserve. Other slots may be dropped.
+
+        Every row attends over every slot, so they are dropped once that has cost as much as dropping them does.
+        """
+        self._focused = True
+        kept = np.flatnonzero(self._used_at[: len(self)] > self._before)
+        idle = len(self) - len(kept)
+        self._wasted += idle * (self._clock - self._before + _READING)
+        moved = np.count_nonzero(kept != np.arange(len(kept)))
+        if idle and (self._wasted > _MOVING * moved or len(self) + LONGEST_PASS > self.capacity):
+            try:
+                self._keep(kept)
+            except BaseException:
+                self.clear()
+                raise
+
+    def draft(self, ids: Ids, count: int, run: Callable[[Pass], list[Logits]], choose: Choose) -> list[int]:
+        """Up to `count` tokens after `ids`, one pass each. They see the pool's slots, but their own are not kept.
+
+        So a rougher model can draft here: it need not read the text itself, and it leaves no trace in any figure.
+        """
+        path, tokens = self._path(ids[:-1]), [ids[-1]]
+        if len(path) < len(ids) - 1:
+            return []
+        for slot in range(len(self), min(len(self) + count, self.capacity)):
+            (logits,) = run(Pass(slot, tokens[-1:], [len(path)], [path], [0]))
+            if (token := choose(logits)) is None:
+                break
+            tokens.append(token)
+            path.append(slot)
+        return tokens[1:]
 
     def clear(self) -> None:
         self._links, self._slots = [], {}
@@ -142,15 +184,22 @@ class Pool:
         used_at = self._used_at[: len(self)]
         room = len(path) + (self._limit - len(path)) // 2
         newest = np.argsort(-used_at, kind="stable")[:room]
-        kept = np.sort(newest[used_at[newest] > 0])
+        self._keep(np.sort(newest[used_at[newest] > 0]))
+
+    def _keep(self, kept: NDArray[np.intp]) -> None:
+        self._wasted = 0
         settled = int(np.count_nonzero(kept == np.arange(len(kept))))
-        for buffer in self.memory:
-            buffer[:, :, settled : len(kept)] = buffer[:, :, kept[settled:]]
-        self._used_at[: len(kept)] = used_at[kept]
+        for head in self.memory.reshape(-1, *self.memory.shape[-2:]):  # one head's copy stays in the CPU's cache
+            head[settled : len(kept)] = head.take(kept[settled:], axis=0)
+        self._used_at[: len(kept)] = self._used_at[kept]
         moved = {old: new for new, old in enumerate(kept.tolist())} | {_ROOT: _ROOT}
         links = [(moved[link[0]], link[1]) for old in kept if (link := self._links[old])]
         self._links = list(links)
         self._slots = {link: slot for slot, link in enumerate(links)}
+
+
+def slot_bytes(layers: int, heads: int, head_size: int) -> int:
+    return 2 * layers * heads * head_size * 4
 
 
 def _untouched(shape: tuple[int, ...]) -> NDArray[np.float32]:

@@ -1,25 +1,35 @@
 """An exported model running on ONNX Runtime."""
 
 import shlex
-from collections.abc import Sequence
+import threading
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnxruntime as ort
+from numpy.typing import NDArray
 
 from tokenwalk.models.errors import TokenwalkError, reason
 from tokenwalk.models.families.config import Shape
-from tokenwalk.models.model import Capabilities, Identity, Prediction, Query, Stop
-from tokenwalk.models.onnx.pool import SPARE_SLOTS, Logits, Pass, Pool
-from tokenwalk.models.text.vocabulary import Vocabulary
+from tokenwalk.models.model import Capabilities, Identity, Prediction, Progress, Query, Stop, Stopped
+from tokenwalk.models.onnx.machine import usable_memory
+from tokenwalk.models.onnx.pool import LONGEST_PASS, SPARE_SLOTS, Choose, Logits, Pass, Pool, slot_bytes
+from tokenwalk.models.text.vocabulary import Ids, Vocabulary
 
 _FATAL_ONLY = 4  # its log would write over the screen; errors come as exceptions
 _HIDDEN = np.float32(-1e30)
+_SPIN = 50  # microseconds that a thread waits awake. Any longer, and on a busy machine two are slower than one.
+_ROOM_BYTES = 300_000_000  # for the slots of walks that are drawn together
+_MOST_ROOM = 4096  # slots. Past this, attending over the other walks costs more than sharing their pass saves.
+
+# The int8 graph's file. Unless it may be built, None if it is not in the cache.
+Int8 = Callable[[bool, Progress], Path | None]
 
 
 class LocalModel:
     can = Capabilities()
-    room = SPARE_SLOTS * 7 // 8
     batch = 64
 
     def __init__(
@@ -30,38 +40,63 @@ class LocalModel:
         graph: Path,
         embedding: tuple[Path, int],  # a file and an offset in it
         threads: int,
+        int8: Int8 | None = None,  # to draft with
     ) -> None:
         self.identity = identity
         self.vocabulary = vocabulary
         self.context = shape.context
+        self.threads = threads
         self.passes = self.tokens_computed = 0
         self._width = shape.width
         self._embedding = embedding[0].open("rb", buffering=0)
         self._embedding_offset = embedding[1]
-        self._session = _open_session(graph, threads)
-        self._heads = [output.name for output in self._session.get_outputs() if output.name.startswith("logits.")]
-        self._layers = shape.layers
-        self.use_pool(Pool(shape.layers, shape.kv_heads, shape.head_size, shape.context + SPARE_SLOTS))
+        self._exact = _Session(graph, threads)
+        self._rough: _Session | None = None
+        self._int8, self._preparing = int8, threading.Lock()
+        slot = (shape.layers, shape.kv_heads, shape.head_size)
+        affordable = min(_ROOM_BYTES, usable_memory() // 16) // slot_bytes(*slot)
+        self.room = max(SPARE_SLOTS - LONGEST_PASS // 2, min(affordable, _MOST_ROOM))
+        reserve = self.room + LONGEST_PASS // 2 - SPARE_SLOTS
+        self.pool = Pool(*slot, shape.context + SPARE_SLOTS, reserve)
 
     def __del__(self) -> None:
         self._embedding.close()
 
-    def use_pool(self, pool: Pool) -> None:
-        """Bind the pool's buffers as both input and output, so that a pass copies none of them."""
-        self.pool = pool
-        self._binding = self._session.io_binding()
-        names = [f"{kind}.{layer}" for layer in range(self._layers) for kind in ("keys", "values")]
-        for name, buffer in zip(names, pool.memory, strict=True):
-            place = ("cpu", 0, np.float32, buffer.shape, buffer.ctypes.data)
-            self._binding.bind_input(name, *place)
-            self._binding.bind_output(f"{name}.after", *place)
-
     def predict(self, queries: Sequence[Query], stop: Stop) -> list[Prediction]:
-        return [Prediction(logits) for logits in self.pool.answer(queries, lambda plan: self._run(plan, stop))]
+        rows = self.pool.answer(queries, lambda plan: self._run(self._exact, plan, stop))
+        return [Prediction(logits) for logits in rows]
 
-    def _run(self, plan: Pass, stop: Stop) -> list[Logits]:
+    def focus(self) -> None:
+        self.pool.focus()
+
+    @property
+    def can_draft(self) -> bool:
+        return self._rough is not None
+
+    def prepare_drafts(self, *, build: bool) -> None:
+        if self._int8 and not self._rough and self._preparing.acquire(blocking=False):
+            threading.Thread(target=self._load_rough, args=(self._int8, build), name="int8").start()
+
+    def _load_rough(self, int8: Int8, build: bool) -> None:
+        def give_up_at_exit(what: str, done: int, total: int, *, once: bool = False) -> None:
+            if not threading.main_thread().is_alive():
+                raise Stopped
+
+        try:
+            with suppress(TokenwalkError, Stopped, MemoryError):  # as on a full disk: walks go on without drafts
+                if graph := int8(build, give_up_at_exit):
+                    self._rough = _Session(graph, self.threads)
+        finally:
+            self._int8 = None if build else int8
+            self._preparing.release()
+
+    def draft(self, ids: Ids, count: int, choose: Choose, stop: Stop) -> list[int]:
+        rough = self._rough
+        return self.pool.draft(ids, count, lambda plan: self._run(rough, plan, stop), choose) if rough else []
+
+    def _run(self, session: "_Session", plan: Pass, stop: Stop) -> list[Logits]:
         total = plan.first + len(plan.tokens)
-        inputs = {
+        inputs: dict[str, NDArray[Any]] = {
             "embedded": self._embed(plan.tokens)[None],
             "positions": np.array([plan.positions], np.int64),
             "visible": np.where(plan.visible(), np.float32(0), _HIDDEN)[None, None],
@@ -69,21 +104,9 @@ class LocalModel:
             "total": np.array(total, np.int32),
             "wanted": np.array(plan.wanted, np.int64),
         }
-        for name, array in inputs.items():
-            self._binding.bind_cpu_input(name, array)
-        for name in self._heads:
-            self._binding.bind_output(name)
-        options = ort.RunOptions()
-        options.log_severity_level = _FATAL_ONLY
-        try:
-            with stop.calling(lambda: setattr(options, "terminate", True)):
-                self._session.run_with_iobinding(self._binding, options)
-        except Exception as error:
-            stop.check()
-            raise TokenwalkError(f"the model failed: {reason(error)}") from None
+        slices = session.run(inputs, self.pool, stop)
         self.passes += 1
         self.tokens_computed += len(plan.tokens)
-        slices = [value.numpy() for value in self._binding.get_outputs()[-len(self._heads) :]]
         # Each row gets memory of its own, so that keeping one does not keep its whole batch.
         rows = [np.concatenate([part[row] for part in slices]) for row in range(len(plan.wanted))]
         if not all(np.isfinite(row[0]) for row in rows):
@@ -100,17 +123,49 @@ class LocalModel:
         return rows
 
 
-def _open_session(graph: Path, threads: int) -> ort.InferenceSession:
-    options = ort.SessionOptions()
-    options.log_severity_level = _FATAL_ONLY
-    options.intra_op_num_threads = threads
-    options.enable_mem_pattern = False  # every pass has another shape
-    options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
-    options.add_session_config_entry("session.force_spinning_stop", "1")  # spin within a pass, never between
-    try:
-        return ort.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
-    except Exception as error:
-        raise TokenwalkError(f"ONNX Runtime cannot load {graph}: {reason(error)}") from None
+class _Session:
+    def __init__(self, graph: Path, threads: int) -> None:
+        options = ort.SessionOptions()
+        options.log_severity_level = _FATAL_ONLY
+        options.intra_op_num_threads = threads
+        options.enable_mem_pattern = False  # every pass has another shape
+        options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+        options.add_session_config_entry("session.force_spinning_stop", "1")  # spin within a pass, never between
+        options.add_session_config_entry("session.intra_op.spin_duration_us", str(_SPIN))
+        try:
+            self._session = ort.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+        except Exception as error:
+            raise TokenwalkError(f"ONNX Runtime cannot load {graph}: {reason(error)}") from None
+        self._heads = [output.name for output in self._session.get_outputs() if output.name.startswith("logits.")]
+        self._binding = self._session.io_binding()
+        self._pool: Pool | None = None
+
+    def run(self, inputs: dict[str, NDArray[Any]], pool: Pool, stop: Stop) -> list[Logits]:
+        """Slices of the vocabulary, [rows, slice] each."""
+        if pool is not self._pool:
+            self._bind(pool)
+        for name, array in inputs.items():
+            self._binding.bind_cpu_input(name, array)
+        for name in self._heads:
+            self._binding.bind_output(name)
+        options = ort.RunOptions()
+        options.log_severity_level = _FATAL_ONLY
+        try:
+            with stop.calling(lambda: setattr(options, "terminate", True)):
+                self._session.run_with_iobinding(self._binding, options)
+        except Exception as error:
+            stop.check()
+            raise TokenwalkError(f"the model failed: {reason(error)}") from None
+        return [value.numpy() for value in self._binding.get_outputs()[-len(self._heads) :]]
+
+    def _bind(self, pool: Pool) -> None:
+        """Bind the pool's buffers as both input and output, so that a pass copies none of them."""
+        names = [f"{kind}.{layer}" for layer in range(len(pool.memory) // 2) for kind in ("keys", "values")]
+        for name, buffer in zip(names, pool.memory, strict=True):
+            place = ("cpu", 0, np.float32, buffer.shape, buffer.ctypes.data)
+            self._binding.bind_input(name, *place)
+            self._binding.bind_output(f"{name}.after", *place)
+        self._pool = pool
 
 
 def _mending(name: str) -> str:

@@ -40,7 +40,7 @@ def test_a_family_stays_right_past_branches_and_compactions(kind, tmp_path):
     tiny = KINDS[kind](tmp_path / "tiny")
     model = load(tiny)
     layers, _, heads, _, size = model.pool.memory.shape
-    model.use_pool(Pool(layers // 2, heads, size, capacity=40))
+    model.pool = Pool(layers // 2, heads, size, capacity=40)
     texts = [(*IDS[:fork], *IDS[-more:]) for fork in (20, 5, 12, 20) for more in (9, 3, 14)]
     for pair in zip(texts[::2], texts[1::2], strict=True):
         np.testing.assert_allclose(ask(model, *map(Query, pair)), [tiny.logits(ids)[-1] for ids in pair], atol=1e-4)

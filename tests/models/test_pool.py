@@ -29,7 +29,7 @@ def pair(request, tmp_path_factory):
 
 
 def with_slots(model, capacity):
-    model.use_pool(Pool(layers=2, heads=2, head_size=16, capacity=capacity))
+    model.pool = Pool(layers=2, heads=2, head_size=16, capacity=capacity)
     return model
 
 
@@ -148,3 +148,27 @@ def test_a_pool_of_large_slots_grows_only_as_far_as_its_longest_text_needs():
 
     assert max(fill(*((first, token) for token in range(200))) for first in range(20)) <= 2 + SPARE_SLOTS
     assert 3000 <= fill((7,) * 3000) <= 3000 + SPARE_SLOTS
+
+
+def test_focus_lets_walks_outgrow_the_usual_pool_and_the_next_step_shrinks_it(pair):
+    tiny, model = pair
+    model.pool = Pool(layers=2, heads=2, head_size=16, capacity=40, reserve=400)
+    ask(model, Query(PROMPT))
+    for length in range(1, 10):
+        model.focus()
+        queries = [Query(PROMPT + (token,) * length) for token in range(12)]
+        assert cost(model, *queries) == (1, 12)
+    assert len(model.pool) == 6 + 12 * 9
+    assert_fresh(tiny, queries, ask(model, *queries))
+    assert len(model.pool) <= 40
+
+
+def test_focus_drops_the_slots_of_walks_that_have_ended(pair, model):
+    ask(model, *(Query((*PROMPT, token, 1, 2, 3)) for token in range(60)))
+    for length in (1, 2, 3):
+        queries = [Query((*PROMPT, token, 1, 2, 3) + (4,) * length) for token in (20, 40)]
+        before = model.tokens_computed
+        assert_fresh(pair[0], queries, ask(model, *queries))
+        assert model.tokens_computed - before == 2
+        model.focus()
+    assert len(model.pool) == 6 + 2 * 7

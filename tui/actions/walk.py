@@ -2,6 +2,8 @@
 
 import asyncio
 
+from tokenwalk.engine.drafting import Drafter
+from tokenwalk.engine.limits import LENGTH
 from tokenwalk.engine.sampling.trace import Trace
 from tokenwalk.engine.tree import navigation
 from tokenwalk.engine.tree.node import Node
@@ -61,11 +63,18 @@ async def draw(ui: Explorer) -> None:
 
 
 async def _draw_run(ui: Explorer, most: int | None) -> None:
-    drawn = 0
+    drawn, drafter = 0, Drafter(ui.tree.sampler, ui.text().prompt_length, keep=True)
+
+    async def look_ahead() -> None:
+        predictor, ids, left = ui.session.predictor, ui.ids(), (most or int(LENGTH.high)) - drawn
+        if predictor and predictor.local and not ui.tree.cursor.draws and not predictor.cached(ids):
+            await ui.runner.run(lambda predictor: drafter.after(predictor, ids, 0, left))  # a new node draws stream 0
 
     async def run() -> None:
         nonlocal drawn
         while drawn != most:
+            if drawn:
+                await look_ahead()
             node = await _draw_one(ui, drawn)
             drawn += 1
             if node.token in ui.vocabulary.ends or (most is None and ui.take_stop_key()):
