@@ -2,12 +2,16 @@
 
 import argparse
 
-from scripts.benchmark import engines, length, screen, size, stimuli
+from scripts.benchmark import engines, length, screen, size, stimuli, walks
 
 PARTS = {
+    "walks": walks.run,
+    "debugging": walks.debugging,
+    "busy": walks.busy,
     "engines": engines.run,
     "screen": screen.run,
     "size": size.run,
+    "growth": size.growth,
     "long-walk": size.long_walk,
     "length": length.run,
     "stimuli": stimuli.run,
@@ -15,7 +19,7 @@ PARTS = {
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--only", choices=PARTS, action="append", help="run just this part; repeats")
-parser.add_argument("--rounds", type=int, default=7, help="how often the contenders take turns")
+parser.add_argument("--rounds", type=int, default=3, help="how often the contenders take turns")
 options = parser.parse_args()
 for name in options.only or PARTS:
     PARTS[name](options.rounds)

@@ -10,6 +10,8 @@ import os
 import sys
 import time
 from contextlib import redirect_stdout
+from importlib import import_module
+from pathlib import Path
 
 THREADS = int(os.environ.get("BENCHMARK_THREADS", 2))
 WALK, WALKS, LENGTH, BEAMS = 64, 8, 32, 5
@@ -21,11 +23,19 @@ def timed(work, clock=time.perf_counter):
     return clock() - start, result
 
 
+def opening(owner, library):
+    seconds, opened = timed(lambda: owner.open(library, "tree"))
+    opened.close()
+    return seconds, opened.tree.size
+
+
 class Tokenwalk:
-    def __init__(self, precision):
+    modules = ("analysis.walks", "sampling.sampler", "sampling.trace")
+
+    def __init__(self, precision="fp32", name="gpt2"):
         from tokenwalk.models.load import Choice, load_model
 
-        self.model = load_model(Choice("gpt2", precision, THREADS))
+        self.model = load_model(Choice(name, precision, THREADS))
 
     def _fresh(self):
         from tokenwalk.engine.predictor import Predictor
@@ -33,15 +43,17 @@ class Tokenwalk:
         self.model.pool.clear()
         return Predictor(self.model)
 
-    def _draw(self, predictor, ids, count, length):
-        from tokenwalk.engine.analysis.walks import Walk, draw_walks
-        from tokenwalk.engine.sampling.sampler import Sampler
-        from tokenwalk.engine.sampling.trace import Text
-
-        walks = [Walk(stream) for stream in range(count)]
-        for _ in draw_walks(predictor, Text(tuple(ids), len(ids)), Sampler(seed=1), walks, length):
+    def _draw(self, predictor, ids, count, length, settings=None):
+        """The walks' tokens. With `settings`, end-of-text is ruled out."""
+        walks, sampler, trace = (import_module(f"tokenwalk.engine.{name}") for name in self.modules)
+        sampler = sampler.Sampler(seed=1)
+        if settings is not None:
+            sampler = sampler.updated(settings).with_bias(self.model.vocabulary.end, -100)
+        drawn = [walks.Walk(stream) for stream in range(count)]
+        for _ in walks.draw_walks(predictor, trace.Text(tuple(ids), len(ids)), sampler, drawn, length):
             pass
-        assert all(len(walk.tokens) == length for walk in walks), "a walk ended early, which would flatter us"
+        assert all(len(walk.tokens) == length for walk in drawn), "a walk ended early, which would flatter us"
+        return [walk.tokens for walk in drawn]
 
     def first(self, ids):
         return timed(lambda: self._fresh().after(ids[:3]).top(1)[0])
@@ -54,6 +66,16 @@ class Tokenwalk:
     def eight(self, ids):
         predictor = self._fresh()
         return timed(lambda: self._draw(predictor, ids[:256], WALKS, LENGTH))
+
+    def walks(self, ids, count, length, settings):
+        predictor = self._fresh()
+        return timed(lambda: self._draw(predictor, ids, count, length, settings))
+
+    def open(self, folder):
+        from tokenwalk.engine.storage.autosave import Autosave
+        from tokenwalk.engine.storage.library import Library
+
+        return opening(Autosave, Library(Path(folder)))
 
     def beam(self, ids):
         from tokenwalk.engine.analysis.search import beam_search
@@ -68,16 +90,22 @@ class Tokenwalk:
         scores = score(self._fresh(), [Passage(tuple(ids[:512]), 1, 0)], Sampler())
         return timed(lambda: sum(each.figures.logprob for each in scores))
 
-    def _command(self, *arguments):
-        """The CPU time and the output of a whole command, whose model is loaded already."""
-        import tokenwalk.handle
+    def _command(self, *arguments, clock=time.process_time):
+        """The time and the output of a whole command, whose model is loaded already."""
+        from tokenwalk import handle
         from tokenwalk.tui.main import main
 
-        tokenwalk.handle.load_model = lambda *_: self._fresh().model
+        handle.load_model = lambda *_: self._fresh().model
         with redirect_stdout(io.TextIOWrapper(io.BytesIO())) as output:
-            seconds, status = timed(lambda: main(arguments), time.process_time)
+            seconds, status = timed(lambda: main(arguments), clock)
         assert status == 0
         return seconds, output.buffer.getvalue().decode().splitlines()
+
+    def command(self, *arguments):
+        """Its seconds, and the passes and tokens that the model computed."""
+        passes, tokens = self.model.passes, self.model.tokens_computed
+        seconds, _ = self._command(*arguments, clock=time.perf_counter)
+        return seconds, (self.model.passes - passes, self.model.tokens_computed - tokens)
 
     def surprisal(self, path):
         seconds, lines = self._command("surprisal", path)
@@ -96,10 +124,22 @@ class Tokenwalk:
         return sorted(timed(lambda query=query: self.model.predict([query], Stop()))[0] for query in queries)[10], None
 
 
-class Llama:
-    """One shared prompt in a unified cache, and llama.cpp's own sampler."""
+class Release(Tokenwalk):
+    """tokenwalk 0.1.0."""
 
-    def __init__(self, path, flash):
+    modules = ("walks", "sampler", "trace")
+
+    def open(self, folder):
+        from tokenwalk.engine.keeper import Keeper
+        from tokenwalk.engine.library import Library
+
+        return opening(Keeper, Library(Path(folder)))
+
+
+class Llama:
+    """The prompt is read once for all walks, which go in one batch and use llama.cpp's own sampler."""
+
+    def __init__(self, path, flash, cache="unified", slots=1024, walks=WALKS):
         import llama_cpp as llama
 
         self.llama, self._quiet = llama, llama.llama_log_callback(lambda *_: None)
@@ -107,13 +147,24 @@ class Llama:
         llama.llama_backend_init()
         model = llama.llama_model_load_from_file(path.encode(), llama.llama_model_default_params())
         options = llama.llama_context_default_params()
-        options.n_ctx, options.n_batch, options.n_ubatch, options.n_seq_max = 1024, 512, 512, WALKS
+        options.n_ctx, options.n_batch, options.n_ubatch, options.n_seq_max = int(slots), 512, 512, int(walks)
         options.n_threads = options.n_threads_batch = THREADS
-        options.kv_unified, options.flash_attn_type = True, int(flash == "flash")
+        options.kv_unified, options.flash_attn_type = cache == "unified", int(flash == "flash")
         self.context = llama.llama_init_from_model(model, options)
         self.memory, self.batch = llama.llama_get_memory(self.context), llama.llama_batch_init(512, 0, WALKS)
-        self.sampler = llama.llama_sampler_chain_init(llama.llama_sampler_chain_default_params())
-        llama.llama_sampler_chain_add(self.sampler, llama.llama_sampler_init_dist(1))
+
+    def _sampler(self, seed, settings):
+        llama, stages = self.llama, []
+        if settings:
+            stages = [
+                llama.llama_sampler_init_penalties(1024, settings["repetition-penalty"], 0, 0),
+                llama.llama_sampler_init_temp(settings["temperature"]),
+                llama.llama_sampler_init_top_p(settings["top-p"], 1),
+            ]
+        chain = llama.llama_sampler_chain_init(llama.llama_sampler_chain_default_params())
+        for stage in (*stages, llama.llama_sampler_init_dist(seed)):
+            llama.llama_sampler_chain_add(chain, stage)
+        return chain
 
     def _decode(self, rows):
         batch = self.batch
@@ -127,13 +178,14 @@ class Llama:
         self.llama.llama_memory_clear(self.memory, False)
         self._decode([(token, at, 0, every or at == len(ids) - 1) for at, token in enumerate(ids)])
 
-    def _draw(self, start, count, length):
+    def _draw(self, start, count, length, settings=None):
+        samplers, sample = [self._sampler(seed, settings) for seed in range(count)], self.llama.llama_sampler_sample
         for sequence in range(1, count):
             self.llama.llama_memory_seq_cp(self.memory, 0, sequence, -1, -1)
-        tokens = [self.llama.llama_sampler_sample(self.sampler, self.context, -1) for _ in range(count)]
+        tokens = [sample(sampler, self.context, -1) for sampler in samplers]
         for at in range(start, start + length - 1):
             self._decode([(token, at, sequence, True) for sequence, token in enumerate(tokens)])
-            tokens = [self.llama.llama_sampler_sample(self.sampler, self.context, row) for row in range(count)]
+            tokens = [sample(sampler, self.context, row) for row, sampler in enumerate(samplers)]
 
     def first(self, ids):
         return timed(lambda: self._read(ids[:3]))
@@ -142,8 +194,8 @@ class Llama:
         self._read(ids[:64])
         return timed(lambda: self._draw(64, 1, WALK + 1))[0] / WALK, None
 
-    def eight(self, ids):
-        return timed(lambda: self._read(ids[:256]) or self._draw(256, WALKS, LENGTH))
+    def walks(self, ids, count, length, settings):
+        return timed(lambda: self._read(ids) or self._draw(len(ids), count, length, settings))
 
     def score(self, ids):
         import numpy as np
@@ -217,7 +269,8 @@ class Transformers:
 
 
 if __name__ == "__main__":
-    engine = {"tokenwalk": Tokenwalk, "llama": Llama, "transformers": Transformers}[sys.argv[1]](*sys.argv[2:])
+    engines = {"tokenwalk": Tokenwalk, "release": Release, "llama": Llama, "transformers": Transformers}
+    engine = engines[sys.argv[1]](*sys.argv[2:])
     for line in sys.stdin:
-        name, ids = json.loads(line)
-        print(json.dumps(getattr(engine, name)(ids)), flush=True)
+        name, *arguments = json.loads(line)
+        print(json.dumps(getattr(engine, name)(*arguments)), flush=True)

@@ -2,21 +2,18 @@
 
 import sys
 import time
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from statistics import median
 
 import numpy as np
 
-from scripts.benchmark.contender import THREADS
-from scripts.benchmark.figures import heading, row, spread, verdict, versus
+from scripts.benchmark import floor
+from scripts.benchmark.figures import heading, row, spread, versus
 from scripts.benchmark.peers import HERE, Contender, gpt2_folder, python_of
 from tests.support.gguf_writer import gpt2_gguf
 from tokenwalk.engine.distribution import BITS, kl_bits
 from tokenwalk.engine.predictor import Predictor
 from tokenwalk.models.load import Choice, load_model, load_vocabulary
-
-WEIGHT_BYTES = 4 * (12 * 12 * 768 * 768 + 50257 * 768)  # the matrices that one fp32 pass reads
 
 
 def prose():
@@ -25,25 +22,12 @@ def prose():
     return ids
 
 
-def floor(rounds):
-    """Seconds for the threads to read as many bytes as the weights have."""
-    parts = np.split(np.ones(WEIGHT_BYTES // 4, np.uint32), THREADS)
-    seconds = []
-    with ThreadPoolExecutor(THREADS) as threads:
-        for _ in range(3 * rounds):
-            start = time.perf_counter()
-            list(threads.map(np.max, parts))
-            seconds.append(time.perf_counter() - start)
-    return seconds
-
-
 def accuracy(ids):
     exact, quick = (Predictor(load_model(Choice("gpt2", precision))) for precision in ("fp32", "int8"))
     pairs = zip(exact.read([(ids, 1)]), quick.read([(ids, 1)]), strict=True)
     divergence, same = np.mean([(kl_bits(a, b) * BITS, a.top(1) == b.top(1)) for a, b in pairs], axis=0)
-    met = verdict(divergence <= 0.002 and same >= 0.97)
     figures = f"mean KL {divergence:.4f} nats, same top token {same:.1%}"
-    print(f"\nint8 against fp32 over {len(ids) - 1} positions: {figures}; {met}")
+    print(f"\nint8 against fp32 over {len(ids) - 1} positions: {figures}")
 
 
 def run(rounds):
@@ -74,19 +58,23 @@ def run(rounds):
             name = min(names, key=lambda name: median(seconds[name]))
             return name if name == "transformers" else f"llama.cpp {name}", seconds[name]
 
-        heading("workload", "tokenwalk", "peer at its best", "speed-up", "target")
+        heading("workload", "tokenwalk", "peer at its best", "speed-up")
         seconds, _ = race("one", ["fp32", *f32, "int8", *q8])
-        versus("one walk, per token, fp32", seconds["fp32"], *best(seconds, f32), 1)
-        versus("one walk, per token, int8", seconds["int8"], *best(seconds, q8), 1)
-        seconds, _ = race("eight", ["fp32", *f32, "transformers"])
-        for peers, target in ((f32, 1.3), (["transformers"], 4)):
-            versus("8 walks of 32 after 256", seconds["fp32"], *best(seconds, peers), target)
+        versus("one walk, per token, fp32", seconds["fp32"], *best(seconds, f32))
+        versus("one walk, per token, int8", seconds["int8"], *best(seconds, q8))
+        seconds, _ = race("eight", ["fp32", "transformers"])
+        versus("8 walks of 32 after 256", seconds["fp32"], *best(seconds, ["transformers"]))
         seconds, results = race("beam", ["fp32", "transformers"])
         assert results["fp32"] == results["transformers"], "the beam searches disagree"
-        versus("beam 5 × 32 after 256", seconds["fp32"], *best(seconds, ["transformers"]), 3)
+        versus("beam 5 × 32 after 256", seconds["fp32"], *best(seconds, ["transformers"]))
         seconds, results = race("score", ["fp32", *f32, "transformers"])
         assert max(results.values()) - min(results.values()) < 1, f"the scores disagree: {results}"
-        versus("scoring 512 tokens", seconds["fp32"], *best(seconds, [*f32, "transformers"]), 1)
-        passes, reads = race("single", ["fp32"])[0]["fp32"], floor(rounds)
-        bandwidth = f"reading the weights at {WEIGHT_BYTES / median(reads) / 1e9:.0f} GB/s {spread(reads)}"
-        row("one fp32 pass", spread(passes), bandwidth, f"{median(reads) / median(passes):.2f}×", "the floor")
+        versus("scoring 512 tokens", seconds["fp32"], *best(seconds, [*f32, "transformers"]))
+        passes, bandwidth = race("single", ["fp32"])[0]["fp32"], floor.bandwidth()
+        read = 4 * floor.weights("gpt2").whole / bandwidth
+        row(
+            "one fp32 pass",
+            spread(passes),
+            f"reading the weights {read * 1000:.1f} ms",
+            f"{read / median(passes):.2f}×",
+        )

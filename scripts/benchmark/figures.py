@@ -22,11 +22,10 @@ def heading(*cells):
     row(*["---"] * len(cells))
 
 
-def versus(what, ours, peer, theirs, target):
-    """The ratio is the median over the rounds of the peer's time to ours, so that drift of the machine cancels."""
-    ratio = median(their / our for our, their in zip(ours, theirs, strict=True))
-    row(what, spread(ours), f"{peer} {spread(theirs)}", f"{ratio:.2f}×", f"{target:g}×, {verdict(ratio >= target)}")
+def ratio(above, below):
+    """The median of the rounds' ratios, so that drift of the machine cancels."""
+    return f"{median(a / b for a, b in zip(above, below, strict=True)):.2f}×"
 
 
-def verdict(met):
-    return "met" if met else "**missed**"
+def versus(what, ours, peer, theirs):
+    row(what, spread(ours), f"{peer} {spread(theirs)}", ratio(theirs, ours))

@@ -7,7 +7,7 @@ from pathlib import Path
 from statistics import median
 
 from scripts.benchmark.figures import heading, row
-from tests.support.running_app import ENDLESS, explore
+from tests.support.running_app import ENDLESS, PROGRAM
 from tests.support.terminal import ESCAPE, LEFT, RIGHT, Terminal
 from tokenwalk.tui.panes.colouring import COLOURINGS
 
@@ -34,7 +34,7 @@ def measure(size, rounds):
         Path(folder, "config.toml").touch()
         Path(folder, "text.txt").write_text((prose * (size // len(prose) + 1))[:size].rpartition(" ")[0])
         env = {"TOKENWALK_DATA_DIR": folder, "TOKENWALK_CONFIG": f"{folder}/config.toml", "LC_ALL": "C.UTF-8"}
-        with Terminal(explore("--file", f"{folder}/text.txt", *ENDLESS), (120, 40), env) as terminal:
+        with Terminal([PROGRAM, "explore", "--file", f"{folder}/text.txt", *ENDLESS], (120, 40), env) as terminal:
             terminal.wait_for("tokenwalk")
             waits = []
             while b" kept " not in terminal.received:

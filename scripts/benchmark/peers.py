@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+from importlib.metadata import version
 from pathlib import Path
 
 from huggingface_hub import snapshot_download
@@ -14,7 +15,12 @@ from scripts.benchmark.contender import THREADS
 from tokenwalk.models.files.source import PINNED
 
 HERE = Path(__file__).parent
-PACKAGES = {"llama": ["llama-cpp-python"], "torch": ["torch==2.13.0", "transformers"]}
+RELEASE = "70ee6789875aa25322969dfbe9f7a6ddbebc58b0"  # 0.1.0
+PACKAGES = {
+    "llama": ["llama-cpp-python"],
+    "torch": ["torch==2.13.0", "transformers"],
+    "release": [f"git+{HERE.resolve().parents[1].as_uri()}@{RELEASE}", f"onnxruntime=={version('onnxruntime')}"],
+}
 
 
 def python_of(peer):
@@ -48,7 +54,7 @@ class Contender:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,
-            env=os.environ | quiet | {"BENCHMARK_THREADS": str(threads)},
+            env=os.environ | quiet | {"BENCHMARK_THREADS": str(threads), "OPENBLAS_NUM_THREADS": "1"},
         )
 
     def __enter__(self):
@@ -57,7 +63,11 @@ class Contender:
     def __exit__(self, *_):
         self.process.communicate()
 
-    def run(self, workload, ids):
+    @property
+    def peak(self):
+        return peak_megabytes(self.process.pid)
+
+    def run(self, workload, *arguments):
         """The seconds, and what the work gave."""
-        print(json.dumps([workload, ids]), file=self.process.stdin, flush=True)
+        print(json.dumps([workload, *arguments]), file=self.process.stdin, flush=True)
         return json.loads(self.process.stdout.readline())

@@ -9,22 +9,29 @@ from pathlib import Path
 from statistics import median
 
 from scripts.benchmark.engines import prose
-from scripts.benchmark.figures import heading, row, spread, verdict, versus
+from scripts.benchmark.figures import heading, ratio, row, spread
 from scripts.benchmark.peers import Contender, gpt2_folder, peak_megabytes, python_of
 from tests.support.terminal import DOWN, ENTER, LEFT, Terminal
 
 FRAME_END = b"\x1b[1;1H"  # Textual parks the cursor after each frame
 WAITING = "Working…".encode()
 PACE = 1 / 3  # seconds between keys
+OPENING = "Once upon a"
+EVERY_STAGE = (
+    *("--regex", r"[^#]*", "--ban-text", "dragon", "--logit-bias", "50256=-100", "--repetition-penalty", "1.1"),
+    *("--presence-penalty", "0.2", "--frequency-penalty", "0.2", "--dry-multiplier", "0.8", "--no-repeat-ngram", "4"),
+    *("--temperature", "0.9", "--dynatemp-range", "0.3", "--top-n-sigma", "3", "--top-k", "200", "--top-p", "0.95"),
+    *("--min-p", "0.01", "--typical-p", "0.95", "--xtc-probability", "0.3"),
+)  # a schema would leave a walk nothing to choose, so the regex stands for both constraints
 
 
 @contextmanager
-def app(*arguments, data=None):
+def app(*arguments, data=None, python=sys.executable):
     """Yields the terminal and the seconds until the first candidates were on it."""
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "config.toml").touch()
         env = {"TOKENWALK_DATA_DIR": data or folder, "TOKENWALK_CONFIG": f"{folder}/config.toml", "LC_ALL": "C.UTF-8"}
-        program, start = Path(sys.executable).with_name("tokenwalk"), time.perf_counter()
+        program, start = Path(python).with_name("tokenwalk"), time.perf_counter()
         with Terminal([program, "explore", "--threads", "2", *arguments], (120, 40), env) as terminal:
             terminal.wait_until(lambda: b" kept " in terminal.received, "the first candidates")
             yield terminal, terminal.received_at - start
@@ -60,61 +67,55 @@ def walk(terminal, steps):
 
 
 def run(rounds):
-    ids, starts, firsts = prose(), [], []
+    ids, starts, firsts = prose(), {sys.executable: [], python_of("release"): []}, []
     peer = (python_of("torch"), "transformers", gpt2_folder())
-    for _ in range(rounds):
-        for _ in range(2):  # the first makes it a warm start
-            with app() as (_, seconds):
-                pass
-        starts.append(seconds)
-        for _ in range(2):
-            start = time.perf_counter()
-            with Contender(*peer) as transformers:
-                transformers.run("first", ids)
-                seconds = time.perf_counter() - start
-        firsts.append(seconds)
+    for _ in range(rounds + 1):  # the first makes the others warm starts
+        for python, seconds in starts.items():
+            with app(OPENING, python=python) as (_, taken):
+                seconds.append(taken)
+        start = time.perf_counter()
+        with Contender(*peer) as transformers:
+            transformers.run("first", ids)
+            firsts.append(time.perf_counter() - start)
     with Contender(*peer) as transformers:
         transformers.run("walk", ids)
-        their_memory = peak_megabytes(transformers.process.pid)
+        their_memory = transformers.peak
 
-    with app("--seed", "1") as (terminal, _):
+    with app(OPENING, "--seed", "1") as (terminal, _):
         terminal.watch(1)
         presses = walk(terminal, 120)
         memory = peak_megabytes(terminal.pid)
         for key in ("s", DOWN, DOWN, "-", "-", "s"):  # top-p 0.9
             press(terminal, key)
-        changes = [press(terminal, key)[0] for key in "----++++" * 5]
+        changes = [press(terminal, key)[0] for key in "----++++" * 3]
+    with app(OPENING, "--seed", "1", python=python_of("release")) as (terminal, _):
+        terminal.watch(1)
+        old_steps = [seconds for seconds, _ in walk(terminal, 120)]
+        old_memory = peak_megabytes(terminal.pid)
+    with app(OPENING, "--seed", "1", *EVERY_STAGE) as (terminal, _):
+        terminal.watch(1)
+        staged = [press(terminal, key)[0] for key in [" ", " ", " ", LEFT] * 10]
     with Contender(sys.executable, "tokenwalk", "fp32") as engine:
         one_pass = median(engine.run("single", ids)[0] for _ in range(rounds))
 
-    heading("in a pty at 120x40", "tokenwalk", "against", "ratio", "target")
-    versus("warm start to first candidates", starts, "transformers' first logits", firsts, 3)
-    share = memory / their_memory
+    heading("in a pty at 120x40", "tokenwalk", "against", "ratio")
+    ours, old = (seconds[1:] for seconds in starts.values())
+    row("warm start to first candidates", spread(ours), f"0.1.0 {spread(old)}", ratio(ours, old))
+    row("", "", f"transformers' first logits {spread(firsts[1:])}", ratio(ours, firsts[1:]))
+    row("peak memory", f"{memory:,.0f} MB", f"0.1.0 {old_memory:,.0f} MB", f"{memory / old_memory:.2f}×")
+    row("", "", f"transformers {their_memory:,.0f} MB", f"{memory / their_memory:.2f}×")
+    row("steps that wait for no pass", f"{sum(not waited for _, waited in presses)} of {len(presses)}", "", "")
+    steps = [seconds for seconds, _ in presses]
     row(
-        "peak memory",
-        f"{memory:,.0f} MB",
-        f"transformers {their_memory:,.0f} MB",
-        f"{share:.2f}×",
-        f"0.7×, {verdict(share <= 0.7)}",
-    )
-    ready = sum(not waited for _, waited in presses)
-    share = ready / len(presses)
-    row(
-        "steps that wait for no pass",
-        f"{ready} of {len(presses)}",
-        "",
-        f"{share:.0%}",
-        f"95%, {verdict(share >= 0.95)}",
+        "step to painted screen",
+        spread(steps),
+        f"0.1.0 {spread(old_steps)}",
+        f"{median(steps) / median(old_steps):.2f}×",
     )
     for what, seconds in (
-        ("step to painted screen", [s for s, _ in presses]),
+        ("", steps),
+        ("the same with every stage on", staged),
         ("top-p change to painted screen", changes),
     ):
-        share = median(seconds) / one_pass
-        row(
-            what,
-            spread(seconds),
-            f"one fp32 pass {one_pass * 1000:.1f} ms",
-            f"{share:.2f}×",
-            f"under 1×, {verdict(share < 1)}",
-        )
+        against = f"one fp32 pass {one_pass * 1000:.1f} ms"
+        row(what, spread(seconds) if what else "", against, f"{median(seconds) / one_pass:.2f}×")

@@ -3,6 +3,7 @@
 import gc
 import json
 import random
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -10,9 +11,9 @@ from statistics import median
 
 from scripts.benchmark.contender import timed
 from scripts.benchmark.engines import prose
-from scripts.benchmark.figures import heading, row
-from scripts.benchmark.peers import peak_megabytes
-from scripts.benchmark.screen import app, press
+from scripts.benchmark.figures import heading, ratio, row
+from scripts.benchmark.peers import Contender, peak_megabytes, python_of
+from scripts.benchmark.screen import OPENING, app, press
 from tests.support.running_app import ENDLESS, position
 from tests.support.terminal import DOWN, LEFT, RIGHT, UP
 from tokenwalk.engine.distribution import Figures
@@ -93,13 +94,22 @@ def run(rounds):
     for name, shape in SHAPES.items():
         opening, saving, exporting, memory, keys = measure(*shape)
         small = small or keys
-        ratio = max(keys[key] / small[key] for key in keys)
+        slowest = max(keys[key] / small[key] for key in keys)
         times = [f"{seconds * 1000:,.1f} ms" for seconds in (opening, saving, exporting, *keys.values())]
-        row(name, *times[:3], f"{memory:,.0f} MB", *times[3:], f"{ratio:.2f}×")
-    growth()
+        row(name, *times[:3], f"{memory:,.0f} MB", *times[3:], f"{slowest:.2f}×")
+    with (
+        tempfile.TemporaryDirectory() as data,
+        Contender(sys.executable, "tokenwalk") as ours,
+        Contender(python_of("release"), "release") as release,
+    ):
+        save_new(Library(Path(data)), grown(*SHAPES["100,000 nodes"]), "tree")
+        now, before = zip(
+            *([each.run("open", data)[0] for each in (ours, release)] for _ in range(rounds)), strict=True
+        )
+    print(f"\nOpening 100,000 nodes takes {ratio(now, before)} the time that 0.1.0 takes.")
 
 
-def growth():
+def growth(rounds):
     """Each job on an input and on ten times as much."""
     vocabulary = load_vocabulary(Choice())
     text = vocabulary.spell(prose()).decode()
@@ -143,11 +153,12 @@ def growth():
 
 
 def long_walk(rounds):
-    with app(*ENDLESS) as (terminal, _):
+    with app(OPENING, *ENDLESS) as (terminal, _):
         terminal.send("c")
-        memory = {}
+        memory, start = {}, time.perf_counter()
         for mark in (2_500, 5_000, 7_500, 10_000):
             while position(terminal)[0] < mark:
                 terminal.watch(1)
             memory[mark] = peak_megabytes(terminal.pid, "VmRSS")
-    print("\nMemory while drawing: " + ", ".join(f"{size:,.0f} MB at {mark:,} steps" for mark, size in memory.items()))
+        print(f"\n`c` drew {mark / (time.perf_counter() - start):.0f} tokens a second.")
+    print("Memory while drawing: " + ", ".join(f"{size:,.0f} MB at {mark:,} steps" for mark, size in memory.items()))
