@@ -48,6 +48,7 @@ class Method(ModelResult):
 
     revision: str
     start_token: str | None
+    served: str | None = None  # which of a server's models
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -122,8 +123,9 @@ class Study:
         with handle.running() as predictor:
             vocabulary, identity = predictor.vocabulary, predictor.model.identity
             start = token_text(vocabulary.pieces[vocabulary.start]) if self._bos else None
-            self._methods.append(Method(**made_by(predictor), revision=identity.revision, start_token=start))
-            loaded(self._methods[-1])
+            method = Method(**made_by(predictor), revision=identity.revision, start_token=start, served=identity.served)
+            self._methods.append(method)
+            loaded(method)
             reader, done, size = Reader(predictor, self._stride, correcting=self._by == "word"), 0, 0
 
             def progress(share: float) -> None:

@@ -11,6 +11,7 @@ from tokenwalk.engine.text.tokens import unfinished
 from tokenwalk.engine.tree.map import Cell, lay_out, start_of
 from tokenwalk.engine.tree.runs import Runs
 from tokenwalk.engine.tree.tree import Tree
+from tokenwalk.models.recording import RECORDED
 
 ROWS, COLUMNS = 20, 5
 _THICKEST, _LINE, _PAD = 20, 19, 7  # a certain token's line; a line of text; within a box
@@ -125,8 +126,11 @@ def _notes(tree: Tree, cells: list[Cell]) -> list[str]:
     used = list(dict.fromkeys(node.sampler for run in runs for node in run.nodes if node.sampler))
     described = [f"{settings(sampler)}, seed {sampler.seed}" for sampler in used[:3] or [tree.sampler]]
     drawn = "; ".join(described) + f"; and {len(used) - 3:,} more" * (len(used) > 3)
+    how = f"{'Drawn with' if used else 'Sampler'}: {drawn}."
+    if not used and tree.model.precision == RECORDED:
+        how = "The response does not tell the settings that drew it."
     notes = [
-        f"Model: {named(tree.model)}. {'Drawn with' if used else 'Sampler'}: {drawn}.",
+        f"Model: {named(tree.model)}. {how}",
         "A line is as thick as the model's probability of the token in the box at its end. "
         "The current branch is dark and bold" + ", and ★ is a bookmark" * any(run.marks for run in runs) + ".",
     ]

@@ -83,8 +83,8 @@ def is_right_to_left(text: str) -> bool:
 
 def named(model: Identity) -> str:
     """A picture is shown to others, so a path on this machine is given by its last part."""
-    path = PurePath(model.name)
-    return f"{path.name if path.is_absolute() else model.name} ({model.precision})"
+    name = model.served or model.name  # a server's address says nothing of its model
+    return f"{PurePath(name).name if PurePath(name).is_absolute() else name} ({model.precision})"
 
 
 def settings(sampler: Sampler) -> str:

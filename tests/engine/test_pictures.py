@@ -17,7 +17,7 @@ from tokenwalk.engine.sampling.grid import grid
 from tokenwalk.engine.sampling.sampler import Sampler
 from tokenwalk.engine.sampling.trace import Text
 from tokenwalk.engine.storage.formats import page
-from tokenwalk.models.model import Prediction
+from tokenwalk.models.model import Identity, Prediction
 
 AWKWARD = [" שלום", " مرحبا", "猫がいる" * 9, "W" * 200, "🙂", "</text><script>&", "\x1b\x00\uffff", "\n", "\u202e"]
 FOOD = "Aurore likes eating"
@@ -135,3 +135,12 @@ def test_the_page_has_the_map_and_the_settings():
 def test_a_picture_names_a_model_s_file_without_its_folder(tmp_path):
     (tmp_path / "own.toml").write_text('["a"]\nb = 1\n')
     assert "Model: own.toml (table)." in texts(tokenwalk.load(str(tmp_path / "own.toml")).next("a").to_svg())[1]
+
+
+def test_a_picture_names_a_server_s_model_and_claims_no_settings_for_a_recording():
+    tree = rich_tree()
+    tree.model = Identity("http://127.0.0.1:1", "", "server", served="smol")
+    assert "Model: smol (server)." in " ".join(texts(tree_map(tree)))
+    tree = tree_of("Once", " upon")
+    tree.model = Identity("smol", "", "recorded")
+    assert "seed" not in tree_map(tree)

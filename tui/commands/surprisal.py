@@ -79,7 +79,8 @@ def _report_method(method: Method) -> None:
     start = f"the start token {method.start_token} precedes each text"
     if method.start_token is None:
         start = "no start token, so a word that nothing precedes has no figures, and is not in its text's total"
-    report(f"{method.model} ({method.precision}, revision {method.revision[:12] or 'unknown'}): {start}")
+    name = f"{method.served} at {method.model}" if method.served else method.model
+    report(f"{name} ({method.precision}, revision {method.revision[:12] or 'unknown'}): {start}")
 
 
 def _json(row: Record) -> str:

@@ -83,6 +83,5 @@ def _rows(tree: Tree) -> Iterator[str]:
         mark = "" if last.bookmark is None else f" <mark>{_text(last.bookmark or 'bookmark')}</mark>"
         shown = _text(text).replace("\n", "↵") or "…"
         current, indent = " current" * (last in tree.line), 1.2 * min(level, _DEEPEST)
-        yield (
-            f'<div class="row{current}" style="margin-left:{indent:.1f}em">{shown} <small>{logprob}</small>{mark}</div>'
-        )
+        content = f"<bdi>{shown}</bdi> <small>{logprob}</small>{mark}"  # or right-to-left text would take in the figure
+        yield f'<div class="row{current}" style="margin-left:{indent:.1f}em">{content}</div>'
