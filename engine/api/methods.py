@@ -155,13 +155,13 @@ class Model:
         self,
         text: str | None = None,
         *,
-        max_tokens: int = limits.DEFAULT_SEARCH_LENGTH,
+        max_tokens: int | None = None,
         n: int = limits.DEFAULT_RESULTS,
         beams: int | None = None,
         budget: int = limits.DEFAULT_BUDGET,
         **options: Any,
     ) -> search.Search:
-        """Find the `n` continuations of `max_tokens` tokens with the highest summed logprob.
+        """Find the `n` continuations of `max_tokens` tokens (3, or 32 under a constraint) with the highest logprob.
 
         The search is exact, and explores at most `budget` nodes; with `beams` it is a beam search of that width.
         Takes the text's options, and `regex` or `schema` for the likeliest texts that fit.

@@ -17,18 +17,14 @@ from tokenwalk.engine.tree.tree import UNDO_STEPS
 PICK = st.integers(0, 60)
 
 
-def naive_runs(tree, line):
-    """Each visible run's nodes and level, in reading order."""
-    found, pending = [], [(tree.root, 0)]
+def naive_runs(tree):
+    found, pending = [], [tree.root]
     while pending:
-        node, level = pending.pop()
-        nodes = [node]
+        nodes = [node := pending.pop()]
         while len(node.children) == 1 and not node.folded:
-            node = node.children[0]
-            nodes.append(node)
-        found.append((nodes, level))
-        if not node.folded or (node in [tree.root, *line] and node.depth < tree.cursor.depth):
-            pending += [(child, level + 1) for child in reversed(node.children)]
+            nodes.append(node := node.children[0])
+        found.append(nodes)
+        pending += node.children
     return found
 
 
@@ -171,14 +167,13 @@ class Editing(RuleBasedStateMachine):
         for after, through in ((0, tree.cursor.depth), (tree.cursor.depth, len(line))):
             assert tree.line.total(after, through).logprob == naive_sum(line[after:through])
             assert tree.line.first_unscored(after) is next((node for node in line[after:] if not node.scored), None)
-        runs = naive_runs(tree, line)
-        for index, (nodes, level) in enumerate(runs):
+        for nodes in naive_runs(tree):
             run = tree.runs.of(nodes[len(nodes) // 2])
             assert run.nodes == nodes
             assert run.logprob == (naive_sum(nodes) if nodes[-1].depth > 1 else None)
-            for other, found in ((index - 1, tree.runs.above(run)), (index + 1, tree.runs.below(run))):
-                expected = (runs[other][0], runs[other][1] - level) if 0 <= other < len(runs) else None
-                assert (found and (found[0].nodes, found[1])) == expected
+            assert run.marks == [node for node in nodes if node.bookmark is not None]
+            children = nodes[-1].children
+            assert tree.runs.ranked(nodes[-1]) == sorted(children, key=lambda c: (c.logprob is None, -(c.logprob or 0)))
 
 
 TestEditing = Editing.TestCase

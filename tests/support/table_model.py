@@ -2,10 +2,12 @@
 
 import hashlib
 import threading
+from dataclasses import replace
 
 import numpy as np
 
 from tokenwalk.models.model import Capabilities, Identity, Prediction
+from tokenwalk.models.text.chat import chat_template
 from tokenwalk.models.text.vocabulary import Vocabulary
 
 END = b"<|endoftext|>"
@@ -65,3 +67,13 @@ class TableModel:
         assert all(0 < rows <= len(ids) <= self.context for ids, rows in asked)
         ends = [(ids, end) for ids, rows in asked for end in range(len(ids) - rows + 1, len(ids) + 1)]
         return [Prediction(self.logits(ids[:end])) for ids, end in ends]
+
+
+def chat_model():
+    """It has a template like ChatML's, and ends its turn now and then."""
+    plain = vocabulary_of([*words_and_bytes().pieces[:-1], b"<|end|>"])
+    source = (
+        "{% if tools %}tools: {{ tools | tojson }}<|end|>{% endif %}"
+        "{% for m in messages %}{{ m.role }}\n{{ m.content }}<|end|>{% endfor %}assistant\n{{ '' }}"
+    )
+    return TableModel(replace(plain, chat_template=chat_template(source, {})), context=512, ending=True)

@@ -11,13 +11,13 @@ from tokenwalk.engine.sampling.sampler import Sampler
 from tokenwalk.engine.storage.autosave import Autosave
 from tokenwalk.engine.storage.library import Library
 from tokenwalk.models.errors import InputError
-from tokenwalk.models.load import Choice
+from tokenwalk.models.load import Choice, load_model
 from tokenwalk.tui.actions.table import ACTIONS
 from tokenwalk.tui.app import TokenwalkApp
 from tokenwalk.tui.config import Config
 from tokenwalk.tui.explorer.events import Key, Paste
 from tokenwalk.tui.explorer.runner import Runner
-from tokenwalk.tui.explorer.session import Session
+from tokenwalk.tui.explorer.session import OPENING, Session
 from tokenwalk.tui.explorer.state import Keymap
 
 _users = []  # those whose app is running
@@ -28,6 +28,10 @@ async def until(condition, seconds=60, what="the condition"):
     while not condition():
         assert time.monotonic() < end, "\n".join([f"waited in vain for {what}:", *(user.screen for user in _users)])
         await asyncio.sleep(0.002)
+
+
+def toy():
+    return load_model(Choice("toy"))
 
 
 class User:
@@ -81,6 +85,9 @@ class User:
         self.post(*keys)
         await self.settle()
 
+    async def command(self, name):
+        await self.keys(":", *name, "enter")
+
     async def paste(self, text):
         self.app.keyboard.post(Paste(text))
         await self.settle()
@@ -93,6 +100,8 @@ async def explore(model=None, *, text="Once upon a", size=(80, 24), tree=None, o
     known = {each.identity.name: each for each in others}
 
     def load(choice, progress):
+        if choice.source:
+            return load_model(choice)
         if choice.name in known:
             return known[choice.name]
         if callable(model):
@@ -104,7 +113,8 @@ async def explore(model=None, *, text="Once upon a", size=(80, 24), tree=None, o
     choice = Choice("table" if callable(model) else model.identity.name)
     sampler = Sampler(seed=1).updated({name.replace("_", "-"): value for name, value in settings.items()})
     autosave = Autosave.open(Library(), tree) if tree else new_autosave(Library(), choice, sampler)
-    session = Session(autosave, choice, None if tree else Prompt(text), Runner(load))
+    prompt = Prompt(text) if isinstance(text, str) else text or OPENING
+    session = Session(autosave, choice, None if tree else prompt, Runner(load))
     app = TokenwalkApp(session, Config(), Keymap(ACTIONS, keys or {}))
     _users.append(user := User(app))
     try:

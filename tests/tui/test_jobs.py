@@ -30,7 +30,7 @@ async def test_a_tuner_chooses_settings_for_a_server(gpt2):
         assert "18 of 50,257 kept" in user.screen
         await user.press("s", "G", "up", "right", "right", "right")
         assert user.tree.sampler.preset == "llama.cpp" and "9 of 50,257 kept" in user.screen
-        await user.press("up", "<", "<", "s", "b", "down", "B", "Y")
+        await user.press("up", "up", "<", "<", "s", "b", "down", "B", "Y")
         assert "top-k" in user.row("·and")
         assert user.tree.sampler.active == ["logit-bias", "top-k", "temperature", "top-p", "min-p"]
         copied = sampler_of(parse(["next", "x", *user.app.clipboard.split()]))

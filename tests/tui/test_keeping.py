@@ -86,7 +86,7 @@ async def test_switching_to_another_vocabulary_keeps_the_text_and_a_failed_switc
 
 async def test_the_picker_starts_renames_opens_and_deletes():
     async with explore() as user:
-        await user.keys("enter", "o", "r", "ctrl+u", *"first", "enter", "n", "space", "space", "o")
+        await user.keys("enter", "o", "r", "ctrl+u", *"first", "enter", "n", "enter", "space", "space", "o")
         await user.see("(open)")
         assert names() == [NAME, "first"]
         await user.keys("down", "enter")
@@ -127,7 +127,7 @@ async def test_export_asks_before_replacing_and_import_opens_the_tree(tmp_path, 
     async with explore() as user:
         await user.keys("enter", "O", "enter", "enter", "n")
         assert path.read_text() == "mine"
-        await user.keys("enter", "enter", "y", "O", "G", "enter", "enter")
+        await user.keys("enter", "enter", "y", "O", *["down"] * 3, "enter", "enter")
         assert "data-tip" in Path(f"{NAME}.html").read_text()
         await user.keys("space", "I", *path.name, "enter")
         assert user.tree.size == 4
@@ -144,7 +144,7 @@ async def test_under_a_server_unknown_figures_are_marked_and_its_death_loses_not
     with FakeServer() as server:
         async with explore(connect(server.url, None, lambda *_: None), text="hello") as user:
             assert "unseen" in user.screen and "entropy ?" in user.screen and "top-k 100 (listed)" in user.screen
-            await user.keys("space", "s", "g", "down", "right")
+            await user.keys("space", ":", *"add-stage", "enter", "r", "r", "r", "enter", "q", "s")
             assert "needs raw logits" in user.screen
             size = user.tree.size
             server.stop()
@@ -174,10 +174,10 @@ async def test_an_unsaved_tree_is_left_only_once_a_copy_of_it_is_somewhere(monke
         assert str(copy) in user.ui.session.document.rescued[0]
 
 
-async def test_a_prompt_that_takes_in_walked_tokens_is_saved_and_undone():
+async def test_an_edit_that_moves_the_prompt_s_end_is_saved_and_undone():
     async with explore() as user:
-        await user.keys("i", *" time", "enter", "space", "e", *" time", "enter", "right")
-        assert "1 walked" in user.screen
+        await user.keys("space", "left", "left", "e", *" the", "enter", "$")
+        assert user.text.startswith("Once upon the a") and "1 walked" in user.screen
         await user.keys("u")
         assert user.tree.line.tip.prompt_length == 3
         await user.keys("U")
@@ -204,7 +204,7 @@ async def test_an_imported_tree_is_read_at_once_and_its_model_used_only_after_a_
         assert "Use its model some/other?" in user.screen
         await user.keys("n", "left", "space")
         assert "the▌ cat" in user.screen and "until you agree" in user.screen
-        await user.keys("o", "n", "space")
+        await user.keys("o", "n", "enter", "space")
         assert user.tree.model.name == "table"
         await user.keys("o", "G", "enter", "space")
         assert (user.tree.size, other.asked) == (4, [])

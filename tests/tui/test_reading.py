@@ -49,15 +49,15 @@ async def test_one_key_cycles_the_notation_and_another_the_colouring(gpt2):
             ("2.50 bits", "12.97"),
         ]:
             await user.press("%")
-            assert candidate in user.row("> 1") and run in user.row("◀")
-        for legend in ("rank: 1st", "entropy: <2 bits", "3 tokens, 11 characters", "by stage", "no colouring"):
+            assert candidate in user.row("> 1") and run in user.row("prompt, logprob")
+        for legend in ("rank: 1st", "entropy: <2 bits", "3 tokens, 11 characters", "by stage", "word", "no colouring"):
             await user.press("C")
             assert legend in user.screen
             assert ("Once[7454]·upon[2402]·a[257]" in user.screen) == ("characters" in legend)
 
 
 def table_of(user):
-    return [(name, result.tokens) for name, result in user.ui.overlay._table()]
+    return [(name, result.tokens) for name, result, _ in user.ui.overlay._table()]
 
 
 async def test_best_of_n_is_ranked_beside_greedy_and_enter_goes_there():
@@ -67,9 +67,9 @@ async def test_best_of_n_is_ranked_beside_greedy_and_enter_goes_there():
         assert set(few) == {"greedy", "#1", "#2", "#3"}
         await user.keys("q", "u", "w", "down", "9", "enter")
         assert few.items() <= dict(table_of(user)).items() and user.tree.cursor.draws == 9
-        sums = [result.logprob for _, result in user.ui.overlay._table()]
+        sums = [result.logprob for _, result, _ in user.ui.overlay._table()]
         assert sums == sorted(sums, reverse=True)
-        await user.keys("down", "enter")
+        await user.keys("G", *["up"] * 8, "enter")
         assert user.tree.line.total(3, 15).logprob == pytest.approx(sums[1]) and user.tree.cursor.depth == 15
 
 
@@ -94,9 +94,7 @@ async def test_a_stop_string_ends_a_walk():
 async def test_exact_search_beats_greedy_and_says_when_it_is_proved(gpt2):
     async with explore(gpt2, text="The dog") as user:
         await user.press("w", "tab", "tab", "down", "1", "enter")
-        assert (
-            "proved best" in user.screen and "-6.74" in user.row("was taken to the") and "-7.58" in user.row("greedy")
-        )
+        assert "proved best" in user.screen and "-6.74" in user.row("> 1") and "-7.58" in user.row("greedy")
         await user.press("enter")
         assert user.text == "The dog was taken to the" and "searched at rank" in user.screen
 
@@ -109,7 +107,7 @@ async def test_a_stopped_search_shows_the_best_found_and_the_open_bound():
         await user.see("any key stops it")
         await user.keys("q")
         assert "stopped; not proved" in user.screen and "could reach logprob" in user.screen
-        assert all(result.node.depth == 15 for _, result in user.ui.overlay._table()) and len(table_of(user)) == 5
+        assert all(result.node.depth == 15 for _, result, _ in user.ui.overlay._table()) and len(table_of(user)) == 5
 
 
 async def test_beam_search_and_expanding():
@@ -117,7 +115,7 @@ async def test_beam_search_and_expanding():
         await user.keys("w", "tab", "enter")
         assert "beam search, so not proved" in user.screen and len(table_of(user)) == 6
         await user.keys("q", "u", "w", "tab", "tab", "enter")
-        covered = math.log(sum(math.exp(result.logprob) for _, result in user.ui.overlay._table()))
+        covered = math.log(sum(math.exp(result.logprob) for _, result, _ in user.ui.overlay._table()))
         assert user.tree.size == 3 + 3 + 9 + 27 and f"covers {user.ui.show(covered)} at depth 3" in user.screen
 
 
@@ -148,7 +146,7 @@ async def test_a_pruned_pin_is_named():
 
 
 async def test_results_belong_to_their_method_and_go_with_their_walks():
-    async with explore() as user:
+    async with explore(size=(120, 48)) as user:
         await user.keys("w", "enter", "tab")
         assert "greedy" not in user.screen
         await user.keys("shift+tab")
@@ -160,9 +158,9 @@ async def test_results_belong_to_their_method_and_go_with_their_walks():
 async def test_a_bookmark_shows_however_early_in_its_run():
     async with explore() as user:
         await user.keys("m", "enter", "i", *" a" * 100, "enter")
-        assert "★" in user.row("◀")
+        assert "★" in user.screen
         await user.keys("u", "u")
-        assert "★" not in user.row("◀")
+        assert "★" not in user.screen
 
 
 async def test_a_long_branch_is_laid_out_and_summed_the_same_on_coming_back():

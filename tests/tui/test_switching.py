@@ -65,6 +65,7 @@ async def test_undo_and_new_trees_bring_no_penalty_that_a_server_cannot_use():
             user.ui.new_sampler = penalised = user.tree.sampler.with_value("repetition-penalty", 1.2)
             await user.keys("L", *server.url, "enter", "o", "n")
             assert "repetition" in user.screen
+            await user.keys("enter")
             user.tree.set(user.tree, "sampler", penalised)
             await user.keys("u", "U", "space")
             assert user.tree.sampler.active == [] and user.tree.cursor.origin == "drawn"

@@ -29,7 +29,7 @@ async def test_the_first_walk(gpt2, size):
         assert "→·time" in user.screen
         await user.press("down", "enter")
         assert user.text == "Once upon a certain"
-        assert "├ ·time" in user.screen and "└ ·certain ◀" in user.screen
+        assert "┠─ ·time" in user.screen and "┃ ·certain▌" in user.screen
 
         await user.press("s", "down", "down", "0", ".", "2", "enter")
         assert user.ui.candidates().trace.kept < 5 and "top-p ░" in user.screen
@@ -121,7 +121,7 @@ async def test_a_model_that_hangs_can_be_given_up_on(monkeypatch):
         user.post("enter", "space", "space")
         await user.see("Working…")
         user.post("?")
-        await user.see("natural log")
+        await user.see("draw a token at random")
         user.post("q", "escape")
         await user.see("Stopped waiting")
         model.gate.set()
@@ -206,12 +206,12 @@ async def test_redrawing_makes_a_sibling_of_the_same_length():
 
 async def test_editing_the_prompt_keeps_the_old_branch_and_a_paste_never_commits():
     async with explore() as user:
-        await user.keys("enter", "e", "ctrl+w", "backspace")
+        await user.keys("enter", "e", *["ctrl+w", "backspace"] * 2)
         await user.paste(" the\r\ncat\r")
         assert "·the│↵│c│a│t│↵" in user.screen and user.tree.size == 4
         await user.keys("escape", "e", "ctrl+j", "enter")
         assert user.text == "Once upon the\ncat\n\n"
-        assert "├ ·a" in user.screen
+        assert "┠─ ·a" in user.screen
         await user.keys("^", "right", "right")
         assert user.tree.cursor.logprob < 0 and "from the prompt at rank" in user.screen
 
@@ -225,19 +225,21 @@ async def test_the_start_offers_what_an_empty_prompt_does():
 async def test_the_tree_pane_moves_folds_and_prunes():
     async with explore() as user:
         await user.keys("enter", "left", "down", "enter", "shift+tab", "up")
+        assert user.tree.cursor.rank == 2 and "preview" in user.screen
+        await user.keys("enter")
         assert user.tree.cursor.rank == 1
         await user.keys("z")
-        assert "▸2" in user.screen and "├" not in user.screen
+        assert "▸2" in user.screen and "┠" not in user.screen
         await user.keys("z", "G", "d")
         assert user.tree.size == 4
         await user.keys("u")
-        assert user.tree.size == 5 and user.tree.cursor.rank == 2
+        assert user.tree.size == 5 and user.tree.cursor.rank == 1
 
 
 async def test_the_mouse_highlights_takes_and_moves():
     async with explore() as user:
         for _ in range(2):
-            await user.pilot.click(offset=(40, 10))
+            await user.pilot.click(offset=(40, user.screen.split("\n").index(user.row(" 3  "))))
             await user.settle()
         assert user.tree.cursor.rank == 3
         await user.pilot.click(offset=(3, 2))
@@ -249,7 +251,7 @@ async def test_the_mouse_highlights_takes_and_moves():
 
 
 async def test_help_lists_every_action_and_the_palette_runs_one():
-    async with explore(size=(120, 120)) as user:
+    async with explore(size=(120, 140)) as user:
         await user.press("?")
         assert all(action.help in user.screen for group in ACTIONS.values() for action in group)
         await user.press("q", ":", *"zoom", "enter")

@@ -103,6 +103,7 @@ async def edit_table(ui: Explorer) -> None:
         except InputError as error:
             raise InputError(f"The tree has a word that is gone, so give it a weight of 0: {error}") from None
         await session.switch_model(replace(session.choice, source=source))
+        ui.tree.edited = True  # the new table is nowhere else
         del ui.drafts[draft]
 
     await edit_outside(ui, ui.drafts.get(draft, model.source), ".toml", take)

@@ -94,6 +94,12 @@ async def keep_drawing(ui: Explorer) -> None:
     await _draw_run(ui, None)
 
 
+async def sentences(ui: Explorer) -> None:
+    if blocked := (await ui.await_candidates()).trace.blocked:
+        raise InputError(f"Nothing can be drawn here: {blocked}.")
+    ui.open(Continuations(ui))
+
+
 async def redraw(ui: Explorer) -> None:
     start, length = navigation.last_run(ui.tree)
     if not length:
@@ -108,13 +114,6 @@ ACTIONS = (
     Action("take", "enter", "take the highlighted token", take, "model"),
     Action("draw", "space", "draw one token with the sampler", draw, "model"),
     Action("continue", "c", "keep drawing until a key or end-of-text", keep_drawing, "model"),
-    Action(
-        "sentences",
-        "S",
-        "draw several sentences to choose from",
-        lambda ui: ui.open(Continuations(ui)),
-        "model",
-        opens=True,
-    ),
+    Action("sentences", "S", "draw several sentences to choose from", sentences, "model", opens=True),
     Action("redraw", "r", "redraw the last run as a sibling", redraw, "model"),
 )

@@ -4,7 +4,7 @@ import asyncio
 from contextlib import suppress
 
 from tokenwalk.engine.analysis.scoring import Passage, score
-from tokenwalk.engine.analysis.walks import GREEDY, Walk, draw_walks
+from tokenwalk.engine.analysis.walks import Walk, draw_walks
 from tokenwalk.engine.predictor import Predictor
 from tokenwalk.engine.sampling.candidates import Candidates
 from tokenwalk.engine.sampling.sampler import Sampler
@@ -13,6 +13,7 @@ from tokenwalk.engine.tree.node import Node
 from tokenwalk.models.errors import TokenwalkError
 from tokenwalk.models.model import Unknown
 from tokenwalk.tui.explorer.forks import judge_fork
+from tokenwalk.tui.explorer.probes import greedy_under
 from tokenwalk.tui.explorer.state import Explorer
 
 _PAINTING = 0.012  # seconds left to the screen before the model takes the cores
@@ -124,7 +125,7 @@ async def _preview(ui: Explorer, candidates: Candidates) -> None:
     if token is None or token in here.previews or token in ui.vocabulary.ends:
         return
     await asyncio.sleep(_RESTING)
-    text, walk = Text(ui.ids().plus(token), 0), Walk(0)
-    await ui.runner.run(lambda predictor: list(draw_walks(predictor, text, GREEDY, [walk], _PREVIEW)))
+    text, walk, greedy = Text(ui.ids().plus(token), ui.text().prompt_length), Walk(0), greedy_under(ui.tree.sampler)
+    await ui.runner.run(lambda predictor: list(draw_walks(predictor, text, greedy, [walk], _PREVIEW)))
     here.previews[token] = ui.vocabulary.spell([token, *walk.tokens])
     ui.host.repaint()

@@ -185,10 +185,15 @@ async def vary(ui: Explorer, report: Report, variants: list[Variant]) -> None:
     report.summary = f"the same {len(report.streams):,} streams under each" + "; stopped early" * (not whole)
 
 
+def greedy_under(sampler: Sampler) -> Sampler:
+    """The model's own top token, among those that the sampler's constraints allow."""
+    saved = sampler.saved()
+    return GREEDY.updated({name: saved[name] for name in sampler.constraints})
+
+
 async def find_greedy(ui: Explorer, report: Report) -> None:
     text, walk = _text(ui.tree, report.start), Walk(0)
-    saved = ui.tree.sampler.saved()
-    greedy = GREEDY.updated({name: saved[name] for name in ui.tree.sampler.constraints})
+    greedy = greedy_under(ui.tree.sampler)
     await ui.runner.run(lambda model: list(draw_walks(model, text, greedy, [walk], report.length, stops=report.stops)))
     report.greedy = walk
 

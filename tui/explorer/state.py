@@ -221,6 +221,8 @@ class Explorer:
     def set_sampler(self, sampler: Sampler) -> None:
         self.session.check(sampler)
         self.tree.begin("sampler change", join=True)
+        if sampler.constraints or self.tree.sampler.constraints:
+            self.here.previews.clear()
         self.tree.set(self.tree, "sampler", sampler)
 
     def show(self, logprob: float | None) -> str:

@@ -36,6 +36,8 @@ async def blame(ui: Explorer, stops: tuple[str, ...] = (), n: int = DEFAULT_BLAM
 
     if await ui.stoppable("Blaming", ui.runner.stream(inquiry.run, take)) and inquiry.verdict:
         ui.open(Blame([start, *reply], inquiry.verdict, stops))
+    else:
+        ui.say("Stopped before there was a verdict.")
 
 
 class Blame(Overlay):

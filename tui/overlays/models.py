@@ -19,7 +19,7 @@ class Models(Listing):
 
     def __init__(self, title: str, then: Callable[[Choice], Awaitable[None]], usual: str = "") -> None:
         self._title, self._then, self._field = title, then, Field()
-        names = dict.fromkeys([*PINNED, *cached_names()])
+        names = dict.fromkeys([*PINNED, *filter(is_cached, cached_names())])
         self._known = {name: "cached" if is_cached(name) else "to download" for name in names} | {TOY: "made up"}
         if usual:
             self._known.setdefault(usual, "")
@@ -53,7 +53,7 @@ class Models(Listing):
         return [("down", "choose"), ("enter", "load"), ("escape", "cancel")]
 
     def advice(self, ui: Explorer) -> str:
-        return "Or a Hub id, folder, .toml or URL; after it int8, or which of a server's models."
+        return "Or type a Hub id, folder, .toml or URL; then int8, or a server's model."
 
     def paste(self, ui: Explorer, text: str) -> None:
         self._field.insert(text.rstrip("\r\n"))

@@ -155,11 +155,13 @@ class Walks(Listing):
     def advice(self, ui: Explorer) -> str:
         predictor, key = ui.session.predictor, ui.keymap.name
         if "walks" not in _METHODS[self._method]:
-            return "The model's own logprob counts here; the sampler plays no part, but for a constraint."
+            return "The model's own logprob counts here. Of the sampler, only a constraint does."
         if top := predictor and predictor.model.can.top:
             return f"The draws come from the server's top {top}."
         if self._report and self._method != "vary" and ui.tree.check:
             return f"Go to a walk that fails, and {key('blame')} finds the token at which it went wrong."
+        if self._method == "vary":
+            return "With a check, the walks start where the prompt ends. They stay out of the tree."
         return f"{key('less')} and {key('more')} adjust the underlined control here too."
 
     def paste(self, ui: Explorer, text: str) -> None:
@@ -233,6 +235,8 @@ class Walks(Listing):
             await probes.set_check(ui, self._fields["check"].text)
             self._fields["check"] = Field(probes.check_text(tree.check))
             self._order = "commonest" if tree.check else self._order
+        if tree.cursor.token in tree.ends or (self._method == "vary" and tree.check):  # the question is of whole replies
+            tree.move(tree.line.at(tree.cursor.prompt_length))
         tree.move(ui.start(grow=True))
         report = Report(tree.cursor)
         if "walks" in names:

@@ -125,7 +125,7 @@ def _painted(labels: dict[Cell, Row], sizes: list[int]) -> list[Row]:
             label = labels[cell] if cell else []
             line, style = ("━", "accent") if cell and any(c.current for c in cell.children) else ("─", "faint")
             gap = size - width_of(label)
-            row += joints.get((y, column), [(" " * _JOINT, "")]) if column else []
+            row += joints.get((y, column), [(" " * (_JOINT - 1), "")]) if column else []
             row += [*label, ((" " + line * gap if cell and cell.children else " " * (gap + 1)), style)]
     return rows
 

@@ -91,7 +91,7 @@ class Layout:
         last = None if side or (entry and not wide) else _SPAN if ui.notes.anchor else panes.sampler
         lower = 0 if last is None else 4 if last is _SPAN else self._sampler_rows(right, height)
         tallest = height // 2 if top is not panes.prompt else height // (6 if forked else 4)
-        upper = 2 + max(min(top.rows_wanted(ui, width - 4), tallest - 1), 1 if forked else 2)
+        upper = 2 + max(min(top.rows_wanted(ui, width - 4), tallest - 1), 1 if forked or ui.notes.scene else 2)
         middle = side or panes.candidates
         if wide:
             if forked and top is panes.prompt and not side:

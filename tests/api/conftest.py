@@ -1,0 +1,3 @@
+from tests.tui.commands.conftest import shell
+
+__all__ = ["shell"]

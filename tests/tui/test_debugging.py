@@ -1,0 +1,65 @@
+"""An engineer's job: a conversation, how often it fails, where, and under which settings it does not."""
+
+import json
+
+import tokenwalk
+from tests.support.table_model import TableModel, chat_model
+from tests.tui.driving import explore, toy, until
+from tokenwalk.engine.prompt import Prompt
+
+EATING = "Aurore likes eating"
+CHECKED = ["w", "down", *"40", "down", "down", "down", *"cheese", "enter"]
+
+
+async def test_a_turn_is_added_to_drawn_ids_and_any_turn_edited_and_copied():
+    async with explore(chat_model(), text=Prompt("The cat", chat=True, system="Be brief")) as user:
+        user.tree.move(user.tree.extend(user.tree.cursor, list(b" a cat"), "drawn"))  # as no tokenizer would
+        drawn = user.tree.ids()
+        await user.keys("T", *"Why", "enter")
+        assert user.tree.ids()[: len(drawn)] == drawn and user.text.endswith(" a cat<|end|>user\nWhy<|end|>assistant\n")
+        assert "user: Why" in user.screen and user.style_of("<|end|>") == "faint"
+        await user.keys("^", "e", "down", "end", *["left"] * 11, "r", "enter")
+        await user.command("copy-messages")
+        turns = [(each["role"], each["content"]) for each in json.loads(user.app.clipboard)]
+        assert turns == [("system", "Be briefr"), ("user", "The cat"), ("assistant", " a cat"), ("user", "Why")]
+        assert user.ui.session.autosave.name == "the-cat"
+
+
+async def test_a_check_gives_the_rate_of_odds_marks_the_tree_and_is_kept():
+    trial = tokenwalk.load("toy").odds(EATING, match="cheese", n=40, max_tokens=12, seed=1).results[0]
+    async with explore(toy(), text=EATING) as user:
+        await user.keys(*CHECKED)
+        assert f"{trial.matched} of 40 pass" in user.screen and f"{trial.outcomes[0].count}×" in user.row("┃ > ")
+        await user.keys("q")
+        forks = {user.tree.spell([node]): node for node in user.tree.cursor.children}
+        assert sum(node.passed for node in forks.values()) == trial.matched and not forks[b" cheese"].failed
+        assert f"{forks[b' cheese'].walks}/{forks[b' cheese'].walks} " in user.row("·cheese")
+    async with explore(toy(), tree="aurore-likes-eating") as user:
+        assert user.tree.check.text == "cheese" and "passed" in user.screen
+
+
+async def test_a_key_stops_the_walks_and_keeps_those_that_ended():
+    async with explore(TableModel(ending=True, context=512)) as user:
+        user.post("w", "down", *"9999", "down", "down", "down", *"cat", "enter")
+        await until(lambda: any(node.failed for node in user.tree.cursor.children))
+        await user.keys("x")
+        tally = user.ui.overlay._report.tally
+        assert 0 < tally.rate.n == sum(node.passed + node.failed for node in user.tree.cursor.children) < 9999
+
+
+async def test_blame_goes_to_the_decisive_token_and_enter_takes_the_other():
+    async with explore(toy(), text=EATING) as user:
+        await user.keys("i", *" bread with jam.", "enter", "W", *"butter", "enter")
+        assert "The reply fails. ·jam decided it. After ·butter instead, 100%" in user.screen
+        assert user.text.endswith("jam")
+        await user.keys("enter")
+        assert user.text == f" {EATING} bread with butter"
+
+
+async def test_a_grid_is_about_whole_replies_and_enter_adopts_a_row():
+    async with explore(toy(), text=EATING) as user:
+        await user.keys(*CHECKED, "enter", "w", "shift+tab", "up", *["down"] * 5, "ctrl+u", *"top-k=1,2", "enter")
+        size = user.tree.size
+        assert user.text.strip() == EATING and user.row("top-k 1").split()[4:6] == ["1", "0%"]
+        await user.keys("down", "enter")
+        assert user.tree.sampler.value("top-k") == 2 and user.tree.size == size
