@@ -5,9 +5,9 @@ from tokenwalk.tui.actions.table import ACTIONS
 OPENING = """\
 # Keys
 
-A key means the same in every pane, except that in the Sampler `left` and `right` adjust a value and digits or `enter`
-type one. An overlay lists its own keys in the footer, and `q` or `escape` closes it. The action's name is what the
-palette (`:`) and the [config file](config.md) use.
+A key means the same in every pane, with two exceptions. In the Sampler, `left` and `right` adjust a value and digits or
+`enter` type one. In the Tree, keys act on the highlighted row. An overlay lists its own keys in the footer,
+and `q` or `escape` closes it. The action's name is what the palette (`:`) and the [config file](config.md) use.
 """
 
 

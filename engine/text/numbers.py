@@ -102,7 +102,7 @@ class Pace:
     def left(self, done: float, total: float) -> str:
         """The end of a line of progress; nothing while it is too early to tell."""
         spent = time.monotonic() - self._started
-        if spent < 0.9 or not 0 < done < total:
+        if spent < 0.9 or not 0 < done < total or (done < total / 100 and spent < 30):
             return ""
         seconds = spent * (total - done) / done
         size, unit = (1, "s") if seconds < 100 else (60, "min") if seconds < 6000 else (3600, "h")

@@ -144,11 +144,12 @@ async def test_under_a_server_unknown_figures_are_marked_and_its_death_loses_not
     with FakeServer() as server:
         async with explore(connect(server.url, None, lambda *_: None), text="hello") as user:
             assert "unseen" in user.screen and "entropy ?" in user.screen and "top-k 100 (listed)" in user.screen
-            await user.keys("space", ":", *"add-stage", "enter", "r", "r", "r", "enter", "q", "s")
+            await user.keys("space", ":", *"add-stage", "enter", "r", "r", "r", "enter")
             assert "needs raw logits" in user.screen
+            await user.keys("q")
             size = user.tree.size
             server.stop()
-            await user.keys("s", "G", "enter", "space", "space")
+            await user.keys("escape", "G", "enter", "space", "space")
             await until(lambda: user.ui.trouble)
             await user.see("R tries again")
             assert user.tree.size == size + 1
