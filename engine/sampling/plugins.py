@@ -21,6 +21,12 @@ GROUP = "tokenwalk.stages"
 NAME = re.compile(r"[a-z][a-z0-9-]{0,63}")
 Function = Callable[..., Any]
 
+# What stands beside a stage's names, as a flag, a keyword or a control.
+_OPTIONS = (
+    "add after best-of bos chat echo file for force grammar help ids json jsonl logprobs match match-json match-schema "
+    "max-tokens messages model n order output precision preset project prompt rank-by reply resume run seed served "
+    "special stages stop stride summary system text threads tokenizer top tree vary verbatim"
+)
 _ROUND_NUMBERS = (0, *(float(f"{digit}e{power}") for power in range(-4, 3) for digit in (1, 2, 5)))
 
 
@@ -92,17 +98,9 @@ def _guarded(name: str, logits: Floats, function: Callable[[Floats], Any]) -> Fl
 
 
 def check_distinct(new: Stage, others: dict[str, Stage]) -> None:
-    taken = {
-        "add",
-        "stages",
-        "seed",
-        "preset",
-        "order",
-        *others,
-        *(each.name for other in others.values() for each in other.parameters),
-    }
+    taken = {*_OPTIONS.split(), *others, *(each.name for other in others.values() for each in other.parameters)}
     if clash := taken.intersection(each.name for each in new.parameters):
-        raise InputError(f"the stage {new.name} needs another name, since {min(clash)} is a setting already")
+        raise InputError(f"the stage {new.name} needs another name, since {min(clash)} is an option already")
 
 
 @cache

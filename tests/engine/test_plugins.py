@@ -16,6 +16,7 @@ from tokenwalk.engine.sampling.plugins import stage
 from tokenwalk.engine.sampling.sampler import Sampler
 from tokenwalk.engine.sampling.trace import Text, Trace, usable
 from tokenwalk.models.errors import InputError, TokenwalkWarning
+from tokenwalk.tui.commands.parser import build
 
 FOOD = distribution_of(logits_of(0.5, 0.3, 0.15, 0.05))
 
@@ -87,6 +88,19 @@ def test_a_function_that_cannot_be_a_stage_is_refused():
         stage(p=(0, 1))(top_p)
     with pytest.raises(InputError, match="needs another name"):
         Sampler().with_stages([stage(top_p)])
+
+
+@pytest.mark.parametrize("command", ["explore", "next", "score", "complete", "odds", "blame", "settings"])
+def test_a_stage_cannot_take_the_name_of_a_command_s_option(command):
+    """Two flags of one name would stop the command from starting."""
+    grammar = build([command])._subparsers._group_actions[0].choices[command]
+    for name in {action.dest for action in grammar._actions} | set(grammar._defaults):
+
+        def own(logits, amount=0): ...
+
+        own.__name__ = name
+        with pytest.raises(InputError, match="needs another name"):
+            Sampler().with_stages([stage(own)])
 
 
 @pytest.mark.slow
