@@ -1,6 +1,6 @@
 """Write the two trees of `tokenwalk learn`: `python scripts/lessons.py`.
 
-A key in a note stands in brackets, and tests/tui/test_lessons.py presses it and looks for the note's figures.
+A key in a note stands in brackets, and tests/tui/test_scenes.py presses it and looks for the note's figures.
 """
 
 from pathlib import Path

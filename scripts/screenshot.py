@@ -20,17 +20,20 @@ from tokenwalk.tui.explorer.runner import Runner
 from tokenwalk.tui.explorer.session import Session
 from tokenwalk.tui.explorer.state import Keymap
 
-STRETCHES = [["space"] * 24, ["r"], ["r"], ["^", *["right"] * 4, "enter", "i", *" there was a", "enter"]]
+KEYS = [["S"], ["enter"], ["S"], ["down", "enter"], ["S"], ["enter"], ["left"] * 4]
 
 
 async def main(folder: str) -> None:
-    sampler = Sampler(seed=1).with_value("top-k", 9)
+    sampler = Sampler(seed=5).updated({"temperature": 0.8, "top-k": 8})
     session = Session(
-        new_autosave(Library(Path(folder)), Choice(), sampler), Choice(), Prompt("Once upon a time"), Runner()
+        new_autosave(Library(Path(folder)), Choice(), sampler),
+        Choice(),
+        Prompt("The keeper of the lighthouse had not slept."),
+        Runner(),
     )
     app = TokenwalkApp(session, Config(theme="dark"), Keymap(ACTIONS, {}))
-    async with app.run_test(size=(120, 36)) as pilot:
-        for keys in [[], *STRETCHES, ["space"] * 90, ["left"] * 90]:
+    async with app.run_test(size=(140, 34)) as pilot:
+        for keys in [[], *KEYS]:
             await pilot.press(*keys)
             while not app.keyboard.at_rest:
                 await pilot.pause(0.05)

@@ -132,6 +132,6 @@ def test_search_finds_a_likelier_text_than_greedy_under_the_mask():
     model, prompt = tokenwalk.load("gpt2"), "The capital of Australia is"
     pattern = r" (Sydney|Canberra|the city of Canberra)\."
     (greedy,) = model.complete(prompt, regex=pattern, temperature=0).choices
-    best, _, last = model.search(prompt, regex=pattern, n=3, max_tokens=32).results
+    best, _, last = model.search(prompt, regex=pattern, n=3).results
     assert (best.text, best.logprob) == (" Sydney.", approx(-10.59, abs=0.01))
     assert (last.text, last.logprob) == (greedy.text, approx(-16.58, abs=0.01))

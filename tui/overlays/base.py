@@ -23,7 +23,10 @@ def last_nodes(node: Node, count: int) -> list[Node]:
 
 
 def text_before(ui: Explorer, node: Node, width: int) -> str:
-    return tail(prose(abridged(ui.tree.vocabulary, ui.tree.spell(last_nodes(node, 3 * width)))).lstrip(" "), width) or "(the start)"
+    return (
+        tail(prose(abridged(ui.tree.vocabulary, ui.tree.spell(last_nodes(node, 3 * width)))).lstrip(" "), width)
+        or "(the start)"
+    )
 
 
 def cursor_corner(ui: Explorer) -> Row:

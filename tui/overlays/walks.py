@@ -235,7 +235,9 @@ class Walks(Listing):
             await probes.set_check(ui, self._fields["check"].text)
             self._fields["check"] = Field(probes.check_text(tree.check))
             self._order = "commonest" if tree.check else self._order
-        if tree.cursor.token in tree.ends or (self._method == "vary" and tree.check):  # the question is of whole replies
+        if tree.cursor.token in tree.ends or (
+            self._method == "vary" and tree.check
+        ):  # the question is of whole replies
             tree.move(tree.line.at(tree.cursor.prompt_length))
         tree.move(ui.start(grow=True))
         report = Report(tree.cursor)

@@ -50,7 +50,13 @@ class CandidatesPane(Pane):
     def draw(self, ui: Explorer, width: int, height: int) -> Box:
         tree, here = ui.tree, ui.here
         before = prose(tree.spell(tree.line.nodes[max(tree.cursor.depth - 12, 0) : tree.cursor.depth]))
-        where = here.filter.title if here.filter else f"after {tail(before.lstrip(), width - 22)}" if before else "at the start"
+        where = (
+            here.filter.title
+            if here.filter
+            else f"after {tail(before.lstrip(), width - 22)}"
+            if before
+            else "at the start"
+        )
         corner = [(where if tree.size else "", "warning" if here.filter else "faint")]
         candidates = None if ui.job else ui.candidates()
         if candidates is None:
