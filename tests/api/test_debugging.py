@@ -41,8 +41,9 @@ def test_the_bounds_always_hold_and_the_interval_covers_the_truth(toy):
     truth = enumerated(toy, EATING, "cheese", 4, temperature=1.2)
     trials = [toy.odds(EATING, match="cheese", max_tokens=4, temperature=1.2, seed=s).results[0] for s in range(500)]
     assert all(each.at_least - 1e-6 <= truth <= each.at_most + 1e-6 for each in trials)
-    assert 0.92 <= (covered := sum(each.low <= truth <= each.high for each in trials) / 500) <= 0.98
+    covered = sum(each.low <= truth <= each.high for each in trials) / 500
     print(f"covered in {covered:.1%}")
+    assert 0.92 <= covered <= 0.98
 
 
 def test_once_every_walk_has_been_seen_the_bounds_meet_at_the_truth(toy):

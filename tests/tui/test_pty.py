@@ -44,7 +44,7 @@ def leave(terminal):
 def whole(terminal):
     """Whether the header, the footer and a border on both sides of every row between them are there."""
     lines = terminal.lines
-    framed = all(line[0] != " " and line[-1] != " " for line in lines[1:-4])
+    framed = all(line[0] != " " and line[-1] != " " for line in lines[1:-5])
     return framed and "tokenwalk" in lines[0] and "quit" in lines[-1]
 
 

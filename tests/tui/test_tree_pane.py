@@ -1,4 +1,4 @@
-"""The tree at the heart of the screen. `UPDATE_SCREENS=1 pytest` writes the snapshots anew; read them before a commit."""
+"""The tree at the heart of the screen. `UPDATE_SCREENS=1 pytest` writes the snapshots anew."""
 
 import os
 from pathlib import Path
