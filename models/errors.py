@@ -1,5 +1,6 @@
 """The failures that a user is told about, in words that name the cause."""
 
+import re
 from collections.abc import Callable
 
 
@@ -39,3 +40,10 @@ def reason(error: BaseException) -> str:
     if isinstance(error, OSError) and error.strerror:
         return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
     return str(error).strip() or type(error).__name__
+
+
+def with_line(error: Exception, source: str) -> str:
+    """A TOML error, and the line that it is about."""
+    line = re.search(r"at line (\d+)", str(error))
+    quoted = source.split("\n")[int(line[1]) - 1] if line else source.rstrip().rpartition("\n")[2]
+    return f"{error}: {quoted.strip():.80}"

@@ -2,7 +2,6 @@
 
 import hashlib
 import math
-import re
 import tomllib
 import unicodedata
 from collections.abc import Iterator, Sequence
@@ -12,7 +11,7 @@ from importlib.resources import files
 import numpy as np
 import regex
 
-from tokenwalk.models.errors import InputError, reason
+from tokenwalk.models.errors import InputError, reason, with_line
 from tokenwalk.models.files.source import TOY
 from tokenwalk.models.model import Capabilities, Identity, Prediction, Query, Stop
 from tokenwalk.models.text.vocabulary import Ids, Vocabulary
@@ -94,12 +93,8 @@ def _tables(source: str) -> dict[_Words, dict[str, float]]:
     try:
         document = tomllib.loads(source)
     except (tomllib.TOMLDecodeError, RecursionError) as error:
-        line = re.search(r"at line (\d+)", str(error))
-        quoted = source.split("\n")[int(line[1]) - 1] if line else source.rstrip().rpartition("\n")[2]
-        raise InputError(
-            f"{error}: {quoted.strip():.60}. "
-            'Write word = 0.5, and put quotes around anything but one plain word, as "."'
-        ) from None
+        advice = 'Write word = 0.5, and put quotes around anything but one plain word, as "."'
+        raise InputError(f"{with_line(error, source)}. {advice}") from None
     tables: dict[_Words, dict[str, float]] = {}
     for title, weights in document.items():
         place, ending = f'["{title:.60}"]', tuple(_split(title))

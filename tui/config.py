@@ -12,7 +12,7 @@ import msgspec
 from tokenwalk.engine.limits import THREADS
 from tokenwalk.engine.sampling.sampler import Sampler, random_seed
 from tokenwalk.engine.text.files import Warn, decode, read_file, unix_lines
-from tokenwalk.models.errors import InputError
+from tokenwalk.models.errors import InputError, with_line
 from tokenwalk.models.files.source import DEFAULT
 from tokenwalk.models.load import Choice
 
@@ -54,9 +54,7 @@ def read_config(path: Path, warn: Warn) -> Config:
     try:
         return _config(tomllib.loads(text))
     except tomllib.TOMLDecodeError as error:
-        line = re.search(r"at line (\d+)", str(error))
-        quoted = text.split("\n")[int(line[1]) - 1] if line else text.rstrip().rpartition("\n")[2]
-        raise InputError(f"{path} is not valid TOML: {error}: {quoted.strip():.80}") from None
+        raise InputError(f"{path} is not valid TOML: {with_line(error, text)}") from None
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
 
