@@ -15,6 +15,7 @@ from pathlib import Path
 
 THREADS = int(os.environ.get("BENCHMARK_THREADS", 2))
 WALK, WALKS, LENGTH, BEAMS = 64, 8, 32, 5
+VOCABULARY = 50257
 
 
 def timed(work, clock=time.perf_counter):
@@ -157,7 +158,7 @@ class Llama:
         llama, stages = self.llama, []
         if settings:
             stages = [
-                llama.llama_sampler_init_penalties(1024, settings["repetition-penalty"], 0, 0),
+                llama.llama_sampler_init_penalties(VOCABULARY, 1024, settings["repetition-penalty"], 0, 0),
                 llama.llama_sampler_init_temp(settings["temperature"]),
                 llama.llama_sampler_init_top_p(settings["top-p"], 1),
             ]
@@ -202,7 +203,7 @@ class Llama:
 
         def work():
             self._read(ids[:511], every=True)
-            rows = np.ctypeslib.as_array(self.llama.llama_get_logits(self.context), (511, 50257))
+            rows = np.ctypeslib.as_array(self.llama.llama_get_logits(self.context), (511, VOCABULARY))
             pairs = zip(rows, ids[1:512], strict=True)
             return sum(
                 float(row[token] - peak - np.log(np.exp(row - peak).sum()))

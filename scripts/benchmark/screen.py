@@ -1,5 +1,6 @@
 """The app in a real pty at 120x40: its start, its memory, and the time from a key to the painted screen."""
 
+import compileall
 import random
 import sys
 import tempfile
@@ -10,7 +11,7 @@ from statistics import median
 
 from scripts.benchmark.engines import prose
 from scripts.benchmark.figures import heading, ratio, row, spread
-from scripts.benchmark.peers import Contender, gpt2_folder, peak_megabytes, python_of
+from scripts.benchmark.peers import HERE, Contender, gpt2_folder, peak_megabytes, python_of
 from tests.support.terminal import DOWN, ENTER, LEFT, Terminal
 
 FRAME_END = b"\x1b[1;1H"  # Textual parks the cursor after each frame
@@ -67,6 +68,8 @@ def walk(terminal, steps):
 
 
 def run(rounds):
+    for package in ("engine", "models", "tui"):  # as pip has done for the others
+        compileall.compile_dir(HERE.parents[1] / package, quiet=1)
     ids, starts, firsts = prose(), {sys.executable: [], python_of("release"): []}, []
     peer = (python_of("torch"), "transformers", gpt2_folder())
     for _ in range(rounds + 1):  # the first makes the others warm starts

@@ -23,10 +23,13 @@ WORKLOADS = {  # the prompt's length, the walks, their length, and the sampler
     "one walk of 400": (60, 1, 400, {}),
 }
 SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
-CAPITAL = ("--model", SMOLLM2, "--messages", str(HERE.parents[1] / "docs" / "capital.json"), "--seed", "1")
-DEBUGGING = {  # docs/debugging.md's worked case
-    "odds": ("odds", *CAPITAL, "--match", "Canberra"),
-    "blame": ("blame", *CAPITAL, "--match", "Canberra", "--reply", "The capital of Australia is Sydney."),
+CAPITAL = ("--model", SMOLLM2, "--messages", str(HERE.parents[1] / "docs" / "capital.json"))
+CASE = (*CAPITAL, "--match", "Canberra", "--stop", ".", "--seed", "1")
+GRID = ("--n", "50", "--vary", "temperature=1,0.7", "--vary", "min-p=0,0.1")
+DEBUGGING = {  # the commands of docs/debugging.md
+    "odds": ("odds", *CASE, "--max-tokens", "32"),
+    "blame": ("blame", *CASE, "The capital of Australia is Sydney"),
+    "odds --vary": ("odds", *CASE, "--max-tokens", "32", *GRID),
 }
 LOAD = 2 * THREADS  # other processes that want a core each
 
