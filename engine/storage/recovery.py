@@ -90,8 +90,12 @@ def restore(library: Library, copy: Copy, progress: Progress = silent) -> str:
             finally:
                 lock.release()
         return name
-    autosave = Autosave(library, files.import_own(copy.path, progress), copy.name)
-    name = autosave.save_and_close()
+    tree = files.import_own(copy.path, progress)
+    with suppress(TokenwalkError):  # a copy holds no trust, since anyone could have put it there, but its original does
+        saved = sqlite.read_header(library.path(copy.name))
+        same = (saved.model.name, saved.model.tokenizer) == (tree.model.name, tree.model.tokenizer)
+        tree.trusted = saved.trusted and same
+    name = Autosave(library, tree, copy.name).save_and_close()
     discard(library, copy)
     return name
 

@@ -2,6 +2,7 @@
 
 import os
 import time
+from dataclasses import replace
 
 import pytest
 
@@ -140,3 +141,19 @@ def test_a_rescue_copy_is_found_from_anywhere_until_it_is_restored(library, tmp_
     assert recovery.restore(library, copy) == "tree-2"
     assert [leaves(sqlite.read(library.path(name))[0]) for name in ("tree", "tree-2")] == [["Once"], ["Once upon"]]
     assert recovery.copies(library) == [] and not list(library.folder.glob("*.json"))
+
+
+@pytest.mark.parametrize(
+    ("trusted", "change", "expected"),
+    [(True, {}, True), (False, {}, False), (True, {"name": "other"}, False), (True, {"tokenizer": "a/b"}, False)],
+)
+def test_a_rescue_copy_has_the_trust_of_its_original_for_the_same_model(library, trusted, change, expected):
+    tree = tree_of("Once")
+    tree.trusted = trusted
+    save_new(library, tree, "tree")
+    tree.model = replace(tree.model, **change)
+    recovery.rescue(library, tree, "tree")
+    recovery.rescue(library, tree, "never saved")
+    names = {copy.name: recovery.restore(library, copy) for copy in recovery.copies(library)}
+    found = {old: sqlite.read_header(library.path(new)).trusted for old, new in names.items()}
+    assert found == {"tree": expected, "never saved": False}
