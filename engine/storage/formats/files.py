@@ -37,9 +37,9 @@ _BAD_PATH = (errno.ENOENT, errno.EISDIR, errno.ENOTDIR, errno.ENAMETOOLONG)
 
 def branch_text(tree: Tree) -> str:
     """The prompt and the current branch to its tip, without an end-of-text token at either end."""
-    nodes = tree.line.nodes
-    kept = (node for node in nodes if node.token not in tree.ends or 1 < node.depth < len(nodes))
-    return tree.spell(kept).decode(errors="replace")
+    ids = tree.line.ids
+    first, last = (bool(ids) and ids[at] in tree.ends for at in (0, -1))
+    return b"".join(map(tree.pieces.__getitem__, ids[first : len(ids) - last])).decode(errors="replace")
 
 
 def format_of(path: str) -> str:
