@@ -24,6 +24,8 @@ from tokenwalk.tui.commands.flags import Parser
 from tokenwalk.tui.commands.options import choice_of, model_flags, read_source
 from tokenwalk.tui.commands.output import print_json, print_line, print_table, progress, report, write_text
 
+_SLOW_TO_SAVE = 100_000  # nodes
+
 
 def trees_flags(parser: Parser) -> None:
     parser.add_argument(
@@ -176,7 +178,7 @@ def import_(options: Namespace) -> None:
     tree = files.import_tree(path, choice, vocabulary, report, progress, prompt=options.prompt, request=request)
     if is_table(tree.model.name) and tree.model.source is None and tree.trusted:  # a tree holds its table
         tree.model = replace(tree.model, source=load_model(choice, progress).identity.source)
-    progress("Saving", 0, 0)
+    progress("Saving", 0, 0, once=tree.size > _SLOW_TO_SAVE)  # it reports only this once, so it cannot wait to be slow
     name = save_new(library, tree, options.tree)
     _tell(options, f"Saved {tree.size:,} nodes as {name}", name=name, nodes=tree.size)
     if names := untrusted(tree):

@@ -155,3 +155,9 @@ def test_a_recorded_response_is_imported_with_its_prompt_and_needs_no_trust(shel
     shell.json("export", "a", "-o", tmp_path / "again.json")
     assert shell("import", tmp_path / "again.json").err == ""
     assert "--prompt and --request are for a recorded" in shell.refusal("import", loom, "--prompt", "x")
+
+
+def test_a_large_import_says_that_it_is_saving(shell, loom, monkeypatch):
+    assert shell("import", loom).err == ""
+    monkeypatch.setattr("tokenwalk.tui.commands.trees._SLOW_TO_SAVE", 4)
+    assert shell("import", loom).err == "Saving\n"
