@@ -4,9 +4,11 @@ The peers run this in environments of their own, so each class imports only what
 """
 
 import csv
+import gc
 import io
 import json
 import os
+import random
 import sys
 import time
 from contextlib import redirect_stdout
@@ -16,6 +18,8 @@ from pathlib import Path
 THREADS = int(os.environ.get("BENCHMARK_THREADS", 2))
 WALK, WALKS, LENGTH, BEAMS = 64, 8, 32, 5
 VOCABULARY = 50257
+PACKAGES = {"walks": "analysis", "sampler": "sampling", "trace": "sampling", "tree": "tree"}
+PACKAGES |= {"autosave": "storage", "library": "storage"}
 
 
 def timed(work, clock=time.perf_counter):
@@ -24,19 +28,16 @@ def timed(work, clock=time.perf_counter):
     return clock() - start, result
 
 
-def opening(owner, library):
-    seconds, opened = timed(lambda: owner.open(library, "tree"))
-    opened.close()
-    return seconds, opened.tree.size
-
-
 class Tokenwalk:
-    modules = ("analysis.walks", "sampling.sampler", "sampling.trace")
+    owner = "Autosave"  # of an open tree
 
     def __init__(self, precision="fp32", name="gpt2"):
         from tokenwalk.models.load import Choice, load_model
 
         self.model = load_model(Choice(name, precision, THREADS))
+
+    def _module(self, name):
+        return import_module(f"tokenwalk.engine.{PACKAGES[name]}.{name}")
 
     def _fresh(self):
         from tokenwalk.engine.predictor import Predictor
@@ -46,7 +47,7 @@ class Tokenwalk:
 
     def _draw(self, predictor, ids, count, length, settings=None):
         """The walks' tokens. With `settings`, end-of-text is ruled out."""
-        walks, sampler, trace = (import_module(f"tokenwalk.engine.{name}") for name in self.modules)
+        walks, sampler, trace = map(self._module, ("walks", "sampler", "trace"))
         sampler = sampler.Sampler(seed=1)
         if settings is not None:
             sampler = sampler.updated(settings).with_bias(self.model.vocabulary.end, -100)
@@ -72,11 +73,28 @@ class Tokenwalk:
         predictor = self._fresh()
         return timed(lambda: self._draw(predictor, ids, count, length, settings))
 
-    def open(self, folder):
-        from tokenwalk.engine.storage.autosave import Autosave
-        from tokenwalk.engine.storage.library import Library
+    def grow(self, folder, words, size, depth):
+        """Save a line of prose, with branches of six tokens from random places. Its figures are made up."""
+        from tokenwalk.engine.distribution import Figures
 
-        return opening(Autosave, Library(Path(folder)))
+        chance = random.Random(size)
+        tree = self._module("tree").Tree(self.model.identity, self._module("sampler").Sampler(seed=1))
+        tree.bind(tree.model, self.model.vocabulary)
+        tip = tree.extend(tree.root, [words[index % len(words)] for index in range(depth)], "prompt")
+        places = tip.path()
+        while tree.size < size:
+            places.append(tree.extend(chance.choice(places), chance.sample(words, min(6, size - tree.size)), "typed"))
+        for node in tree.root.subtree():
+            tree.note(node, Figures(-chance.expovariate(0.3), 3, 5.0))
+        tree.move(tip)
+        self._module("autosave").save_new(self._module("library").Library(Path(folder)), tree, "tree")
+
+    def open(self, folder):
+        owner, library = getattr(self._module("autosave"), self.owner), self._module("library").Library(Path(folder))
+        gc.collect()
+        seconds, opened = timed(lambda: owner.open(library, "tree"))
+        opened.close()
+        return seconds, opened.tree.size
 
     def beam(self, ids):
         from tokenwalk.engine.analysis.search import beam_search
@@ -128,13 +146,10 @@ class Tokenwalk:
 class Release(Tokenwalk):
     """tokenwalk 0.1.0."""
 
-    modules = ("walks", "sampler", "trace")
+    owner = "Keeper"
 
-    def open(self, folder):
-        from tokenwalk.engine.keeper import Keeper
-        from tokenwalk.engine.library import Library
-
-        return opening(Keeper, Library(Path(folder)))
+    def _module(self, name):
+        return import_module(f"tokenwalk.engine.{'keeper' if name == 'autosave' else name}")
 
 
 class Llama:

@@ -2,7 +2,6 @@
 
 import gc
 import json
-import random
 import sys
 import tempfile
 import time
@@ -16,17 +15,12 @@ from scripts.benchmark.peers import Contender, peak_megabytes, python_of
 from scripts.benchmark.screen import OPENING, app, press
 from tests.support.running_app import ENDLESS, position
 from tests.support.terminal import DOWN, LEFT, RIGHT, UP
-from tokenwalk.engine.distribution import Figures
-from tokenwalk.engine.sampling.sampler import Sampler
 from tokenwalk.engine.storage import sqlite
 from tokenwalk.engine.storage.autosave import Autosave, save_new
 from tokenwalk.engine.storage.formats import files
 from tokenwalk.engine.storage.library import Library
 from tokenwalk.engine.storage.records import uncollected
-from tokenwalk.engine.tree.tree import Tree
-from tokenwalk.models.files.source import PINNED
 from tokenwalk.models.load import Choice, load_vocabulary
-from tokenwalk.models.model import Identity
 
 SHAPES = {
     "100 nodes": (100, 60),
@@ -41,25 +35,11 @@ KEYS = {  # the keys that set it up, and those that are timed
 }
 
 
-def grown(size, depth):
-    """A line of prose, with branches of six tokens from random places. Its figures are made up."""
-    chance, words, vocabulary = random.Random(size), prose(), load_vocabulary(Choice())
-    tree = Tree(Identity("gpt2", PINNED["gpt2"][1], "fp32"), Sampler(seed=1))
-    tree.bind(tree.model, vocabulary)
-    tip = tree.extend(tree.root, [words[index % len(words)] for index in range(depth)], "prompt")
-    places = tip.path()
-    while tree.size < size:
-        places.append(tree.extend(chance.choice(places), chance.sample(words, min(6, size - tree.size)), "typed"))
-    for node in tree.root.subtree():
-        tree.note(node, Figures(-chance.expovariate(0.3), 3, 5.0))
-    tree.move(tip)
-    return tree
-
-
 def measure(size, depth):
     with tempfile.TemporaryDirectory() as data:
         library = Library(Path(data, "trees"))
-        save_new(library, grown(size, depth), "tree")
+        with Contender(sys.executable, "tokenwalk") as engine:
+            engine.run("grow", f"{data}/trees", prose(), size, depth)
         opening, autosave = timed(lambda: Autosave.open(library, "tree"))
         exporting = max(
             timed(lambda form=form: files.render(autosave.tree, "tree", form))[0] for form in files.SUFFIXES
@@ -102,10 +82,11 @@ def run(rounds):
         Contender(sys.executable, "tokenwalk") as ours,
         Contender(python_of("release"), "release") as release,
     ):
-        save_new(Library(Path(data)), grown(*SHAPES["100,000 nodes"]), "tree")
-        now, before = zip(
-            *([each.run("open", data)[0] for each in (ours, release)] for _ in range(rounds)), strict=True
-        )
+        folders = {ours: f"{data}/ours", release: f"{data}/release"}
+        for each, folder in folders.items():
+            each.run("grow", folder, prose(), *SHAPES["100,000 nodes"])
+        turns = [[each.run("open", folder)[0] for each, folder in folders.items()] for _ in range(rounds)]
+    now, before = zip(*turns, strict=True)
     print(f"\nOpening 100,000 nodes takes {ratio(now, before)} the time that 0.1.0 takes.")
 
 
