@@ -3,6 +3,7 @@
 import math
 import re
 from dataclasses import dataclass
+from numbers import Integral, Real
 
 from tokenwalk.models.errors import InputError
 
@@ -21,6 +22,8 @@ class Range:
         return f"{kind} above {self.low}" if self.open_below else f"{kind} of {self.low} or more"
 
     def check(self, value: object, name: str) -> float:
+        if isinstance(value, Real) and not isinstance(value, bool):  # NumPy's numbers too
+            value = int(value) if isinstance(value, Integral) else float(value)
         if isinstance(value, float) and self.whole and value.is_integer():
             value = int(value)
         if isinstance(value, int if self.whole else int | float) and not isinstance(value, bool):

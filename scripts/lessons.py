@@ -63,8 +63,8 @@ def toy() -> None:
     )
     scene(
         eating,
-        """A text's probability is the product of its tokens'. Press [v] to start a span, and [Enter]×2 to take two
-        tokens. Below, 0.430 × 0.500 = 0.215, and the logprobs -0.84 and -0.69 simply add up to -1.54. Long products
+        """A text's probability is the product of its tokens'. Press [v] to start a span, and [↓] [Enter]×2 to take two
+        tokens. In Span, 0.350 × 0.800 = 0.280, and the logprobs -1.05 and -0.22 simply add up to -1.27. Long products
         shrink to nothing; sums stay readable.""",
     )
     scene(

@@ -36,6 +36,16 @@ class Verdict(NamedTuple):
     rates: list[Rate]  # after the prompt, and after each token
     decisive: int | None  # an index into the reply; its length if ending there decided
     instead: tuple[int, Rate] | None  # the token that would most surely have led to the other outcome
+    cut: int  # the failing walks that were ended by their length
+
+
+def conclusion(passes: bool, decisive: str | None, instead: tuple[str, Rate] | None) -> str:
+    """`decisive` names the token, and is empty if ending there decided."""
+    opening = f"The reply {'passes' if passes else 'fails'}. "
+    if decisive is None:
+        return opening + "No token moved the chance by more than the noise; more walks may find one."
+    other = f" After {instead[0]} instead, {instead[1]} pass." if instead else ""
+    return f"{opening}{decisive or 'Ending there'} decided it.{other}"
 
 
 class Inquiry:
@@ -46,7 +56,7 @@ class Inquiry:
         self._text, self._reply, self._sampler, self._judge = text, reply, sampler, judge
         self._n, self._length, self._stops = n, length, stops
         self._passed: dict[tuple[int, int, int], bool] = {}  # by place, the token drawn there, and stream
-        self._done = self._total = 0
+        self._done = self._total = self._cut = 0
         self.verdict: Verdict | None = None
 
     def run(self, predictor: Predictor) -> Iterator[tuple[int, int]]:
@@ -82,7 +92,7 @@ class Inquiry:
             away = -1 if own else 1
             better = [each for each in tried if away * each[1].matched > away * rates[decisive + 1].matched]
             instead = max(better, key=lambda each: away * each[1].matched, default=None)
-        self.verdict = Verdict(own, rates[:-1], decisive, instead)
+        self.verdict = Verdict(own, rates[:-1], decisive, instead, self._cut)
 
     def _traces(self, predictor: Predictor, places: int) -> Iterator[Trace]:
         ids, start = (*self._text.ids, *self._reply, predictor.vocabulary.end), len(self._text.ids)
@@ -105,7 +115,8 @@ class Inquiry:
         keys: dict[int, tuple[int, int, int]] = {}  # by the identity of a walk that is being drawn
 
         def note(walk: Walk) -> None:
-            self._passed[keys.pop(id(walk))] = self._judge(walk.text)
+            passed = self._passed[keys.pop(id(walk))] = self._judge(walk.text)
+            self._cut += walk.finish == "length" and not passed
             self._done += 1
 
         def unfinished() -> Iterator[Walk]:

@@ -23,13 +23,17 @@ class Check:
     text: str = ""
 
 
-def judge_of(check: Check) -> Judge:
-    """A check that cannot be used is refused here, before any walk is drawn."""
+def judge_of(check: Check, prefill: str = "") -> Judge:
+    """A check that cannot be used is refused here, before any walk is drawn.
+
+    `prefill` is the part of the reply that the prompt holds. If it opens the JSON, it is judged with the rest.
+    """
+    opening = prefill if check.kind != "match" and prefill.lstrip()[:1] in ("{", "[") else ""
 
     @lru_cache(maxsize=4096)
     def judge(text: str) -> bool:
         try:
-            return bool(_passes(check.kind, check.text, text))
+            return bool(_passes(check.kind, check.text, opening + text))
         except Failed as error:
             hint = "; a repeat inside a repeat, as in (a+)+, can backtrack without end" * ("ran for" in str(error))
             raise InputError(f"{_NAMES.get(check.kind, 'the check')} cannot be used: {error}{hint}") from None
@@ -57,6 +61,11 @@ class Rate(NamedTuple):
     def __str__(self) -> str:
         low, high = self.interval
         return f"{percent(self.share)} ({percent(low)[:-1]}-{percent(high)})"
+
+
+def between(least: float, most: float) -> str:
+    """Bounds that are certain, so rounded outward."""
+    return f"{math.floor(100 * least + 1e-4)}% to {math.ceil(100 * most - 1e-4)}%"
 
 
 def percent(share: float) -> str:

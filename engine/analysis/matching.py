@@ -6,6 +6,8 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import Any, NoReturn
 
+from tokenwalk.engine.text.messages import bare_schema
+
 
 def passes(kind: str, source: str, text: str) -> bool:
     if kind == "match":
@@ -31,10 +33,7 @@ def _schema(source: str) -> Callable[[Any], bool]:
     from referencing.exceptions import Unresolvable
 
     try:
-        schema = json.loads(source)
-        for wrapper in ("response_format", "json_schema", "schema"):  # as a request for structured output has it
-            if isinstance(schema, dict) and isinstance(schema.get(wrapper), dict):
-                schema = schema[wrapper]
+        schema = bare_schema(json.loads(source, parse_constant=_refuse))
         kind = (
             validators.validator_for(schema, Draft202012Validator) if isinstance(schema, dict) else Draft202012Validator
         )

@@ -41,6 +41,7 @@ class Tally:
         self._seen: set[Ids] = set()
         self._known = {True: 0.0, False: 0.0, None: 0.0}  # the probability of the distinct walks of each verdict
         self.rate = Rate(0, 0)
+        self.cut = 0  # the failures that were ended by their length
 
     def add(self, outcome: Outcome) -> list[Outcome]:
         """Returns those that count from now on."""
@@ -51,6 +52,7 @@ class Tally:
         while each := self._waiting.pop(self._next, None):
             self.texts[each.text, each.matches] += 1
             self.rate = Rate(self.rate.matched + bool(each.matches), self.rate.n + 1)
+            self.cut += each.cut and each.matches is False
             self._next += 1
             counted.append(each)
         return counted

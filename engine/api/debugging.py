@@ -14,6 +14,8 @@ from tokenwalk.engine.analysis.checks import Check, Judge, judge_of
 from tokenwalk.engine.analysis.odds import Tally, judged
 from tokenwalk.engine.analysis.walks import Walk, draw_walks
 from tokenwalk.engine.predictor import Predictor
+from tokenwalk.engine.prompt import Prompt
+from tokenwalk.engine.sampling.grid import Variant
 from tokenwalk.engine.sampling.keywords import sampler_from
 from tokenwalk.engine.sampling.sampler import Sampler, random_seed
 from tokenwalk.engine.sampling.trace import Text, check_sampler
@@ -64,6 +66,7 @@ class Trial:
     at_least: float | None = None
     at_most: float | None = None
     label: str = unlisted()
+    varied: dict[str, Any] = unlisted()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -74,9 +77,9 @@ class Odds(ModelResult):
     results: tuple[Trial, ...]
 
     def rows(self) -> list[dict[str, Any]]:
-        """One for each outcome under each sampler, with that sampler's settings as text and its rate."""
+        """One for each outcome under each sampler, with the settings that vary and that sampler's rate."""
         return [
-            {"settings": trial.label} | outcome | {key: value for key, value in rate.items() if key != "sampler"}
+            {"settings": trial.label} | trial.varied | outcome | {key: rate[key] for key in rate if key != "sampler"}
             for trial, rate in zip(self.results, flat(self.results), strict=True)
             for outcome in flat(trial.outcomes)
         ]
@@ -84,21 +87,22 @@ class Odds(ModelResult):
 
 def odds(handle: Handle, text: str | None, n: int, max_tokens: int, stop: object, vary: Vary, options: Options) -> Odds:
     n, length = whole(n, limits.WALKS, "n"), whole(max_tokens, limits.LENGTH, "max_tokens")
-    prompt, stops, judge = prompt_of(text, options), stops_of(stop), _judge(options)
+    prompt, stops = prompt_of(text, options), stops_of(stop)
+    judge = _judge(options, prompt)
     base = sampler_from(options, Sampler(seed=random_seed()))
     grid, trials, done, cut = variants(base, vary), [], 0, 0
     with handle.running() as predictor:
-        for _, sampler in grid:
-            check_sampler(sampler, predictor.model)
+        for variant in grid:
+            check_sampler(variant.sampler, predictor.model)
         ids = context_of(prompt, predictor.vocabulary)
         _warn_if_partial(predictor)
-        for label, sampler in grid:
+        for variant in grid:
             tally = Tally()
             walks = [Walk(stream, finish="length") for stream in range(n)] if length == 0 else []
             passes = draw_walks(
                 predictor,
                 Text(ids, len(ids)),
-                sampler,
+                variant.sampler,
                 map(Walk, range(n)),
                 length,
                 stops=stops,
@@ -107,23 +111,29 @@ def odds(handle: Handle, text: str | None, n: int, max_tokens: int, stop: object
             for grown in [walks] if walks else passes:
                 for outcome in judged(grown, judge):
                     tally.add(outcome)
-                    cut += outcome.matches is False and outcome.cut
                 done += sum(1 + (length - len(walk.tokens)) * bool(walk.finish) for walk in grown)
                 so_far = f"; so far {tally.rate} pass" if judge and tally.rate.n else ""
                 handle.progress("Drawing" + so_far, done, len(grid) * n * length)
-            trials.append(_trial(label, sampler, tally, judge is not None))
-    if cut:
-        warn(f"{cut:,} of the walks that fail were cut off by ", Option("max_tokens"), f", which is {length}")
+            cut += tally.cut
+            trials.append(_trial(variant, tally, judge is not None))
+    _warn_if_cut(cut, length)
     return Odds(**made_by(predictor), seed=base.seed, results=tuple(trials))
 
 
-def _trial(label: str, sampler: Sampler, tally: Tally, checked: bool) -> Trial:
+def _trial(variant: Variant, tally: Tally, checked: bool) -> Trial:
     outcomes = tuple(
         Outcome(text=text, count=count, matches=matches) for (text, matches), count in tally.texts.most_common()
     )
     least, most = tally.bounds
     figures = _rate(tally.rate) | {"at_least": least, "at_most": most} if checked else {"n": tally.rate.n}
-    return Trial(sampler=sampler.saved(), outcomes=outcomes, distinct=len(outcomes), label=label, **figures)
+    return Trial(
+        sampler=variant.sampler.saved(),
+        outcomes=outcomes,
+        distinct=len(outcomes),
+        label=variant.label,
+        varied=variant.varied,
+        **figures,
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -152,7 +162,8 @@ def blame(
 ) -> Blame:
     n, reply = whole(n, limits.WALKS, "n"), text_of(reply, "the reply")
     length = None if max_tokens is None else whole(max_tokens, limits.LENGTH, "max_tokens")
-    prompt, stops, judge = prompt_of(text, options), stops_of(stop), _judge(options)
+    prompt, stops = prompt_of(text, options), stops_of(stop)
+    judge = _judge(options, prompt)
     if judge is None:
         raise InputError("blame needs a check: one of ", *_CHECKS)
     sampler = sampler_from(options, Sampler(seed=random_seed()))
@@ -170,7 +181,8 @@ def blame(
         for done, total in inquiry.run(predictor):
             handle.progress("Drawing", done, total)
     assert inquiry.verdict
-    passes, (start, *rates), decisive, instead = inquiry.verdict
+    passes, (start, *rates), decisive, instead, cut = inquiry.verdict
+    _warn_if_cut(cut, length)
 
     def rated(id: int, rate: checks.Rate) -> RatedToken:
         return RatedToken(**token(vocabulary, id), **_rate(rate))
@@ -186,21 +198,33 @@ def blame(
     )
 
 
-def _judge(options: Options) -> Judge | None:
+def _judge(options: Options, prompt: Prompt) -> Judge | None:
+    check, chat = _check(options), prompt.messages
+    return judge_of(check, chat.messages[-1]["content"] if chat and chat.open else "") if check else None
+
+
+def _check(options: Options) -> Check | None:
     pattern, as_json, schema = (options.pop(name, None) for name in ("match", "match_json", "match_schema"))
     if (pattern is not None) + bool(as_json) + (schema is not None) > 1:
         raise InputError("give only one of ", *_CHECKS)
     if isinstance(pattern, re.Pattern):
         flags = "".join(letter for letter in "aimsx" if pattern.flags & getattr(re, letter.upper()))
-        pattern = f"(?{flags})" * bool(flags) + pattern.pattern
+        pattern = f"(?{flags})" * bool(flags) + text_of(pattern.pattern, Option("match"))
     if pattern is not None:
-        return judge_of(Check("match", text_of(pattern, Option("match"))))
+        return Check("match", text_of(pattern, Option("match")))
     if isinstance(schema, Mapping | bool):
-        return judge_of(Check("match-schema", json.dumps(schema, default=repr)))
+        return Check("match-schema", json.dumps(schema, default=repr))
+    if isinstance(schema, str) and schema.lstrip().startswith("{"):
+        return Check("match-schema", schema)
     if schema is not None:
         path = path_of(schema, "match_schema")
-        return judge_of(Check("match-schema", file_text(read_file(path), os.fspath(path))))
-    return judge_of(Check("match-json", "")) if as_json else None
+        return Check("match-schema", file_text(read_file(path), os.fspath(path)))
+    return Check("match-json") if as_json else None
+
+
+def _warn_if_cut(cut: int, length: int) -> None:
+    if cut:
+        warn(f"{cut:,} of the walks that fail were cut off by ", Option("max_tokens"), f", which is {length}")
 
 
 def _warn_if_partial(predictor: Predictor) -> None:

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -67,6 +68,10 @@ def manner_of(options: Options) -> Prompt:
     chat = None if messages is None else _conversation(messages)
     if chat and system is not None and chat.messages[0]["role"] == "system":
         raise InputError(Option("messages"), " has a system turn already, so it goes without ", Option("system"))
+    if chat and chat.settings:
+        warn(
+            Option("messages"), f" gives only the conversation; its {', '.join(chat.settings)} must be given as options"
+        )
     return Prompt(
         special=bool(options.pop("special", False)),
         chat=bool(options.pop("chat", False)) or system is not None or chat is not None,
@@ -125,6 +130,12 @@ def context_of(prompt: Prompt, vocabulary: Vocabulary, continuations: Sequence[s
     ids = prompt.context(vocabulary)
     for fault in seam_faults(vocabulary, ids, continuations):
         warn(fault)
+    if (
+        (chat := prompt.messages)
+        and chat.tools
+        and ids == replace(prompt, messages=replace(chat, tools=None)).context(vocabulary)
+    ):
+        warn("this model's template has no place for tools, so the model does not see them")
     return ids
 
 

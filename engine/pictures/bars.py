@@ -113,7 +113,7 @@ def bars(model: Identity, distribution: Distribution, text: Text, variants: Sequ
         raise InputError(Option("vary"), f" gives {len(variants)} settings, but a picture holds {MOST_SETTINGS}")
     vocabulary = distribution.vocabulary
     assert vocabulary
-    traces = [Trace(distribution, sampler, text) for label, sampler in variants if label or sampler.active]
+    traces = [Trace(distribution, sampler, text) for label, sampler, _ in variants if label or sampler.active]
     tokens = distribution.top(min(rows or MOST_ROWS, MOST_ROWS))
     for trace in traces:
         best = map(Candidates(trace, by_sampler=True).token, range(min(3, distribution.seen)))
@@ -125,7 +125,7 @@ def bars(model: Identity, distribution: Distribution, text: Text, variants: Sequ
     size = counted(distribution.seen, "token") + " listed" * partial
     rest = Bar(None) if distribution.borrowed else _rest(distribution.logprobs(), tokens, distribution.unseen or 0)
     panels = [Panel("the model", size, (*own, *[rest] * has_rest))]
-    for trace, (label, sampler) in zip(traces, variants, strict=False):
+    for trace, (label, sampler, _) in zip(traces, variants, strict=False):
         drawn = [Bar(trace.logprob(token), trace.removed_by(token)) for token in tokens]
         others = trace.final.kept > sum(not bar.removed_by for bar in drawn)
         rest = _rest(trace.final.logprobs, tokens) if others else _REST_CUT
@@ -138,7 +138,7 @@ def bars(model: Identity, distribution: Distribution, text: Text, variants: Sequ
 
 def _untold(variants: Sequence[Variant]) -> str:
     """The settings that no panel's title gives."""
-    label, sampler = variants[0]
+    label, sampler, _ = variants[0]
     if not label:
         return f"Sampler: {settings(sampler)}."
     samplers = [each.sampler for each in variants]

@@ -17,6 +17,7 @@ Axis = tuple[str, Sequence[Any]]  # a setting, and its values as typed or as Pyt
 class Variant(NamedTuple):
     label: str  # as "temperature 0.7, top-p 0.9"; empty if nothing varies
     sampler: Sampler
+    varied: dict[str, Any]  # by keyword; a value that is no number is its text
 
 
 def parse_axis(text: str) -> Axis:
@@ -44,5 +45,15 @@ def grid(base: Sampler, axes: Sequence[Axis]) -> list[Variant]:
             sampler = (
                 sampler.with_text(name, value) if typed else sampler_from({name.replace("-", "_"): value}, sampler)
             )
-        found.append(Variant(", ".join(f"{name} {value}" for name, value in zip(names, values, strict=True)), sampler))
+        given = dict(zip(names, values, strict=True))
+        label = ", ".join(f"{name} {value}" for name, value in given.items())
+        varied = {name.replace("-", "_"): _number_or_text(value) for name, value in given.items()}
+        found.append(Variant(label, sampler, varied))
     return found
+
+
+def _number_or_text(value: object) -> float | str:
+    try:
+        return float(str(value))
+    except ValueError:
+        return str(value)

@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 
 from tokenwalk.engine.limits import Range, plain
 from tokenwalk.engine.text.files import read_file
+from tokenwalk.engine.text.messages import bare_schema
 from tokenwalk.models.errors import InputError, reason
 
 TOKEN_ID = Range(0, 2**31 - 1, whole=True)
@@ -140,11 +141,8 @@ class Schema(Parameter):
             return ""
         if not isinstance(form, dict):
             raise InputError(f"{self.name} must be a JSON Schema, which is an object, not {form!r:.40}")
-        for wrapper in ("response_format", "json_schema", "schema"):
-            if isinstance(form.get(wrapper), dict):  # as a schema, a request's body would allow any JSON
-                raise InputError(f'{self.name} must be the JSON Schema alone, which here is inside "{wrapper}"')
         try:
-            return _text(json.dumps(form, ensure_ascii=False, allow_nan=False), self.name)
+            return _text(json.dumps(bare_schema(form), ensure_ascii=False, allow_nan=False), self.name)
         except (TypeError, ValueError, RecursionError) as error:
             raise InputError(f"{self.name} is not JSON: {reason(error)}") from None
 

@@ -9,6 +9,21 @@ from tokenwalk.models.text.chat import Chat, Message
 
 _ROLES = {role: role for role in ("system", "user", "assistant", "tool")} | {"developer": "system"}
 _TEXT_PARTS = ("text", "input_text", "output_text")
+_SETTINGS = (
+    "temperature",
+    "top_p",
+    "top_k",
+    "min_p",
+    "presence_penalty",
+    "frequency_penalty",
+    "repetition_penalty",
+    "logit_bias",
+    "max_tokens",
+    "max_completion_tokens",
+    "stop",
+    "response_format",
+    "options",
+)
 _MEDIA = ("images", "audio", "function_call")
 
 
@@ -41,7 +56,17 @@ def read_chat(document: object) -> Chat:
         json.dumps([messages, tools, variables], ensure_ascii=False).encode()
     except (TypeError, ValueError) as error:
         raise InputError(f"it holds something that is not JSON text: {error}") from None
-    return Chat(tuple(messages), tools, variables)
+    return Chat(tuple(messages), tools, variables, tuple(key for key in _SETTINGS if body.get(key) is not None))
+
+
+def bare_schema(form: Any) -> Any:
+    """A JSON Schema, out of the wrappers that a request for structured output puts around it."""
+    for wrapper in ("response_format", "json_schema", "schema"):
+        if isinstance(form, dict) and isinstance(form.get(wrapper), dict):
+            form = form[wrapper]
+    if form == {"type": "json_object"}:  # the request for any JSON object
+        return {"type": "object"}
+    return form
 
 
 def _lower(record: Mapping[Any, Any]) -> dict[str, Any]:
@@ -56,8 +81,9 @@ def _message(record: object, place: str) -> Message:
         raise InputError(f"{place}.role must be one of {', '.join(_ROLES)}, not {message.get('role')!r:.40}")
     if media := next((key for key in _MEDIA if message.get(key)), None):
         raise InputError(f"{place}.{media} cannot be honoured: only text and tool_calls can")
-    content = "" if message.get("tool_calls") and "content" not in message else message.get("content")
-    return message | {"role": role, "content": _content(content, f"{place}.content")}
+    if "content" not in message and not message.get("tool_calls"):
+        raise InputError(f"{place}.content is missing")
+    return message | {"role": role, "content": _content(message.get("content", ""), f"{place}.content")}
 
 
 def _content(content: object, place: str) -> str:

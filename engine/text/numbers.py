@@ -63,6 +63,8 @@ def _below(log: float, whole: int) -> str:
 
 
 def _scientific(log: float) -> str:
+    if log == math.inf:
+        return "inf"
     if abs(log) > 1e9:  # a float no longer holds the leading digits
         return f"10^{log / _LN10:.1e}"
     exponent = math.floor(log / _LN10)

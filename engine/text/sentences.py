@@ -3,7 +3,8 @@
 import regex
 
 _SHORTENED = (
-    r"(?:\b(?:Mr|Mrs|Ms|Dr|Prof|Sr|Jr|St|Mt|Gen|Col|Capt|Lt|Sgt|Rev|Sen|Gov|vs|cf|Fig|Vol|[A-HJ-Z])|\b\pL\.\pL)"
+    r"(?:\b(?:Mr|Mrs|Ms|Dr|Prof|Sr|Jr|St|Mt|Gen|Col|Capt|Lt|Sgt|Rev|Sen|Gov|vs|cf|Fig|Vol|[A-HJ-Z])|\b\pL\.\pL"
+    r"|\bNo(?=\. \d)|(?:^|\n) *\d\d?)"
 )
 _CLOSERS = r"""["'”’»)\]*]*+"""
 _SENTENCE = regex.compile(

@@ -98,6 +98,6 @@ def coverage(node: Node, depth: int, ends: frozenset[int]) -> list[float]:
 
 
 def scenes_of(tree: Tree) -> list[tuple[Node, Scene]]:
-    """In the order in which they are played. One whose bookmark was removed is left out."""
-    found = ((node, scene) for node in tree.root.subtree() for scene in node.scenes if node.bookmark is not None)
+    """In the order in which they are played."""
+    found = ((node, scene) for node in tree.root.subtree() for scene in node.scenes)
     return sorted(found, key=lambda each: each[1].number)

@@ -119,6 +119,8 @@ def apply(tree: Tree, change: Change) -> Iterator[dict[Node, Node]]:
         if source.bookmark is not None:
             tree.add_bookmark(twin, source.bookmark)
         pending += forks(source, twin)
+        if source.scenes:
+            twins[source] = twin
         if twin.id % 2000 == 0:
             yield twins
     if prompt_length == kept.depth + len(old) and tip.parent:
@@ -126,6 +128,18 @@ def apply(tree: Tree, change: Change) -> Iterator[dict[Node, Node]]:
     tree.move(tip)
     tree.move(twins.get(cursor, changed_end))
     yield twins
+
+
+def move_scenes(tree: Tree, change: Change, twins: dict[Node, Node]) -> None:
+    """A talk goes on in the new wording. A scene whose own token has changed goes to the end of the change."""
+    end = tree.line.at(change.kept.depth + change.changed)
+    for source in dict.fromkeys([*change.old, *twins]):
+        twin = twins.get(source, end)
+        if source.scenes and source not in tree.line and twin.parent:
+            tree.add_bookmark(twin, "")
+            tree.set(twin, "scenes", (*twin.scenes, *source.scenes))
+            tree.set(source, "scenes", ())
+            tree.set(source, "bookmark", source.bookmark or None)
 
 
 def _cuts(data: bytes, at: int, *, exact: bool) -> bool:

@@ -9,6 +9,7 @@ import time
 from collections import deque
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any, NamedTuple
 
 from tokenwalk.engine.analysis.checks import Check
@@ -21,6 +22,7 @@ from tokenwalk.models.model import Identity
 from tokenwalk.models.text.vocabulary import Ids, Vocabulary
 
 UNDO_STEPS = 1000
+_COUNTS = ("walks", "passed", "failed")
 _ATTACHED, _PRUNED = "attached", "pruned"  # the fields that are not simply set
 
 
@@ -129,6 +131,8 @@ class Tree(Settings):
         """Record a draw. Its stream is then used up at the parent; a greedy walk, which needs none, passes None."""
         node = self.add(parent, token, "drawn", sampler)
         if stream is not None:
+            if not parent.draws and any(child.walks for child in parent.children):
+                self._forget_walks(parent)
             self.use_stream(parent, stream)
             self.set(node, "walks", node.walks + 1)
         self.note(node, figures)
@@ -249,13 +253,19 @@ class Tree(Settings):
             if node.scored:
                 self.note(twin, Figures(node.logprob, node.rank, node.entropy))
             self.set(twin, "draws", max(twin.draws, node.draws))
-            for name in ("walks", "passed", "failed"):
+            for name in _COUNTS:
                 self.set(twin, name, getattr(twin, name) + getattr(node, name))
             if node.origin == "prompt":
                 self.set(twin, "origin", "prompt")
             if node.bookmark is not None:
                 self.add_bookmark(twin, node.bookmark)
             self.set(twin, "scenes", (*twin.scenes, *node.scenes))
+
+    def _forget_walks(self, fork: Node) -> None:
+        """Its streams have been set back, as a scene does, and no walk may count twice."""
+        for node in islice(fork.subtree(), 1, None):
+            for name in _COUNTS:
+                self.set(node, name, 0)
 
     def _new_node(self, parent: Node, token: int, origin: str, sampler: Sampler | None = None) -> Node:
         if token not in self.pieces:

@@ -48,7 +48,17 @@ def learn(vocabulary: Vocabulary) -> None:
                 for joint, role in zip(others, (*roles[1:], "assistant"), strict=True):
                     markup.joints.setdefault(joint, role)
     markup.joints.pop(b"", None)
+    for opening in [each for each in markup.openings if _holds_a_turn(each, markup)]:
+        del markup.openings[opening]
     _learnt[vocabulary] = markup
+
+
+def _holds_a_turn(opening: bytes, markup: Markup) -> bool:
+    """A template may write a system turn of its own, which is then read as any other is."""
+    return any(
+        opening.startswith(other) and opening.removeprefix(other).endswith(tuple(markup.joints))
+        for other in markup.openings
+    )
 
 
 def turns_of(vocabulary: Vocabulary | None, ids: Sequence[int]) -> list[Turn]:
@@ -62,7 +72,7 @@ def turns_of(vocabulary: Vocabulary | None, ids: Sequence[int]) -> list[Turn]:
     joints = list(re.finditer(b"|".join(map(re.escape, sorted(markup.joints, key=len, reverse=True))), data))
     if not joints:
         return []
-    # A default system turn is a part of the opening for a user's, and a date can change any opening.
+    # A date can change any opening.
     start = len(data) - len(data.lstrip(b" "))
     shared = {opening: shared_start(opening.lstrip(b" "), data[start:]) for opening in markup.openings}
     opening = max(shared, key=lambda each: (start + shared[each] <= joints[0].start(), shared[each]))
@@ -74,6 +84,12 @@ def turns_of(vocabulary: Vocabulary | None, ids: Sequence[int]) -> list[Turn]:
         Turn(role, bisect_right(ends, at), bisect_left(ends, end) + (end > 0), _plain(data[at:end]))
         for (at, role), end in zip(starts, stops, strict=True)
     ]
+
+
+def reply_start(turns: Sequence[Turn], prompt_length: int) -> int:
+    """How many tokens come before the reply, of which the prompt may hold the start."""
+    open_ = (turn for turn in turns if turn.role == "assistant" and turn.after < prompt_length <= turn.through)
+    return next((turn.after for turn in open_), prompt_length)
 
 
 def abridged(vocabulary: Vocabulary | None, data: bytes) -> bytes:

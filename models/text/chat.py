@@ -17,6 +17,7 @@ class Chat:
     messages: tuple[Message, ...]
     tools: list[Any] | None = None
     variables: Mapping[str, Any] = field(default_factory=dict)  # for the template, such as `enable_thinking`
+    settings: tuple[str, ...] = ()  # the names of a request's sampler settings, which are no part of the prompt
 
     @classmethod
     def of(cls, *turns: tuple[str, str]) -> "Chat":

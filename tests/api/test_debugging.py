@@ -1,15 +1,17 @@
 """`odds` and `blame`, held to what a table model gives exactly."""
 
+import json
 import re
 from collections import Counter
 
+import numpy as np
 import pytest
 from pytest import approx
 
 import tokenwalk
 from tests.support.table_model import TableModel
 from tokenwalk.engine.analysis import blame
-from tokenwalk.engine.analysis.checks import Check, Rate, judge_of
+from tokenwalk.engine.analysis.checks import Check, Rate, between, judge_of
 from tokenwalk.engine.analysis.odds import Outcome, Tally
 
 EATING = "Aurore likes eating"
@@ -154,3 +156,17 @@ def test_a_pattern_that_backtracks_without_end_is_stopped_and_the_next_one_works
     with pytest.raises(tokenwalk.InputError, match=r"ran for over 0\.2 s.*backtrack"):
         judge_of(Check("match", "^(a+)+$"))("a" * 60 + "b")
     assert judge_of(Check("match", "b"))("ab")
+
+
+def test_blame_says_when_failures_were_only_cut_off(toy):
+    with pytest.warns(tokenwalk.TokenwalkWarning, match="cut off by max_tokens, which is 2"):
+        toy.blame(EATING, " cheese", match="butter", max_tokens=2)
+
+
+def test_numpy_s_numbers_are_numbers_and_each_varied_setting_has_a_column(toy):
+    odds = toy.odds(ids=np.array([1, 2, 3]), seed=np.int64(1), top_p=np.float32(0.5), vary={"top_k": np.arange(1, 3)})
+    assert {row["top_k"] for row in odds.rows()} == {1, 2} and json.dumps(odds.to_dict())
+
+
+def test_certain_bounds_are_rounded_outward():
+    assert (between(0.627, 0.811), between(0.5, 0.5)) == ("62% to 82%", "50% to 50%")

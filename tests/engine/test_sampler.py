@@ -105,7 +105,6 @@ def test_the_saved_form_gives_the_same_settings_back(sampler):
         ),
         ({"schema": {"$ref": "other.json"}}, "schema cannot be used: .* nothing is ever fetched"),
         ({"schema": "person.json"}, "schema must be a JSON Schema"),
-        ({"schema": {"name": "x", "schema": {}}}, "schema must be the JSON Schema alone"),
         ({"ban-text": [""]}, "ban-text must be text of at least one"),
         ({"seed": 2**63}, "seed must be"),
     ],
@@ -162,3 +161,8 @@ def test_the_settings_of_a_stage_that_is_not_installed_are_kept():
 @given(samplers())
 def test_a_tree_gives_the_same_settings_back(sampler):
     assert Sampler.restored(sampler.saved()) == sampler
+
+
+def test_a_schema_is_taken_out_of_a_request():
+    request = {"messages": [], "response_format": {"type": "json_schema", "json_schema": {"schema": {"type": "array"}}}}
+    assert Sampler().updated({"schema": request}).saved()["schema"] == {"type": "array"}

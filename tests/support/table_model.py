@@ -74,6 +74,7 @@ def chat_model():
     plain = vocabulary_of([*words_and_bytes().pieces[:-1], b"<|end|>"])
     source = (
         "{% if tools %}tools: {{ tools | tojson }}<|end|>{% endif %}"
+        "{% if messages[0].role != 'system' %}system\nBe a cat<|end|>{% endif %}"
         "{% for m in messages %}{{ m.role }}\n{{ m.content }}<|end|>{% endfor %}assistant\n{{ '' }}"
     )
     return TableModel(replace(plain, chat_template=chat_template(source, {})), context=512, ending=True)

@@ -6,6 +6,7 @@ import tokenwalk
 from tests.support.table_model import TableModel, chat_model
 from tests.tui.driving import explore, toy, until
 from tokenwalk.engine.prompt import Prompt
+from tokenwalk.models.text.chat import Chat
 
 EATING = "Aurore likes eating"
 CHECKED = ["w", "down", *"40", "down", "down", "down", *"cheese", "enter"]
@@ -63,3 +64,20 @@ async def test_a_grid_is_about_whole_replies_and_enter_adopts_a_row():
         assert user.text.strip() == EATING and user.row("top-k 1").split()[4:6] == ["1", "0%"]
         await user.keys("down", "enter")
         assert user.tree.sampler.value("top-k") == 2 and user.tree.size == size
+
+
+async def test_cut_walks_are_named_and_another_length_starts_the_tree_s_count_again():
+    async with explore(toy(), text=EATING, size=(120, 48)) as user:
+        await user.keys("w", "down", "down", "1", "down", "down", *"butter", "enter")
+        assert "0 of 8 pass" in user.screen and "8 cut off" in user.screen and " cut " in user.row("greedy")
+        await user.keys(*["up"] * 9, "g", "down", "down", "9", "enter")
+        assert sum(node.passed + node.failed for node in user.tree.cursor.children) == 8
+        assert " pass " in user.row("greedy")
+
+
+async def test_a_template_s_own_system_turn_is_one_and_a_prefill_is_judged_with_the_reply():
+    chat = Chat.of(("user", "The dog"), ("assistant", "[1"))
+    async with explore(chat_model(), text=Prompt(chat=True, messages=chat), regex="\\]") as user:
+        assert [turn.role for turn in user.ui.turns()] == ["system", "user", "assistant"]
+        await user.keys("w", *["down"] * 4, *"json", "enter")
+        assert "8 of 8 pass" in user.screen and user.ui.session.autosave.name == "the-dog"

@@ -11,6 +11,7 @@ from tokenwalk.engine.storage.autosave import save_new
 from tokenwalk.engine.storage.formats import native
 from tokenwalk.engine.storage.library import Library
 from tokenwalk.engine.tree.navigation import scenes_of
+from tokenwalk.models.load import Choice, load_model
 from tokenwalk.tui.lessons import lesson
 from tokenwalk.tui.terminal.rows import wrapped
 
@@ -90,3 +91,30 @@ async def test_a_table_is_edited_and_the_tree_scored_again(monkeypatch, tmp_path
         await user.keys("left", "right")
         assert user.ui.show(user.tree.cursor.logprob) == ("71.5%" if "%" in shown else "43.0%")
     assert (new in sqlite.read(Library().path(Library().listings()[0].name))[0].model.source) == ("%" in shown)
+
+
+async def test_a_scene_outlives_stray_keys_an_edit_and_its_note_being_put_away():
+    async with explore(toy(), text=EATING) as user:
+        await user.command("scene")
+        await user.keys(*"One", "enter", "V", "m", *"Two", "enter", "(", "m", "enter", "M", "d", "q")
+        await user.keys("e", "ctrl+w", *"cheese", "enter", "escape", ")")
+        assert "▌ Two" in user.screen and "Pipeline" in user.screen and user.text == " Aurore likes cheese"
+
+
+async def test_a_scene_shows_counted_walks_and_drawing_them_again_counts_none_twice():
+    async with explore(toy(), text=EATING) as user:
+        await user.keys("w", "enter", "q")
+        await user.command("scene")
+        for keys in (["enter"], ["w", "enter"]):
+            await user.keys(*keys)
+            assert sum(child.walks for child in user.tree.cursor.children) == 8
+
+
+async def test_an_edited_table_is_saved_to_its_file_after_a_yes(monkeypatch, tmp_path):
+    (path := tmp_path / "own.toml").write_text("[a]\nb = 1\n")
+    monkeypatch.setenv("EDITOR", "sed -i s/1/2/")
+    async with explore(load_model(Choice(str(path))), text="a") as user:
+        await user.command("edit-table")
+        assert "b = 1" in path.read_text()
+        await user.keys("y")
+        assert "b = 2" in path.read_text()

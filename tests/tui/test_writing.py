@@ -4,7 +4,7 @@ import pytest
 
 from tests.engine.trees import leaves
 from tests.support.table_model import TableModel
-from tests.tui.driving import explore, toy
+from tests.tui.driving import explore, toy, until
 
 EATING = "Aurore likes eating"
 
@@ -79,3 +79,21 @@ async def test_the_start_token_is_switched_on_and_off():
         assert user.tree.line.ids == [266, 256, 257, 258] and user.tree.cursor.prompt_length == 4
         await user.command("bos")
         assert user.tree.ids() == (256, 257, 258)
+
+
+async def test_finding_stays_in_the_new_wording_and_closing_goes_back():
+    async with explore(text="Once the cat was there") as user:
+        await user.keys("^", "right", "e", *" a", "enter", "f", *"was", "enter")
+        assert user.text == "Once a the cat was" and "other branch" in user.screen
+        await user.keys("down", "q", "$")
+        assert user.text == "Once a the cat was there"
+
+
+async def test_unfinished_continuations_stay_and_taking_none_keeps_the_branch():
+    async with explore(TableModel(context=512)) as user:
+        await user.keys("enter", "left")
+        tip = user.tree.line.tip
+        user.post("S")
+        await until(lambda: user.ui.overlay and all(walk.tokens for walk in user.ui.overlay._walks))
+        await user.keys("down", "escape")
+        assert sum(child.walks for child in user.tree.cursor.children) == 4 and tip in user.tree.line

@@ -36,7 +36,9 @@ def copy_messages(ui: Explorer) -> None:
     turns = ui.turns()
     if not turns:
         raise InputError(f"This branch is not a conversation; {ui.keymap.name('chat')} starts one.")
-    messages = [{"role": turn.role, "content": turn.text} for turn in turns if turn.text or turn is not turns[-1]]
+    messages = [
+        {"role": turn.role, "content": turn.text} for turn in turns if turn.text or turn not in (turns[0], turns[-1])
+    ]
     to_clipboard(ui, json.dumps(messages, ensure_ascii=False, indent=2), counted(len(messages), "message"))
 
 

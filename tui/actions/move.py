@@ -80,12 +80,13 @@ def match(direction: int, *, listing: bool = False) -> Handler:
         if not ui.query:
             ui.say(f"{ui.keymap.name('find')} finds text first.")
         elif found := navigation.find(ui.tree, ui.query):
-            index = navigation.nearest(ui.tree, found, direction)
-            ui.tree.move(found[index])
             if listing and len(found) > 1:
-                ui.open(Matches(ui.tree, found, index))
-            else:
-                ui.say(f'Match {index + 1:,} of {len(found):,} for "{ui.query}".')
+                ui.open(Matches(ui.tree, found))
+                return
+            index = navigation.nearest(ui.tree, found, direction)
+            elsewhere = "" if found[index] in ui.tree.line else ", on another branch"
+            ui.tree.move(found[index])
+            ui.say(f'Match {index + 1:,} of {len(found):,} for "{ui.query}"{elsewhere}.')
         else:
             ui.say(f'"{ui.query}" is nowhere in the tree.')
 

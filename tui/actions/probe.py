@@ -50,7 +50,7 @@ async def blame_reply(ui: Explorer) -> None:
         await blame_reply(ui)
 
     if ui.tree.check:
-        await blame(ui, walks.stops if walks else ())
+        await (blame(ui, walks.stops, walks.length) if walks else blame(ui))
     else:
         ui.open(entry := LineEntry("What must a reply pass?", submit, advice=f"Type {CHECK_HELP}."))
 

@@ -13,13 +13,14 @@ from tokenwalk.tui.explorer.state import Action, Explorer, Showing
 from tokenwalk.tui.lessons import LESSONS, lesson
 from tokenwalk.tui.overlays.composer import Composer
 from tokenwalk.tui.overlays.entry import Confirm
+from tokenwalk.tui.overlays.pipeline import Pipeline
 from tokenwalk.tui.panes.colouring import COLOURINGS
 
 LONGEST_NOTE = 1000  # characters
 
 
 async def _step(ui: Explorer, direction: int) -> None:
-    scenes, current = scenes_of(ui.tree), ui.notes.scene
+    scenes, current = scenes_of(ui.tree), ui.notes.scene or ui.notes.put_away
     if not scenes:
         raise InputError(f"This tree has no scenes; {ui.keymap.name('scene')} makes one of this place.")
     at = 0 if current is None else current.index + direction
@@ -47,7 +48,7 @@ async def _offer(ui: Explorer, name: str) -> None:
 
 
 def show_scene(ui: Explorer, index: int) -> None:
-    """Its draws and counts start afresh, so that the same keys give the same walks each time that it is played."""
+    """Its draws start afresh, so that the same keys give the same walks each time that it is played."""
     tree, scenes = ui.tree, scenes_of(ui.tree)
     node, scene = scenes[index]
     tree.begin("scene")
@@ -55,8 +56,7 @@ def show_scene(ui: Explorer, index: int) -> None:
     tree.move(node)
     tree.set(tree, "sampler", scene.sampler)
     for each in tree.root.subtree():
-        for count in ("draws", "walks", "passed", "failed") if each.draws or each.walks else ():
-            tree.set(each, count, 0)
+        tree.set(each, "draws", 0)
     tree.set(tree, "last_run", None)
     ui.session.conform()
     ui.overlays.clear()
@@ -74,7 +74,7 @@ def _view_of(ui: Explorer) -> dict[str, str]:
         "colouring": ui.colouring,
         "sort": "sampler" if ui.by_sampler else "model",
         "control": ui.control,
-    }
+    } | ({"overlay": "pipeline"} if any(isinstance(each, Pipeline) for each in ui.overlays) else {})
 
 
 def _restore(ui: Explorer, view: Mapping[str, str]) -> None:
@@ -89,6 +89,8 @@ def _restore(ui: Explorer, view: Mapping[str, str]) -> None:
     ui.notation, ui.colouring = one_of("notation", NOTATIONS), one_of("colouring", COLOURINGS)
     known = (control := view.get("control", "")) in ("preset", "seed") or ui.tree.sampler.find(control)
     ui.control = control if known else "temperature"
+    if view.get("overlay") == "pipeline":
+        ui.open(Pipeline())
 
 
 def _note(ui: Explorer, text: str, commit: Callable[[str], None], advice: str) -> None:
@@ -102,6 +104,9 @@ def _note(ui: Explorer, text: str, commit: Callable[[str], None], advice: str) -
 
 
 def add_scene(ui: Explorer) -> None:
+    view = _view_of(ui)
+    ui.overlays.clear()
+
     def commit(note: str) -> None:
         tree, node, scenes = ui.tree, ui.tree.cursor, scenes_of(ui.tree)
         at = min(ui.notes.scene.index + 1, len(scenes)) if ui.notes.scene else len(scenes)
@@ -110,7 +115,7 @@ def add_scene(ui: Explorer) -> None:
             later = (replace(each, number=each.number + (each.number >= number)) for each in holder.scenes)
             tree.set(holder, "scenes", tuple(later))
         tree.set(node, "bookmark", node.bookmark or "")
-        tree.set(node, "scenes", (*node.scenes, Scene(note, tree.sampler, _view_of(ui), number)))
+        tree.set(node, "scenes", (*node.scenes, Scene(note, tree.sampler, view, number)))
         show_scene(ui, at)
 
     _note(ui, "", commit, "The scene keeps this place, the sampler and the view. It follows the one in view.")
@@ -123,7 +128,7 @@ def change_scene(ui: Explorer) -> None:
     node, old = scenes[showing.index]
 
     def commit(note: str) -> None:
-        new = [replace(old, note=note, sampler=ui.tree.sampler, view=_view_of(ui))] if note else []
+        new = [replace(old, note=note, sampler=ui.tree.sampler, view={**old.view, **_view_of(ui)})] if note else []
         ui.tree.set(node, "scenes", (*(each for each in node.scenes if each is not old), *new))
         ui.notes.scene = None
         if note:

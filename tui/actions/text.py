@@ -1,21 +1,26 @@
 """Actions that put the user's own text into the tree."""
 
 import asyncio
+from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 
 from tokenwalk.engine.prompt import Prompt
 from tokenwalk.engine.sampling.candidates import beginning_with
+from tokenwalk.engine.storage.formats.files import write_file
 from tokenwalk.engine.text.files import as_prompt
 from tokenwalk.engine.text.numbers import counted
 from tokenwalk.engine.tree import rewording
 from tokenwalk.engine.tree.node import Node
 from tokenwalk.engine.tree.rewording import Change, Wording, wording_of
 from tokenwalk.models.errors import InputError
-from tokenwalk.models.table import TableModel
+from tokenwalk.models.files.source import TOY
+from tokenwalk.models.table import TableModel, read_table
 from tokenwalk.tui.explorer.editor import edit_outside
 from tokenwalk.tui.explorer.state import Action, Explorer, Filter
 from tokenwalk.tui.overlays.carried import compare_wordings
 from tokenwalk.tui.overlays.composer import Composer
+from tokenwalk.tui.overlays.entry import Confirm
 from tokenwalk.tui.terminal.rows import prose, token_label
 
 
@@ -43,9 +48,8 @@ def edit(ui: Explorer) -> None:
 
     async def compare(text: str, special: bool) -> None:
         twins = await _reword(ui, wording, text, special)
-        if pairs := [
-            (old, new) for old, new in twins.items() if old.token == new.token and min(old.depth, new.depth) > 1
-        ]:
+        along = ((old, new) for old, new in twins.items() if new in ui.tree.line and old.token == new.token)
+        if pairs := [(old, new) for old, new in along if min(old.depth, new.depth) > 1]:
             await compare_wordings(ui, pairs)
 
     advice = "What follows a change comes along. Ctrl+R also shows how it moved each token."
@@ -62,6 +66,7 @@ async def _reword(ui: Explorer, wording: Wording, text: str, special: bool) -> d
         return {}
     change = await ui.runner.run(lambda model: rewording.change_to(wording, text, model.vocabulary, special=special))
     twins = await _apply(ui, change, "edit")
+    rewording.move_scenes(ui.tree, change, twins)
     along = f"; the {counted(len(change.tokens) - change.changed, 'token')} after it came along"
     ui.say(f"Edited{along * (len(change.tokens) > change.changed)}. The old wording stays as a branch.")
     return twins
@@ -102,9 +107,20 @@ async def edit_table(ui: Explorer) -> None:
             vocabulary.encode(ui.tree.spell(list(ui.tree.root.subtree())).decode())
         except InputError as error:
             raise InputError(f"The tree has a word that is gone, so give it a weight of 0: {error}") from None
+        scene = ui.notes.scene
         await session.switch_model(replace(session.choice, source=source))
+        session.notices.clear()  # they would name the two tables alike
+        ui.notes.scene = scene
         ui.tree.edited = True  # the new table is nowhere else
         del ui.drafts[draft]
+        ui.say("A copy of the tree now holds the edited table, and is scored by it.")
+        with suppress(InputError):
+            if model.name != TOY and await session.on_disk(lambda _: read_table(model.name)) == model.source:
+                ui.open(Confirm(f"Save the table to {model.name} too?", lambda: save(source)))
+
+    async def save(source: str) -> None:
+        await session.on_disk(lambda _: write_file(Path(model.name), source, replace=True))
+        ui.say(f"Saved {model.name}.")
 
     await edit_outside(ui, ui.drafts.get(draft, model.source), ".toml", take)
 

@@ -1,6 +1,7 @@
 """Actions on the tree as a whole: folding, pruning, marking, and its files."""
 
 from tokenwalk.engine.storage.formats import files
+from tokenwalk.engine.text.numbers import counted
 from tokenwalk.tui.explorer.clipboard import to_clipboard
 from tokenwalk.tui.explorer.state import Action, Explorer
 from tokenwalk.tui.overlays.bookmarks import Bookmarks
@@ -21,8 +22,9 @@ def prune(ui: Explorer) -> None:
         return
     size, name = tree.size, token_label(tree.pieces[node.token])
     tree.prune(node)
-    count = size - tree.size
-    ui.say(f"Pruned {count:,} token{'s' * (count != 1)} from {name} on; {ui.keymap.name('undo')} undoes it.")
+    scenes = sum(len(each.scenes) for each in node.subtree())
+    what = counted(size - tree.size, "token") + f" and {counted(scenes, 'scene')}" * bool(scenes)
+    ui.say(f"Pruned {what} from {name} on; {ui.keymap.name('undo')} undoes it.")
 
 
 def fold(ui: Explorer) -> None:
@@ -43,11 +45,11 @@ def bookmark(ui: Explorer) -> None:
     node = ui.tree.cursor
 
     def submit(text: str) -> None:
-        removing = node.bookmark is not None and not text
+        removing = node.bookmark is not None and not text and not node.scenes
         ui.tree.set(ui.tree.cursor, "bookmark", None if removing else text)  # a model may have brought a copy meanwhile
         ui.say("Bookmark removed." if removing else f"Bookmarked; {ui.keymap.name('bookmarks')} lists them.")
 
-    advice = "A label is optional." if node.bookmark is None else "An empty label removes the bookmark."
+    advice = "A label is optional." if node.bookmark is None or node.scenes else "An empty label removes the bookmark."
     ui.open(LineEntry("Bookmark", submit, node.bookmark or "", advice=advice))
 
 
@@ -86,6 +88,6 @@ ACTIONS = (
         "nothing",
         opens=True,
     ),
-    Action("export", "O", "export as JSON, Loom, text or HTML", lambda ui: ui.open(Export()), opens=True),
+    Action("export", "O", "export as JSON, Loom, text, HTML or a picture", lambda ui: ui.open(Export()), opens=True),
     Action("import", "I", "import our JSON, Loom's or a recorded response", ask_to_import, "nothing", opens=True),
 )

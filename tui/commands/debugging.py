@@ -5,7 +5,8 @@ from typing import Any
 
 from tokenwalk.debugging import Blame, Trial
 from tokenwalk.engine import limits
-from tokenwalk.engine.analysis.checks import Rate, percent
+from tokenwalk.engine.analysis.blame import conclusion
+from tokenwalk.engine.analysis.checks import Rate, between
 from tokenwalk.engine.text.numbers import counted
 from tokenwalk.models.errors import InputError
 from tokenwalk.tui.commands.complete import walk_flags
@@ -58,7 +59,7 @@ def odds(options: Namespace) -> None:
 
 def _bounds(trial: Trial) -> str:
     assert trial.at_least is not None and trial.at_most is not None
-    return f"{percent(trial.at_least)} to {percent(trial.at_most)}"
+    return between(trial.at_least, trial.at_most)
 
 
 def _print_outcomes(trial: Trial) -> None:
@@ -110,11 +111,6 @@ def blame(options: Namespace) -> None:
 
 
 def _conclusion(result: Blame) -> str:
-    opening = f"The reply {'passes' if result.matches else 'fails'}. "
-    if result.decisive is None:
-        return opening + "No token moved the chance by more than the noise; a larger --n may find one."
-    ending = result.decisive == len(result.tokens)
-    text = opening + ("Ending there" if ending else shown(result.tokens[result.decisive].bytes)) + " decided it."
-    if other := result.instead:
-        text += f" After {shown(other.bytes)} in its place, {percent(other.share)} pass."
-    return text
+    names, other = [*(shown(token.bytes) for token in result.tokens), ""], result.instead
+    instead = (shown(other.bytes), Rate(other.matched, other.n)) if other else None
+    return conclusion(result.matches, None if result.decisive is None else names[result.decisive], instead)

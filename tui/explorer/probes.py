@@ -5,10 +5,11 @@ import os
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
 
 from tokenwalk.engine.analysis import search
-from tokenwalk.engine.analysis.checks import Check, judge_of
+from tokenwalk.engine.analysis.checks import Check, Judge, judge_of
 from tokenwalk.engine.analysis.odds import Outcome, Tally, judged
 from tokenwalk.engine.analysis.scoring import Total
 from tokenwalk.engine.analysis.walks import GREEDY, Walk, draw_walks
@@ -22,6 +23,7 @@ from tokenwalk.engine.text.numbers import Pace
 from tokenwalk.engine.tree import navigation
 from tokenwalk.engine.tree.node import Node
 from tokenwalk.engine.tree.tree import Tree
+from tokenwalk.engine.tree.turns import reply_start
 from tokenwalk.models.errors import InputError
 from tokenwalk.models.text.vocabulary import Ids
 from tokenwalk.tui.explorer.state import Explorer
@@ -58,6 +60,7 @@ class Report:
     streams: range = range(0)
     tally: Tally | None = None
     earlier: "Report | None" = None  # the same streams, before the sampler changed
+    greedy_outcome: Outcome | None = None
     grid: list[tuple[Variant, Tally]] = field(default_factory=list)
 
 
@@ -79,10 +82,15 @@ async def set_check(ui: Explorer, text: str) -> None:
     if check:
         await asyncio.to_thread(judge_of, check)
     if check != tree.check:
-        for node in tree.root.subtree():
-            tree.set(node, "passed", 0)
-            tree.set(node, "failed", 0)
+        forget_verdicts(tree, tree.root)
         tree.set(tree, "check", check)
+
+
+def forget_verdicts(tree: Tree, start: Node) -> None:
+    """Those of the walks that went on from this node."""
+    for node in islice(start.subtree(), 1, None):
+        tree.set(node, "passed", 0)
+        tree.set(node, "failed", 0)
 
 
 def _text(tree: Tree, node: Node) -> Text:
@@ -98,12 +106,25 @@ def _count(tree: Tree, result: Result, name: str, change: int) -> None:
 
 
 def uncount(tree: Tree, report: Report) -> None:
-    """Take its walks out of the tree's counts, before their streams are drawn again."""
+    """Take its walks out of the tree's count, before their streams are drawn again."""
     for result in report.results:
         if result.node.attached:
             _count(tree, result, "walks", -1)
-            if result.outcome and result.outcome.matches is not None:
-                _count(tree, result, "passed" if result.outcome.matches else "failed", -1)
+
+
+def judge_after(ui: Explorer, node: Node) -> Callable[[], Judge | None]:
+    """Makes, on any thread, the judge of walks from this node of the current branch. It sees the whole reply."""
+    ids, check, end = ui.tree.line.prefix(node), ui.tree.check, node.prompt_length
+    if check is None:
+        return lambda: None
+    parts = ids[reply_start(ui.turns(), end) : end], ids[end:]
+    prefill, written = (ui.vocabulary.spell(part).decode(errors="replace") for part in parts)
+
+    def make() -> Judge:
+        whole = judge_of(check, prefill)
+        return lambda rest: whole(written + rest)
+
+    return make
 
 
 _Step = tuple[int, int, Figures]  # a stream, and the token that it drew
@@ -111,15 +132,12 @@ _Pass = tuple[list[_Step], list[Outcome], int]  # with how many tokens will neve
 
 
 def _passes(ui: Explorer, report: Report, sampler: Sampler) -> Callable[[Predictor], Iterator[_Pass]]:
-    text, check, length = _text(ui.tree, report.start), ui.tree.check, report.length
-    # As for `blame`, the check sees the whole reply: what follows the prompt, and not only what follows the cursor.
-    written = ui.vocabulary.spell(text.ids[text.prompt_length :]).decode(errors="replace") if check else ""
+    text, length, make_judge = _text(ui.tree, report.start), report.length, judge_after(ui, report.start)
 
     def passes(predictor: Predictor) -> Iterator[_Pass]:
-        whole = judge_of(check) if check else None
-        judge = (lambda rest: whole(written + rest)) if whole else None
+        judge = make_judge()
         walks, drawn = map(Walk, report.streams), Counter[int]()
-        for grown in draw_walks(predictor, text, sampler, walks, length, stops=report.stops, chances=bool(check)):
+        for grown in draw_walks(predictor, text, sampler, walks, length, stops=report.stops, chances=bool(judge)):
             steps = [(w.stream, w.tokens[-1], w.scores[-1].figures) for w in grown if len(w.tokens) > drawn[w.stream]]
             drawn.update(stream for stream, _, _ in steps)
             ended = list(judged(grown, judge))
@@ -195,6 +213,8 @@ async def find_greedy(ui: Explorer, report: Report) -> None:
     text, walk = _text(ui.tree, report.start), Walk(0)
     greedy = greedy_under(ui.tree.sampler)
     await ui.runner.run(lambda model: list(draw_walks(model, text, greedy, [walk], report.length, stops=report.stops)))
+    make_judge = judge_after(ui, report.start) if report.tally else lambda: None
+    report.greedy_outcome = await ui.runner.run(lambda _: next(judged([walk], make_judge())))
     report.greedy = walk
 
 

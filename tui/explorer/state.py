@@ -90,6 +90,7 @@ class Notes:
     forks: dict[Node, Fork] = field(default_factory=dict)
     opened: dict[Node, int] = field(default_factory=dict)  # forks that list this many branches, and not the usual few
     scene: Showing | None = None
+    put_away: Showing | None = None  # the last scene whose note was dismissed, from which a talk goes on
     turns: tuple[Node, list[Turn]] | None = None  # of the branch with this tip
 
 

@@ -2,14 +2,15 @@
 
 from itertools import takewhile
 
-from tokenwalk.engine.analysis.blame import SPARE_TOKENS, Inquiry, Verdict, check_size
-from tokenwalk.engine.analysis.checks import judge_of, percent
+from tokenwalk.engine.analysis.blame import SPARE_TOKENS, Inquiry, Verdict, check_size, conclusion
+from tokenwalk.engine.analysis.checks import percent
 from tokenwalk.engine.limits import DEFAULT_BLAME
 from tokenwalk.engine.sampling.trace import Text
 from tokenwalk.engine.text.numbers import Pace
 from tokenwalk.engine.tree.node import Node
 from tokenwalk.models.errors import InputError
 from tokenwalk.tui.explorer.events import Key
+from tokenwalk.tui.explorer.probes import judge_after
 from tokenwalk.tui.explorer.state import Explorer
 from tokenwalk.tui.overlays.base import Overlay
 from tokenwalk.tui.terminal.cells import cell_len, padded
@@ -18,24 +19,25 @@ from tokenwalk.tui.terminal.rows import Box, Row, token_label, wrapped
 _WIDEST = 12  # cells of a token
 
 
-async def blame(ui: Explorer, stops: tuple[str, ...] = (), n: int = DEFAULT_BLAME) -> None:
-    """The reply is all that follows the prompt on the current branch."""
+async def blame(ui: Explorer, stops: tuple[str, ...] = (), length: int = 0, n: int = DEFAULT_BLAME) -> None:
+    """The reply is all that follows the prompt on the current branch. Walks may be at least `length` long."""
     tree = ui.tree
-    assert tree.check
     start = tree.line.at(tree.line.tip.prompt_length)
     reply = list(takewhile(lambda node: node.token not in tree.ends, tree.line.nodes[start.depth :]))
     if not reply:
         raise InputError(f"There is no reply after the prompt; {ui.keymap.name('walks')} draws some to choose from.")
     check_size(len(reply), n)
-    text, check, sampler, pace = Text(tree.line.prefix(start), start.depth), tree.check, tree.sampler, Pace()
-    judge = await ui.runner.run(lambda _: judge_of(check))
-    inquiry = Inquiry(text, tuple(node.token for node in reply), sampler, judge, n, len(reply) + SPARE_TOKENS, stops)
+    text, sampler, pace = Text(tree.line.prefix(start), start.depth), tree.sampler, Pace()
+    length, make_judge = max(length, len(reply) + SPARE_TOKENS), judge_after(ui, start)
+    judge = await ui.runner.run(lambda _: make_judge())
+    assert judge
+    inquiry = Inquiry(text, tuple(node.token for node in reply), sampler, judge, n, length, stops)
 
     def take(count: tuple[int, int]) -> None:
         ui.progressed(f"Blaming: {count[0]:,} of {count[1]:,} walks{pace.left(*count)}")
 
     if await ui.stoppable("Blaming", ui.runner.stream(inquiry.run, take)) and inquiry.verdict:
-        ui.open(Blame([start, *reply], inquiry.verdict, stops))
+        ui.open(Blame([start, *reply], inquiry.verdict, stops, length))
     else:
         ui.say("Stopped before there was a verdict.")
 
@@ -43,9 +45,9 @@ async def blame(ui: Explorer, stops: tuple[str, ...] = (), n: int = DEFAULT_BLAM
 class Blame(Overlay):
     place = "side"
 
-    def __init__(self, places: list[Node], verdict: Verdict, stops: tuple[str, ...]) -> None:
+    def __init__(self, places: list[Node], verdict: Verdict, stops: tuple[str, ...], length: int) -> None:
         """`places` are the prompt's last token and the reply's."""
-        self._places, self._verdict, self._stops = places, verdict, stops
+        self._places, self._verdict, self._stops, self._length = places, verdict, stops, length
         self._at = 0 if verdict.decisive is None else min(verdict.decisive + 1, len(places) - 1)
         self._first = 0
 
@@ -60,7 +62,7 @@ class Blame(Overlay):
         ui.tree.move(self._places[self._at])
 
     def draw(self, ui: Explorer, width: int, height: int) -> Box:
-        _, rates, decisive, _ = self._verdict
+        _, rates, decisive, _, _ = self._verdict
         head = wrapped(self._conclusion(ui), width, "bold")[:2]
         levels = max(min(height - len(head) - 2, 6), 1)
         labels = {at: self._label(ui, at) for at in range(max(self._at - width, 0), min(self._at + width, len(rates)))}
@@ -71,7 +73,7 @@ class Blame(Overlay):
         rows: list[Row] = [[] for _ in range(levels + 2)]
         for at in range(self._first, max(sizes) + 1):
             size, share = sizes[at] - 1, rates[at].share
-            if (width := width - size - 1) < -1:
+            if (width := width - size - 1) < 0:
                 break
             style = "warning" if at - 1 == decisive else "accent"
             eighths = (
@@ -88,14 +90,9 @@ class Blame(Overlay):
         return token_label(ui.tree.pieces[self._places[at].token]) if at else "prompt"
 
     def _conclusion(self, ui: Explorer) -> str:
-        passes, _, decisive, instead = self._verdict
-        text = f"The reply {'passes' if passes else 'fails'}. "
-        if decisive is None:
-            return text + "No token moved the chance by more than the noise."
-        text += f"{self._label(ui, decisive + 1) if decisive + 1 < len(self._places) else 'Ending there'} decided it."
-        if instead:
-            text += f" After {token_label(ui.vocabulary.pieces[instead[0]])} instead, {instead[1]} pass."
-        return text
+        passes, _, decisive, other, _ = self._verdict
+        name = None if decisive is None else self._label(ui, decisive + 1) if decisive + 1 < len(self._places) else ""
+        return conclusion(passes, name, other and (token_label(ui.vocabulary.pieces[other[0]]), other[1]))
 
     def keys(self, ui: Explorer) -> list[tuple[str, str]]:
         other = self._verdict.instead
@@ -103,16 +100,15 @@ class Blame(Overlay):
         return [*take, ("right", "along the reply"), ("+", "more walks"), ("q", "close")]
 
     def advice(self, ui: Explorer) -> str:
-        predictor = ui.session.predictor
-        top = predictor.model.can.top if predictor else None
-        return (
-            f"The draws come from the server's top {top}."
-            if top
-            else "Each figure comes from walks that go on from there."
-        )
+        if cut := self._verdict.cut:
+            key = ui.keymap.name("walks")
+            return f"{cut:,} failing walks were cut off at {self._length:,} tokens; raise that in {key}."
+        if top := ui.session.predictor and ui.session.predictor.model.can.top:
+            return f"The draws come from the server's top {top}."
+        return "Each figure comes from walks that go on from there."
 
     async def key(self, ui: Explorer, key: Key) -> None:
-        _, rates, decisive, instead = self._verdict
+        _, rates, decisive, instead, _ = self._verdict
         if rows := {"back": -1, "forward": 1}.get(ui.keymap.id_of(key.name) or ""):
             self.move(ui, rows)
         elif key.name == "enter":
@@ -121,7 +117,7 @@ class Blame(Overlay):
                 ui.tree.begin("take")
                 ui.tree.move(ui.tree.add(self._places[decisive], instead[0], "picked"))
         elif key.name == "+":
-            await blame(ui, self._stops, 4 * rates[0].n)
+            await blame(ui, self._stops, self._length, 4 * rates[0].n)
             if ui.overlay is not self:
                 ui.close(self)
         else:

@@ -31,6 +31,7 @@ class Continuations(Listing):
     def __init__(self, ui: Explorer) -> None:
         self._start, self._text = ui.start(grow=True), ui.text()
         self._before = ui.vocabulary.spell(ui.ids()[-8:]).decode(errors="replace")
+        self._tip = ui.tree.line.tip
         self._walks: list[Walk] = []
         self._ends: dict[int, Node] = {}  # by stream
         self._first = 0  # the first line in view
@@ -86,6 +87,26 @@ class Continuations(Listing):
             chosen = twin if self._walks[self.index] is walk else self._walks[self.index]
             self._walks.remove(walk)
             self.index = self._walks.index(chosen)
+        self.move(ui, 0)
+
+    def move(self, ui: Explorer, rows: int) -> None:
+        """The Tree's trunk is the one that is previewed."""
+        super().move(ui, rows)
+        ui.tree.move(self._ends.get(self._walks[self.index].stream, self._start))
+        ui.tree.move(self._start)
+
+    def _keep_unfinished(self, ui: Explorer) -> None:
+        for walk in [walk for walk in self._walks if walk.tokens and not walk.finish]:
+            self._plant(ui, walk)
+
+    def navigate(self, ui: Explorer, key: Key) -> None:
+        super().navigate(ui, key)
+        if ui.overlay is not self:
+            self._keep_unfinished(ui)
+            ui.tree.move(self._tip)
+            ui.tree.move(self._start)
+            if self._tip is self._start and self._ends:
+                ui.say(f"None taken, but one now follows the cursor, dimmed; {ui.keymap.name('undo')} removes them.")
 
     def draw(self, ui: Explorer, width: int, height: int) -> Box:
         lines: list[tuple[int, Row]] = []
@@ -146,6 +167,7 @@ class Continuations(Listing):
         if not walk.finish:
             await self._draw(ui, [walk])
         node = self._ends[walk.stream]
+        self._keep_unfinished(ui)
         ui.tree.move(node)
         ui.tree.set(ui.tree, "last_run", (node.id, node.depth - self._start.depth))
         ui.close(self)

@@ -13,8 +13,16 @@ from tokenwalk.tui.terminal.rows import Box, Row, prose, tail
 class Matches(Listing):
     place = "side"
 
-    def __init__(self, tree: Tree, found: list[Node], index: int) -> None:
-        self._tree, self._found, self.index = tree, found, index
+    def __init__(self, tree: Tree, found: list[Node]) -> None:
+        """Those on the current branch come first, since every edit leaves a copy of them in the old wording."""
+        self._tree, self._start = tree, (tree.line.tip, tree.cursor)
+        self._found = sorted(found, key=lambda node: node not in tree.line)
+        own = [node for node in self._found if node in tree.line]
+        self._own = len(own)
+        self.index = next((index for index, node in enumerate(own) if node.depth > tree.cursor.depth), 0)
+
+    def opened(self, ui: Explorer) -> None:
+        self.move(ui, 0)
 
     def count(self, ui: Explorer) -> int:
         return len(self._found)
@@ -30,19 +38,20 @@ class Matches(Listing):
                 later.append(onward)
             at = before.lower().rfind(ui.query.lower())
             at, end = (at, at + len(ui.query)) if at >= 0 else (0, len(before))
-            side = "" if node in ui.tree.line else "faint"
-            gap = " " * (width // 2 - cell_len(before[:end]))
+            match, rest = before[at:end], before[end:]
+            side, lead = ("", "") if index < self._own else ("faint", "other branch ")
+            before = tail(before[:at], max(width // 2 - len(lead) - cell_len(match), 0))
             return [
-                (gap + before[:at], side),
-                (before[at:end], "accent bold"),
-                (before[end:] + prose(self._tree.spell(later)), side),
+                (lead + " " * (width // 2 - len(lead) - cell_len(before + match)) + before, side),
+                (match, "accent bold"),
+                (rest + prose(self._tree.spell(later)), side),
             ]
 
         foot = [(f"{self.index + 1:,} of {counted(len(self._found), 'match')}", "faint")]
         return Box(f'Find "{ui.query:.30}"', self.listed(ui, [], row, width, height), (), foot)
 
     def keys(self, ui: Explorer) -> list[tuple[str, str]]:
-        return [("down", "next match"), ("enter", "stay here"), ("q", "close")]
+        return [("down", "next match"), ("enter", "stay here"), ("q", "go back")]
 
     def advice(self, ui: Explorer) -> str:
         return f"Afterwards, {ui.keymap.name('next-match')} and {ui.keymap.name('previous-match')} go through them."
@@ -58,6 +67,8 @@ class Matches(Listing):
             self.move(ui, 0)
         else:
             super().navigate(ui, key)
+            for node in self._start if ui.overlay is not self and ui.tree is self._tree else ():
+                ui.tree.move(node)
 
     async def choose(self, ui: Explorer) -> None:
         self.move(ui, 0)

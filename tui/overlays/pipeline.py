@@ -92,7 +92,7 @@ class Pipeline(Overlay):
     def keys(self, ui: Explorer) -> list[tuple[str, str]]:
         key = ui.keymap.key
         choose = [("down", "control"), ("right", "adjust"), (key("off"), "off"), (key("later"), "reorder")]
-        return [*choose, ("space", f"draw {DRAWS:,} here"), ("q", "close")]
+        return [*choose, ("space", f"draw {DRAWS:,}"), ("q", "close"), (key("bookmark"), "scene")]
 
     def advice(self, ui: Explorer) -> str:
         candidates = ui.candidates()
@@ -112,6 +112,8 @@ class Pipeline(Overlay):
             await self._draw_many(ui)
         elif action and action.id in ("less", "more", "off", "earlier", "later", "copy-flags"):
             await ui.perform(action)
+        elif action and action.id == "bookmark":
+            await ui.perform(ui.keymap.actions["scene"])
         elif not takes(ui, key):
             self.navigate(ui, key)
 

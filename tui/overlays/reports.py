@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from tokenwalk.engine.analysis.checks import percent
+from tokenwalk.engine.analysis.checks import between
 from tokenwalk.engine.analysis.odds import Tally
 from tokenwalk.engine.analysis.walks import merit
 from tokenwalk.engine.text.numbers import counted, show
@@ -30,7 +30,13 @@ def table_of(report: Report, order: str) -> list[Line]:
             )
     lines = [Line(f"{len(same):,}×" if len(same) > 1 else same[0].name, same[0], len(same)) for same in groups.values()]
     if walk := report.greedy:
-        lines.append(Line(GREEDY_ROW, Result(GREEDY_ROW, report.start, walk.tokens, walk.total.logprob), 0))
+        lines.append(
+            Line(
+                GREEDY_ROW,
+                Result(GREEDY_ROW, report.start, walk.tokens, walk.total.logprob, outcome=report.greedy_outcome),
+                0,
+            )
+        )
     lines.sort(
         key=lambda line: (-line.walks * (order == "commonest"), -merit(line.result.total, mean=order == "best mean"))
     )
@@ -46,15 +52,25 @@ def table_of(report: Report, order: str) -> list[Line]:
 
 def summary_of(ui: Explorer, report: Report) -> Row:
     tally = report.tally
-    was = f" (was: {report.earlier.summary})" if report.earlier else ""
+    earlier = report.earlier
+    rate_then = f"{earlier.tally.rate} under " if earlier and earlier.tally and _judged(earlier.tally) else ""
+    was = f" (was: {rate_then}{earlier.summary})" if earlier else ""
     if tally is None or not tally.rate.n:
         return [(report.summary, "bold"), (was, "faint")]
     distinct = f"{len(tally.texts):,} distinct"
     if not _judged(tally):
         return [(f"{counted(tally.rate.n, 'walk')}, {distinct}", "bold"), (f"; {report.summary}", ""), (was, "faint")]
-    least, most = map(percent, tally.bounds)
     rate = f"{tally.rate.matched:,} of {tally.rate.n:,} pass: {tally.rate}"
-    return [(rate, "bold"), (f", certainly {least} to {most}; {distinct}; {report.summary}", ""), (was, "faint")]
+    return [
+        (rate, "bold"),
+        (f"; {tally.cut:,} cut off" * bool(tally.cut), "warning"),
+        (was, "faint"),
+        (f"; certainly {between(*tally.bounds)}; {distinct}; {report.summary}", ""),
+    ]
+
+
+def cut_off(report: Report | None) -> int:
+    return sum(tally.cut for tally in [report.tally, *(each for _, each in report.grid)] if tally) if report else 0
 
 
 def _judged(tally: Tally | None) -> bool:
@@ -80,7 +96,8 @@ def walk_row(ui: Explorer, report: Report, line: Line, width: int) -> Row:
     figures: Row = [(f"{show(result.logprob, 'logprob'):>8}", style)]
     if _judged(report.tally):
         matches = result.outcome.matches if result.outcome else None
-        figures.append({True: (" pass ", "b0"), False: (" FAIL ", "b4"), None: (" " * 6, "")}[matches])
+        failure = " cut  " if result.outcome and result.outcome.cut else " FAIL "
+        figures.append({True: (" pass ", "b0"), False: (failure, "b4"), None: (" " * 6, "")}[matches])
     else:
         figures.append(
             (f"{show(result.total.mean, 'logprob'):>7}{ui.show(result.logprob).rjust(size) * bool(size)}", style)

@@ -61,6 +61,11 @@ class Walks(Listing):
         return tuple(filter(None, self._fields["stop"].text.replace("\\n", "\n").split("|")))
 
     @property
+    def length(self) -> int:
+        typed = self._fields["tokens"].text
+        return min(int(typed), int(limits.SEARCH_LENGTH.high)) if typed.isdecimal() else 0
+
+    @property
     def types(self) -> bool:  # type: ignore[override]
         return self._setting is not None and _SETTINGS[self._setting][1] is None
 
@@ -156,6 +161,8 @@ class Walks(Listing):
         predictor, key = ui.session.predictor, ui.keymap.name
         if "walks" not in _METHODS[self._method]:
             return "The model's own logprob counts here. Of the sampler, only a constraint does."
+        if cut := reports.cut_off(self._report):
+            return f"{cut:,} of the failing walks were cut off by their length; raise tokens."
         if top := predictor and predictor.model.can.top:
             return f"The draws come from the server's top {top}."
         if self._report and self._method != "vary" and ui.tree.check:
@@ -235,18 +242,19 @@ class Walks(Listing):
             await probes.set_check(ui, self._fields["check"].text)
             self._fields["check"] = Field(probes.check_text(tree.check))
             self._order = "commonest" if tree.check else self._order
-        if tree.cursor.token in tree.ends or (
-            self._method == "vary" and tree.check
-        ):  # the question is of whole replies
+        whole_replies = tree.cursor.token in tree.ends or (self._method == "vary" and tree.check)
+        if whole_replies:
             tree.move(tree.line.at(tree.cursor.prompt_length))
         tree.move(ui.start(grow=True))
-        report = Report(tree.cursor)
+        report, last = Report(tree.cursor), self._report
         if "walks" in names:
             report.length, report.stops = numbers[1], self.stops
             report.streams = range(report.start.draws, report.start.draws + numbers[0])
         with self._showing(ui, report):
             if self._method == "best of N":
                 report.sampler = tree.sampler
+                if not last or (last.sampler, last.length, last.stops) != (tree.sampler, report.length, report.stops):
+                    probes.forget_verdicts(tree, report.start)  # or the Tree would mix two rates
                 await probes.draw_many(ui, report)
             elif self._method == "vary":
                 await probes.vary(ui, report, variants)
@@ -260,8 +268,10 @@ class Walks(Listing):
         if old is None or old.sampler is None or not old.start.attached:
             raise InputError("Draw some walks first; then change the sampler and run their streams again.")
         ui.tree.begin("best of N")
+        await probes.set_check(ui, self._fields["check"].text)
         probes.uncount(ui.tree, old)
-        report = Report(old.start, [], "", old.length, old.stops, old.greedy, ui.tree.sampler, old.streams, earlier=old)
+        probes.forget_verdicts(ui.tree, old.start)
+        report = Report(old.start, [], "", old.length, old.stops, None, ui.tree.sampler, old.streams, earlier=old)
         old.earlier = None
         with self._showing(ui, report):
             await probes.draw_many(ui, report)

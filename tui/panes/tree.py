@@ -15,7 +15,7 @@ from tokenwalk.tui.terminal.rows import Box, Row, bar, fit, scrolled, spread, st
 
 _TEXT = 40  # cells that a row's text has at least, in a window of 80
 _STEP = 3  # cells for each step in from the trunk
-_BAR, _LOGPROB = 6, 8
+_BAR, _LOGPROB = 6, 9
 _STAYING = ("up", "down", "page-up", "page-down", "top", "bottom", "dismiss", "notation", "colouring", "help", "quit")
 
 

@@ -8,6 +8,7 @@ from tokenwalk.engine.tree.node import Node
 from tokenwalk.tui.explorer.keymap import key_name
 from tokenwalk.tui.explorer.state import Explorer
 from tokenwalk.tui.panes.words import word_at, word_logprob
+from tokenwalk.tui.terminal.cells import cell_len
 from tokenwalk.tui.terminal.rows import Row, Span, spread, tail, token_label, width_of, wrapped
 
 _PRIMER = "model: a token's chance to come next. logprob: its natural log; 0 is certain."
@@ -37,7 +38,7 @@ def header(ui: Explorer, width: int) -> Row:
     if autosave.fault:
         saved = ("NOT SAVED", "warning reverse")
     elif autosave.on_disk:
-        saved = (f"saved as {autosave.name:.30}" if width >= 100 else "saved", "faint")
+        saved = (f"saved as {autosave.name}" if width >= 80 + cell_len(autosave.name or "") else "saved", "faint")
     else:
         saved = ("saving" if tree.edited and tree.size else "unchanged", "faint")
     right = [(" · ".join([*facts, ""]), "faint"), saved, (" ", "")]

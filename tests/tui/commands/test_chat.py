@@ -1,6 +1,7 @@
 """Conversations as people keep them, and templates that misbehave."""
 
 import json
+from dataclasses import replace
 
 import pytest
 
@@ -97,3 +98,19 @@ def test_a_template_that_runs_away_is_stopped(monkeypatch, source, message):
     with pytest.raises(TokenwalkError, match=message):
         chat_template(source, {})(Chat.of(("user", "Hi")))
     assert chat_template("{{ messages[0].content }}", {})(Chat.of(("user", "Hi"))) == "Hi"
+
+
+def test_what_a_request_holds_in_vain_is_named(prompt, shell):
+    body = json.dumps({"messages": [USER], "temperature": 0.7, "stop": ["."], "tools": [{"name": "a"}]}).encode()
+    errors = shell("next", "--messages", "-", stdin=body).err
+    assert "its temperature, stop must be given" in errors and "tools" not in errors
+    model = shell.models["gpt2"]
+    model.vocabulary = replace(model.vocabulary, chat_template=chat_template("{{ messages[0].content }}", {}))
+    assert "no place for tools" in shell("next", "--messages", "-", stdin=body).err
+
+
+@pytest.mark.parametrize(("prefill", "reply"), [('{"a":', " 1}"), ("Here it is: ", '{"a": 1}')])
+def test_json_that_a_prefill_opens_is_judged_whole(prompt, shell, prefill, reply):
+    messages = json.dumps([USER, {"role": "assistant", "content": prefill}]).encode()
+    arguments = ["blame", reply, "--messages", "-", "--match-schema", '{"required": ["a"]}', "--n", 1]
+    assert shell.json(*arguments, stdin=messages)["matches"]
