@@ -32,14 +32,14 @@ def user_turn(ui: Explorer) -> None:
     ui.open(Composer(ui, "User turn", further if replies else first, after=after))
 
 
-def copy_messages(ui: Explorer) -> None:
+async def copy_messages(ui: Explorer) -> None:
     turns = ui.turns()
     if not turns:
         raise InputError(f"This branch is not a conversation; {ui.keymap.name('chat')} starts one.")
     messages = [
         {"role": turn.role, "content": turn.text} for turn in turns if turn.text or turn not in (turns[0], turns[-1])
     ]
-    to_clipboard(ui, json.dumps(messages, ensure_ascii=False, indent=2), counted(len(messages), "message"))
+    await to_clipboard(ui, json.dumps(messages, ensure_ascii=False, indent=2), counted(len(messages), "message"))
 
 
 ACTIONS = (

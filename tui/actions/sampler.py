@@ -36,8 +36,8 @@ def focus_sampler(ui: Explorer) -> None:
     ui.focus = ui.panes.candidates if ui.focus is ui.panes.sampler else ui.panes.sampler
 
 
-def copy_flags(ui: Explorer) -> None:
-    to_clipboard(ui, ui.tree.sampler.flags(), ui.tree.sampler.flags())
+async def copy_flags(ui: Explorer) -> None:
+    await to_clipboard(ui, ui.tree.sampler.flags(), ui.tree.sampler.flags())
 
 
 ACTIONS = (

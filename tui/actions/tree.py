@@ -65,11 +65,13 @@ def redo(ui: Explorer) -> None:
     ui.say("There is nothing to redo." if label is None else f"Redid: {label}.")
 
 
-def copy(ui: Explorer) -> None:
+async def copy(ui: Explorer) -> None:
     if span := selected(ui):
-        to_clipboard(ui, ui.tree.spell(ui.tree.line.nodes[span[0] : span[1]]).decode(errors="replace"), "the span")
+        await to_clipboard(
+            ui, ui.tree.spell(ui.tree.line.nodes[span[0] : span[1]]).decode(errors="replace"), "the span"
+        )
     else:
-        to_clipboard(ui, files.branch_text(ui.tree), "the text")
+        await to_clipboard(ui, files.branch_text(ui.tree), "the text")
 
 
 ACTIONS = (

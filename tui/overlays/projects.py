@@ -28,4 +28,4 @@ class Projects(Listing):
     async def choose(self, ui: Explorer) -> None:
         name = _NAMES[self.index]
         ui.close(self)
-        to_clipboard(ui, json.dumps(settings_for(name, ui.tree.sampler).parameters), f"the settings for {name}")
+        await to_clipboard(ui, json.dumps(settings_for(name, ui.tree.sampler).parameters), f"the settings for {name}")
