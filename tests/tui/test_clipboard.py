@@ -13,6 +13,6 @@ async def test_over_ssh_a_long_text_goes_only_to_the_file(monkeypatch, ssh, leng
     monkeypatch.delenv("TMUX", raising=False)
     text = "é" * length
     async with explore() as user:
-        to_clipboard(user.ui, text, "the text")
+        await to_clipboard(user.ui, text, "the text")
         assert (user.app.clipboard == text) == user.ui.message.startswith("Copied") == sent
         assert (Library().folder.parent / "clipboard.txt").read_text() == text
