@@ -10,7 +10,7 @@ from tokenwalk.engine.drafting import Drafter
 from tokenwalk.engine.predictor import Predictor
 from tokenwalk.engine.prefix import Prefix
 from tokenwalk.engine.sampling.sampler import Sampler
-from tokenwalk.engine.sampling.stages import STAGES
+from tokenwalk.engine.sampling.stages import BIAS
 from tokenwalk.engine.sampling.trace import Text, Trace
 from tokenwalk.models.text.vocabulary import Ids, Vocabulary
 
@@ -86,7 +86,8 @@ def draw_walks(
 
     predictor.after(prompt).check()  # every walk starts from it, so have it cached
     model, drafter = predictor.model, Drafter(sampler, text.prompt_length)
-    ours = STAGES.keys() >= set(sampler.active)  # a user's own stage may not expect to run on two threads at once
+    # A draw from all tokens is one long call for noise. Other stages make many short ones, under Python's lock.
+    shared = {BIAS, "temperature"} >= set(sampler.active)
     room = model.batch * length if model.can.costly else model.room  # a server's cache is its own business
     for live in _batches(iter(walks), length, model.batch, room):
         groups: dict[Ids, list[Walk]] = {}
@@ -100,7 +101,7 @@ def draw_walks(
             if predictor.local and any(groups):  # the prompt's own distribution took no pass
                 predictor.local.focus()
         places = list(zip(groups.values(), paths, distributions, strict=True))
-        if ours:
+        if shared:
             predictor.across_cores(step, places)
         else:
             for place in places:
