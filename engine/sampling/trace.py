@@ -171,11 +171,6 @@ def check_sampler(sampler: Sampler, model: Model) -> None:
             raise error
 
 
-def check_usable(sampler: Sampler, raw_logits: bool) -> None:
-    if not raw_logits and "repetition-penalty" in sampler.active:
-        raise InputError("repetition-penalty needs raw logits, and this model gives only logprobs")
-
-
 def usable(sampler: Sampler, model: Model) -> tuple[Sampler, list[str]]:
     """The settings less what has failed or cannot run on this model, and a notice of each such thing."""
     size, notices = len(model.vocabulary), []
