@@ -320,7 +320,7 @@ def test_two_copies_on_one_tree_both_keep_their_work():
 )
 def test_a_mistake_on_the_command_line_ends_with_status_2_and_a_message(arguments, named, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    with Terminal(explore(*arguments), (200, 24)) as terminal:
+    with Terminal(explore(*arguments), (200 + len(str(tmp_path)), 24)) as terminal:
         assert terminal.wait() == 2
         assert terminal.restored
         assert re.fullmatch(f"tokenwalk: .*{named}.*", terminal.text.strip())
