@@ -23,9 +23,9 @@ from tokenwalk.models.text.vocabulary import Ids
 DRAFTED = 7  # tokens for each fp32 pass
 _SAMPLE = 8  # passes of one kind, by which its speed is judged
 _PAUSE = 128  # plain passes after drafts that did not pay
-_LONG = 32  # tokens that a walk has drawn before int8 is loaded for it
-# The tokens that a walk must have left, to win back the time for loading int8, and for quantising as well.
-_WORTH_LOADING, _WORTH_BUILDING = 128, 320
+_LONG = 32  # tokens that a walk draws between two looks for int8
+_WORTH_LOADING = 128  # tokens that a walk must have left, to win back the time for loading int8
+_WORTH_BUILDING = 128  # tokens that it must have drawn, before int8 is given room on the disk
 
 
 class Drafter:
@@ -58,8 +58,8 @@ class Drafter:
         (distribution,) = predictor.after_each([ids], keep=self._keep)
         self._plain.append(time.perf_counter() - start)
         self._steps += 1
-        if local and self._ours and self._steps == _LONG and left >= _WORTH_LOADING:
-            local.prepare_drafts(build=left >= _WORTH_BUILDING)
+        if local and self._ours and self._steps % _LONG == 0 and left >= _WORTH_LOADING:
+            local.prepare_drafts(build=self._steps >= _WORTH_BUILDING)
         return distribution
 
     def _draft(self, predictor: Predictor, local: Local, ids: Prefix, stream: int, count: int) -> list[int]:

@@ -40,7 +40,7 @@ class Local(Protocol):
         """The next batch goes on from the texts of the last. They get the model's `room`; others may be forgotten."""
 
     def prepare_drafts(self, *, build: bool) -> None:
-        """Start loading the int8 weights, and if `build`, making them first. Returns at once."""
+        """Start loading the int8 weights or, if there are none and `build`, making them for a later call to load."""
 
     def draft(self, ids: Ids, count: int, choose: Callable[[NDArray[np.float32]], int | None], stop: Stop) -> list[int]:
         """Up to `count` tokens after `ids`, which `choose` picks from cheap, rough logits until it gives None."""

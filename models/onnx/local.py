@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import asdict, fields
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +15,7 @@ from tokenwalk.models.files.source import PINNED, USE_A_SERVER, read_json
 from tokenwalk.models.files.tokenizer import VOCABULARY_VERSION, prepare_vocabulary, read_vocabulary
 from tokenwalk.models.model import Identity, Model, Progress
 from tokenwalk.models.onnx.machine import usable_cores, usable_memory
+from tokenwalk.models.onnx.quantised import Quantised, figures_of
 from tokenwalk.models.text.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
@@ -44,13 +45,13 @@ class LocalFiles:
 
         drafts = precision == "fp32" and _WORTH_DRAFTING <= self.weights <= usable_memory() / 2 / sum(_BYTES.values())
         return LocalModel(
-            Identity(self.name, _figures_of(facts), precision),
+            Identity(self.name, figures_of(facts), precision),
             self.vocabulary(),
             self.shape,
             self.entry.folder / precision / "model.onnx",
             (self.entry.folder / "fp32" / "weights.bin", facts["embedding_offset"]),
             threads or usable_cores(),
-            partial(self._int8, facts) if drafts else None,
+            Quantised(self.entry, facts) if drafts else None,
         )
 
     def export(self, precision: str) -> Facts:
@@ -66,23 +67,8 @@ class LocalFiles:
         wanted = {"revision": self.revision, "version": self._family.version}
         facts = self._old_export() or self.entry.ensure("fp32", wanted, build_fp32, self._progress)
         if precision == "int8":
-            self._int8(facts, True, self._progress)
+            Quantised(self.entry, facts).build(self._progress)
         return facts
-
-    def _int8(self, export: Facts, build: bool, progress: Progress) -> Path | None:
-        revision = _figures_of(export)
-
-        def build_int8(folder: Path) -> Facts:
-            from tokenwalk.models.onnx.int8 import quantize
-
-            quantize(self.entry.folder / "fp32", folder, export, f"Quantising {self.name} to int8", progress)
-            return {"revision": revision}
-
-        if build:
-            self.entry.ensure("int8", {"revision": revision}, build_int8, progress)
-        elif not self.entry.facts("int8", revision):
-            return None
-        return self.entry.folder / "int8" / "model.onnx"
 
     @cached_property
     def _family(self) -> "type[Family[Any]]":
@@ -143,9 +129,3 @@ class LocalFiles:
                 f"of memory in {precision}, and there are {memory / 1e9:,.1f} GB here. ",
                 *(in_int8 if needed["int8"] <= memory else USE_A_SERVER),
             )
-
-
-def _figures_of(export: Facts) -> str:
-    """The revision, marked where an earlier export of it gave other figures, so that no tree mixes the two."""
-    edition = export.get("version", 1) + export.get("misread_before", False)
-    return str(export["revision"]) if edition == 1 else f"{export['revision']}+{edition}"

@@ -2,7 +2,7 @@
 
 import shlex
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -13,9 +13,10 @@ from numpy.typing import NDArray
 
 from tokenwalk.models.errors import TokenwalkError, reason
 from tokenwalk.models.families.config import Shape
-from tokenwalk.models.model import Capabilities, Identity, Prediction, Progress, Query, Stop, Stopped
+from tokenwalk.models.model import Capabilities, Identity, Prediction, Query, Stop
 from tokenwalk.models.onnx.machine import usable_memory
 from tokenwalk.models.onnx.pool import LONGEST_PASS, SPARE_SLOTS, Choose, Logits, Pass, Pool, slot_bytes
+from tokenwalk.models.onnx.quantised import Quantised
 from tokenwalk.models.text.vocabulary import Ids, Vocabulary
 
 _FATAL_ONLY = 4  # its log would write over the screen; errors come as exceptions
@@ -23,9 +24,6 @@ _HIDDEN = np.float32(-1e30)
 _SPIN = 50  # microseconds that a thread waits awake. Any longer, and on a busy machine two are slower than one.
 _ROOM_BYTES = 300_000_000  # for the slots of walks that are drawn together
 _MOST_ROOM = 4096  # slots. Past this, attending over the other walks costs more than sharing their pass saves.
-
-# The int8 graph's file. Unless it may be built, None if it is not in the cache.
-Int8 = Callable[[bool, Progress], Path | None]
 
 
 class LocalModel:
@@ -40,7 +38,7 @@ class LocalModel:
         graph: Path,
         embedding: tuple[Path, int],  # a file and an offset in it
         threads: int,
-        int8: Int8 | None = None,  # to draft with
+        int8: Quantised | None = None,  # to draft with
     ) -> None:
         self.identity = identity
         self.vocabulary = vocabulary
@@ -52,7 +50,7 @@ class LocalModel:
         self._embedding_offset = embedding[1]
         self._exact = _Session(graph, threads)
         self._rough: _Session | None = None
-        self._int8, self._preparing = int8, threading.Lock()
+        self._int8 = int8  # until its graph is loaded
         slot = (shape.layers, shape.kv_heads, shape.head_size)
         affordable = min(_ROOM_BYTES, usable_memory() // 16) // slot_bytes(*slot)
         self.room = max(SPARE_SLOTS - LONGEST_PASS // 2, min(affordable, _MOST_ROOM))
@@ -74,25 +72,23 @@ class LocalModel:
         return self._rough is not None
 
     def prepare_drafts(self, *, build: bool) -> None:
-        if self._int8 and not self._rough and self._preparing.acquire(blocking=False):
-            threading.Thread(target=self._load_rough, args=(self._int8, build), name="int8").start()
+        if self._int8 and (graph := self._int8.graph()):
+            self._int8 = None
+            threading.Thread(target=self._load_rough, args=(graph,), name="int8").start()
+        elif self._int8 and build:
+            self._int8.build_aside()
 
-    def _load_rough(self, int8: Int8, build: bool) -> None:
-        def give_up_at_exit(what: str, done: int, total: int, *, once: bool = False) -> None:
-            if not threading.main_thread().is_alive():
-                raise Stopped
-
-        try:
-            with suppress(TokenwalkError, Stopped, MemoryError):  # as on a full disk: walks go on without drafts
-                if graph := int8(build, give_up_at_exit):
-                    self._rough = _Session(graph, self.threads)
-        finally:
-            self._int8 = None if build else int8
-            self._preparing.release()
+    def _load_rough(self, graph: Path) -> None:
+        with suppress(TokenwalkError):  # walks go on without drafts
+            self._rough = _Session(graph, self.threads)
 
     def draft(self, ids: Ids, count: int, choose: Choose, stop: Stop) -> list[int]:
         rough = self._rough
-        return self.pool.draft(ids, count, lambda plan: self._run(rough, plan, stop), choose) if rough else []
+        try:
+            return self.pool.draft(ids, count, lambda plan: self._run(rough, plan, stop), choose) if rough else []
+        except TokenwalkError:  # fp32 may be sound
+            self._rough = None
+            return []
 
     def _run(self, session: "_Session", plan: Pass, stop: Stop) -> list[Logits]:
         total = plan.first + len(plan.tokens)

@@ -7,10 +7,13 @@ import pytest
 from pytest import approx
 
 from tests.engine.test_walks import PROMPT, RECORDED, Zipf, walked
+from tests.support.drafts import prepare_drafts
 from tests.support.table_model import TableModel, vocabulary_of
 from tokenwalk.engine import drafting
 from tokenwalk.engine.analysis.walks import Walk, draw_walks
 from tokenwalk.engine.predictor import Predictor
+from tokenwalk.engine.sampling.keywords import sampler_from
+from tokenwalk.engine.sampling.plugins import stage
 from tokenwalk.engine.sampling.sampler import Sampler
 from tokenwalk.engine.sampling.trace import Text
 from tokenwalk.models.load import Choice, load_model
@@ -73,16 +76,27 @@ def test_right_drafts_share_a_pass_among_eight_tokens(drafter):
 @pytest.mark.parametrize(("error", "price"), [(30, 0.5), (0, 1.1)])
 def test_drafts_that_do_not_pay_are_paused(drafter, error, price):
     model = drafter(error, price, context=1000)
-    walked(model, 1, 190, Sampler())
-    assert model.drafts <= 2 * 8 * drafting.DRAFTED
+    walked(model, 1, 260, Sampler())
+    assert 8 * drafting.DRAFTED < model.drafts <= 2 * 8 * drafting.DRAFTED  # tried again after one pause
 
 
-@pytest.mark.parametrize(("length", "prepared"), [(100, []), (200, [False]), (400, [True])])
+@pytest.mark.parametrize(("length", "prepared"), [(100, []), (170, [False]), (300, [False] * 3 + [True] * 2)])
 def test_int8_is_prepared_only_for_a_walk_long_enough_to_gain(drafter, length, prepared):
     model = drafter()
     model.can_draft = False
     walked(model, 1, length, Sampler())
     assert model.prepared == prepared
+
+
+def test_a_stage_of_the_user_s_sees_no_draft(drafter):
+    @stage(amount=(0, 10))
+    def lift_first(logits, amount=0.0):
+        logits[0] += amount
+        return logits
+
+    model = drafter(context=1000)
+    walked(model, 1, 200, sampler_from({"stages": [lift_first], "lift_first": 0.1}))
+    assert (model.drafts, model.prepared) == (0, [])
 
 
 def test_a_stop_ends_a_walk_whose_next_steps_are_drafted_already(drafter):
@@ -128,8 +142,7 @@ def test_gpt2_walks_alike_with_int8_drafts_and_keeps_nothing_of_them(gpt2, monke
     sampler, prompt = Sampler(seed=5).with_bias(50256, -100), tuple(gpt2.vocabulary.encode("Once upon a"))
     (plain,) = walked(load_model(Choice("gpt2")), 1, 41, sampler, prompt)
     gpt2 = load_model(Choice("gpt2"))
-    gpt2.prepare_drafts(build=True)
-    next(thread for thread in threading.enumerate() if thread.name == "int8").join()
+    prepare_drafts(gpt2)
     verified, predict = [], gpt2.predict
     monkeypatch.setattr(gpt2, "predict", lambda queries, stop: verified.append(queries) or predict(queries, stop))
     (drafted,) = walked(gpt2, 1, 41, sampler, prompt)
