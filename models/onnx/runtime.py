@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from tokenwalk.models.errors import TokenwalkError, reason
 from tokenwalk.models.families.config import Shape
 from tokenwalk.models.model import Capabilities, Identity, Prediction, Query, Stop
+from tokenwalk.models.onnx import subnormals
 from tokenwalk.models.onnx.machine import usable_memory
 from tokenwalk.models.onnx.pool import LONGEST_PASS, SPARE_SLOTS, Choose, Logits, Pass, Pool, slot_bytes
 from tokenwalk.models.onnx.quantised import Quantised
@@ -128,8 +129,10 @@ class _Session:
         options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
         options.add_session_config_entry("session.force_spinning_stop", "1")  # spin within a pass, never between
         options.add_session_config_entry("session.intra_op.spin_duration_us", str(_SPIN))
+        options.add_session_config_entry("session.set_denormal_as_zero", "1")
         try:
-            self._session = ort.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+            with subnormals.opening():
+                self._session = ort.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
         except Exception as error:
             raise TokenwalkError(f"ONNX Runtime cannot load {graph}: {reason(error)}") from None
         self._heads = [output.name for output in self._session.get_outputs() if output.name.startswith("logits.")]
@@ -147,7 +150,7 @@ class _Session:
         options = ort.RunOptions()
         options.log_severity_level = _FATAL_ONLY
         try:
-            with stop.calling(lambda: setattr(options, "terminate", True)):
+            with stop.calling(lambda: setattr(options, "terminate", True)), subnormals.flushed():
                 self._session.run_with_iobinding(self._binding, options)
         except Exception as error:
             stop.check()
