@@ -25,7 +25,7 @@ os._exit("onnx" in sys.modules)
 
 
 @pytest.fixture
-def model(tmp_path, monkeypatch):
+def model(tmp_path, cache, monkeypatch):
     monkeypatch.setattr("tokenwalk.models.onnx.local._WORTH_DRAFTING", 0)
     return load_model(Choice(tiny_gpt2(tmp_path / "tiny").name))
 

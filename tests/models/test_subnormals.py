@@ -23,7 +23,7 @@ with subnormals.flushed():
 """
 
 
-def test_subnormals_are_flushed_in_a_pass_and_never_in_the_caller_s_own_arithmetic(tmp_path):
+def test_subnormals_are_flushed_in_a_pass_and_never_in_the_caller_s_own_arithmetic(tmp_path, cache):
     command = [sys.executable, "-c", HALVE_THE_SMALLEST_NORMAL, tiny_gpt2(tmp_path / "tiny").name]
     *outside, inside = subprocess.run(command, capture_output=True, text=True, check=True).stdout.split()
     assert outside == ["True"] * 4
