@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from tokenwalk.models.files.cache import Entry, Facts
-from tokenwalk.models.model import Progress
+from tokenwalk.models.model import Progress, silent
 
 
 class Quantised:
@@ -58,7 +58,7 @@ def _build(name: str) -> None:
     os.nice(19)
     entry = Entry(name)
     if export := entry.facts("fp32", None):
-        Quantised(entry, export).build(lambda *_, **__: None)
+        Quantised(entry, export).build(silent)
 
 
 if __name__ == "__main__":

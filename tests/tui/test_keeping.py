@@ -16,6 +16,7 @@ from tokenwalk.engine.storage import recovery, sqlite
 from tokenwalk.engine.storage.autosave import save_new
 from tokenwalk.engine.storage.formats import native
 from tokenwalk.engine.storage.library import Library
+from tokenwalk.models.model import silent
 from tokenwalk.models.servers.kinds import connect
 
 NAME = "once-upon-a"
@@ -244,7 +245,7 @@ async def test_a_long_prompt_enters_between_frames_and_is_one_step_to_undo(monke
 def test_resuming_passes_a_damaged_file_offers_a_rescue_copy_and_asks_no_server_of_a_file(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
     with FakeServer() as server:
-        model = connect(server.url, None, lambda *_, **__: None)
+        model = connect(server.url, None, silent)
         save_new(Library(), native.read(native.write(tree_of("hello", model=model))), "theirs")
         recovery.rescue(Library(), tree_of("Once upon the cat"), "mine")
         Library().path("broken").write_text("rubbish")
