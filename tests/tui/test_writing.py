@@ -68,10 +68,8 @@ async def test_matches_are_listed_in_their_context():
 async def test_a_model_is_chosen_from_a_list(gpt2):
     async with explore(text="", others=[toy()]) as user:
         await user.keys("L")
-        assert "cached" in user.row(" gpt2")
-        await user.keys(*"toy")
-        assert "made up" in user.screen
-        await user.keys("down", "enter")
+        assert "cached" in user.row(" gpt2") and "made up" in user.row("toy")
+        await user.keys(*"to", "down", "enter")
         assert user.tree.model.name == "toy"
 
 
