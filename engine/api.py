@@ -5,19 +5,19 @@ import os
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec
 
-from tokenwalk.engine.jobs.blame import BlameJob
+from tokenwalk.engine.jobs.blame.job import BlameJob
 from tokenwalk.engine.jobs.complete import CompleteJob
-from tokenwalk.engine.jobs.diff import DiffJob
-from tokenwalk.engine.jobs.handle import Handle, Loaded, choose
-from tokenwalk.engine.jobs.job import Job, R
+from tokenwalk.engine.jobs.diff.job import DiffJob
 from tokenwalk.engine.jobs.next import NextJob
-from tokenwalk.engine.jobs.odds import OddsJob
-from tokenwalk.engine.jobs.rank import RankJob
-from tokenwalk.engine.jobs.score import ScoreJob
+from tokenwalk.engine.jobs.odds.job import OddsJob
+from tokenwalk.engine.jobs.rank.job import RankJob
+from tokenwalk.engine.jobs.score.job import ScoreJob
 from tokenwalk.engine.jobs.search import SearchJob
-from tokenwalk.engine.jobs.surprisal import SurprisalJob
+from tokenwalk.engine.jobs.surprisal.job import SurprisalJob
 from tokenwalk.engine.jobs.tokens import TokensJob
-from tokenwalk.engine.jobs.why import WhyJob
+from tokenwalk.engine.jobs.why.job import WhyJob
+from tokenwalk.engine.runner.handle import Handle, Loaded, choose
+from tokenwalk.engine.runner.job import Job, R
 from tokenwalk.models.files.source import DEFAULT
 from tokenwalk.models.model import silent
 

@@ -6,8 +6,8 @@ It also checks that no term is on the screen before a note has explained it.
 
 from pathlib import Path
 
-from tokenwalk.engine.analysis.walks import GREEDY, Walk, draw_walks
-from tokenwalk.engine.predictor import Predictor
+from tokenwalk.engine.inference.predictor import Predictor
+from tokenwalk.engine.inference.walks import GREEDY, Walk, draw_walks
 from tokenwalk.engine.sampling.sampler import Sampler
 from tokenwalk.engine.sampling.trace import Text
 from tokenwalk.engine.storage.formats import native

@@ -8,12 +8,12 @@ from pathlib import Path
 
 from rich.terminal_theme import TerminalTheme
 
-from tokenwalk.engine.analysis.checks import Check
-from tokenwalk.engine.document import new_autosave
-from tokenwalk.engine.prompt import Prompt
+from tokenwalk.engine.checks.judge import Check
+from tokenwalk.engine.inputs.messages import parse_chat
+from tokenwalk.engine.inputs.prompt import Prompt
 from tokenwalk.engine.sampling.sampler import Sampler
+from tokenwalk.engine.storage.document import new_autosave
 from tokenwalk.engine.storage.library import Library
-from tokenwalk.engine.text.messages import parse_chat
 from tokenwalk.models.load import Choice
 from tokenwalk.tui.actions.table import ACTIONS
 from tokenwalk.tui.app import TokenwalkApp

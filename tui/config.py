@@ -8,9 +8,9 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
+from tokenwalk.engine.inputs.files import Warn, decode, read_file, unix_lines
 from tokenwalk.engine.limits import THREADS
 from tokenwalk.engine.sampling.sampler import Sampler, random_seed
-from tokenwalk.engine.text.files import Warn, decode, read_file, unix_lines
 from tokenwalk.models.errors import InputError
 from tokenwalk.models.files.source import DEFAULT
 from tokenwalk.models.load import Choice

@@ -12,10 +12,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn
 
-from tokenwalk.engine.document import new_autosave
-from tokenwalk.engine.jobs.result import ModelResult
+from tokenwalk.engine.results.result import ModelResult
 from tokenwalk.engine.storage import recovery
 from tokenwalk.engine.storage.autosave import Autosave
+from tokenwalk.engine.storage.document import new_autosave
 from tokenwalk.engine.storage.library import Library
 from tokenwalk.engine.storage.records import uncollected
 from tokenwalk.engine.storage.trust import vouch
@@ -35,8 +35,8 @@ from tokenwalk.tui.opening import Opening
 from tokenwalk.tui.terminal.capabilities import ascii_only
 
 if TYPE_CHECKING:
-    from tokenwalk.engine.jobs.resumable import ResumableRun
-    from tokenwalk.engine.jobs.runs import Odds
+    from tokenwalk.engine.jobs.odds.result import Odds
+    from tokenwalk.engine.jobs.odds.resumable import ResumableRun
     from tokenwalk.tui.explorer.state import Keymap
 
 

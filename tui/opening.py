@@ -4,21 +4,23 @@ from dataclasses import KW_ONLY, dataclass
 from typing import TYPE_CHECKING
 
 from tokenwalk.engine import limits
-from tokenwalk.engine.jobs.cases import Case
-from tokenwalk.engine.jobs.drawing import RequestOptions
-from tokenwalk.engine.jobs.handle import warn
-from tokenwalk.engine.jobs.keywords import option
-from tokenwalk.engine.jobs.options import CheckOptions, text_argument
-from tokenwalk.engine.jobs.suite import WALKS_FOR_A_CASE, CasesOptions
-from tokenwalk.engine.prompt import Prompt
+from tokenwalk.engine.cases.case import Case
+from tokenwalk.engine.cases.rows import WALKS_FOR_A_CASE
+from tokenwalk.engine.inputs.prompt import Prompt
+from tokenwalk.engine.options.cases import CasesOptions
+from tokenwalk.engine.options.checks import CheckOptions
+from tokenwalk.engine.options.prompt import text_argument
+from tokenwalk.engine.options.server import RequestOptions
+from tokenwalk.engine.runner.handle import warn
+from tokenwalk.engine.runner.keywords import option
 from tokenwalk.engine.sampling.sampler import random_seed
 from tokenwalk.engine.tree.planting import adopt_checks
 from tokenwalk.engine.tree.tree import Tree
 from tokenwalk.models.errors import InputError
 
 if TYPE_CHECKING:
-    from tokenwalk.engine.jobs.resumable import ResumableRun
-    from tokenwalk.engine.jobs.runs import Odds
+    from tokenwalk.engine.jobs.odds.result import Odds
+    from tokenwalk.engine.jobs.odds.resumable import ResumableRun
 
 
 @dataclass(frozen=True)
@@ -37,7 +39,7 @@ class Opening(RequestOptions, CheckOptions, CasesOptions):
             if self.n is not None:
                 raise InputError("--n needs --cases")
             return None
-        from tokenwalk.engine.jobs import resumable
+        from tokenwalk.engine.jobs.odds import resumable
 
         if self.tree is not None or self.resume:
             raise InputError("--cases opens a tree for each case, so it goes without --tree and --resume")

@@ -5,18 +5,18 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from tokenwalk.engine import limits
-from tokenwalk.engine.analysis.walks import Walk, draw_planned, greedy_under, merit
-from tokenwalk.engine.jobs.branches import steps_of
-from tokenwalk.engine.jobs.cases import Case
+from tokenwalk.engine.cases.case import Case
+from tokenwalk.engine.counting.server import Asking, Question, Reply
+from tokenwalk.engine.inference.predictor import Predictor
+from tokenwalk.engine.inference.walks import Walk, draw_planned, greedy_under, merit
 from tokenwalk.engine.jobs.complete import RANKINGS
-from tokenwalk.engine.jobs.handle import Handle
-from tokenwalk.engine.jobs.job import Job, Progress, Run
-from tokenwalk.engine.jobs.keywords import option
-from tokenwalk.engine.jobs.options import WalkOptions
-from tokenwalk.engine.jobs.report import Line, Quoted, Section, Table
-from tokenwalk.engine.jobs.result import Result
-from tokenwalk.engine.jobs.served import Asking, Question, Reply
-from tokenwalk.engine.predictor import Predictor
+from tokenwalk.engine.options.sampler import WalkOptions
+from tokenwalk.engine.results.branches import steps_of
+from tokenwalk.engine.results.report import Line, Quoted, Section, Table
+from tokenwalk.engine.results.result import Result
+from tokenwalk.engine.runner.handle import Handle
+from tokenwalk.engine.runner.job import Job, Progress, Run
+from tokenwalk.engine.runner.keywords import option
 from tokenwalk.engine.text.numbers import counted, show
 from tokenwalk.models.servers.api import Api
 

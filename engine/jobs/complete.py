@@ -13,25 +13,25 @@ from functools import cache
 from typing import Any, Literal
 
 from tokenwalk.engine import limits
-from tokenwalk.engine.analysis import scoring
-from tokenwalk.engine.analysis.scoring import Passage
-from tokenwalk.engine.analysis.walks import Walk, draw_planned, merit
-from tokenwalk.engine.jobs.batch import Batch
-from tokenwalk.engine.jobs.branches import Branches, branch_of
-from tokenwalk.engine.jobs.cases import Case
-from tokenwalk.engine.jobs.drawing import DrawOptions
-from tokenwalk.engine.jobs.handle import Handle
-from tokenwalk.engine.jobs.job import Job, Progress, Run
-from tokenwalk.engine.jobs.keywords import option
-from tokenwalk.engine.jobs.options import text_argument
-from tokenwalk.engine.jobs.report import Aside, Line, Output, Raw, Section, Table, spell
-from tokenwalk.engine.jobs.result import Branching, as_json, finite, flat, made_by
-from tokenwalk.engine.jobs.seams import seam_faults
-from tokenwalk.engine.jobs.served import Asking, Question, Reply
-from tokenwalk.engine.predictor import Predictor
+from tokenwalk.engine.cases.case import Case
+from tokenwalk.engine.counting.server import Asking, Question, Reply
+from tokenwalk.engine.inference import scoring
+from tokenwalk.engine.inference.predictor import Predictor
+from tokenwalk.engine.inference.scoring import Passage
+from tokenwalk.engine.inference.walks import Walk, draw_planned, merit
+from tokenwalk.engine.options.prompt import text_argument
+from tokenwalk.engine.options.server import DrawOptions
+from tokenwalk.engine.results.branches import Branches, branch_of
+from tokenwalk.engine.results.report import Aside, Line, Output, Raw, Section, Table, spell
+from tokenwalk.engine.results.result import Branching, as_json, finite, flat, made_by
+from tokenwalk.engine.runner.batches import Batch
+from tokenwalk.engine.runner.handle import Handle
+from tokenwalk.engine.runner.job import Job, Progress, Run
+from tokenwalk.engine.runner.keywords import option
 from tokenwalk.engine.sampling.sampler import Sampler
 from tokenwalk.engine.sampling.trace import check_sampler
 from tokenwalk.engine.text.numbers import show
+from tokenwalk.engine.text.spacing import seam_faults
 from tokenwalk.engine.text.tokens import decoder, offsets, token_text
 from tokenwalk.models.errors import InputError, Option
 from tokenwalk.models.servers.api import Api

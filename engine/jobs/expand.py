@@ -6,16 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from tokenwalk.engine.analysis.search import expand
-from tokenwalk.engine.jobs.branches import Branches
-from tokenwalk.engine.jobs.handle import Handle
-from tokenwalk.engine.jobs.job import Job, Progress, Run
-from tokenwalk.engine.jobs.keywords import option
-from tokenwalk.engine.jobs.options import KeepOption, PromptOptions
-from tokenwalk.engine.jobs.report import Chance, Section
-from tokenwalk.engine.jobs.result import Branching, flat, made_by
+from tokenwalk.engine.inference.search import expand
 from tokenwalk.engine.jobs.search import Found, table_of
 from tokenwalk.engine.limits import Range
+from tokenwalk.engine.options.prompt import KeepOption, PromptOptions
+from tokenwalk.engine.results.branches import Branches
+from tokenwalk.engine.results.report import Chance, Section
+from tokenwalk.engine.results.result import Branching, flat, made_by
+from tokenwalk.engine.runner.handle import Handle
+from tokenwalk.engine.runner.job import Job, Progress, Run
+from tokenwalk.engine.runner.keywords import option
 from tokenwalk.engine.tree.planting import Branch
 from tokenwalk.models.errors import InputError
 from tokenwalk.models.text.vocabulary import Ids

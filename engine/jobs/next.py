@@ -6,23 +6,24 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 from tokenwalk.engine import limits
-from tokenwalk.engine.analysis.layers import ROUGH, logit_lens
 from tokenwalk.engine.distribution import Floats
-from tokenwalk.engine.jobs import notebook
-from tokenwalk.engine.jobs.handle import Handle
-from tokenwalk.engine.jobs.job import Progress, Run
-from tokenwalk.engine.jobs.keywords import option
-from tokenwalk.engine.jobs.options import KeepOption, SamplerOptions, text_argument
-from tokenwalk.engine.jobs.output import PictureJob
-from tokenwalk.engine.jobs.report import Cell, Chance, Line, Output, Quoted, Section, Table
-from tokenwalk.engine.jobs.result import ModelResult, Token, flat, made_by, token, unlisted
-from tokenwalk.engine.jobs.seams import seam_faults
+from tokenwalk.engine.inference.lens import ROUGH, logit_lens
+from tokenwalk.engine.options.output import PictureJob
+from tokenwalk.engine.options.prompt import KeepOption, text_argument
+from tokenwalk.engine.options.sampler import SamplerOptions
 from tokenwalk.engine.pictures.bars import Bars, bars
+from tokenwalk.engine.results import notebook
+from tokenwalk.engine.results.report import Cell, Chance, Line, Output, Quoted, Section, Table
+from tokenwalk.engine.results.result import ModelResult, Token, flat, made_by, token, unlisted
+from tokenwalk.engine.runner.handle import Handle
+from tokenwalk.engine.runner.job import Progress, Run
+from tokenwalk.engine.runner.keywords import option
 from tokenwalk.engine.sampling import candidates
 from tokenwalk.engine.sampling.candidates import Candidates, tag
 from tokenwalk.engine.sampling.grid import Vary, variants_of
 from tokenwalk.engine.sampling.trace import Trace, check_sampler
 from tokenwalk.engine.text.numbers import brief, show, show_share
+from tokenwalk.engine.text.spacing import seam_faults
 from tokenwalk.engine.text.tokens import label
 from tokenwalk.models.errors import InputError, Option
 

@@ -6,17 +6,18 @@ from functools import partial
 from typing import Any
 
 from tokenwalk.engine import limits
-from tokenwalk.engine.analysis.search import Constraint, Outcome, beam_search, exact_search, verdict
-from tokenwalk.engine.jobs.branches import Branches
-from tokenwalk.engine.jobs.handle import Handle
-from tokenwalk.engine.jobs.job import Job, Progress, Run
-from tokenwalk.engine.jobs.keywords import option
-from tokenwalk.engine.jobs.options import ConstraintOptions, KeepOption, text_argument
-from tokenwalk.engine.jobs.report import Chance, Line, Quoted, Section, Table
-from tokenwalk.engine.jobs.result import Branching, flat, made_by, unlisted
-from tokenwalk.engine.jobs.seams import seam_faults
-from tokenwalk.engine.predictor import Predictor
+from tokenwalk.engine.inference.predictor import Predictor
+from tokenwalk.engine.inference.search import Constraint, Outcome, beam_search, exact_search, verdict
+from tokenwalk.engine.options.prompt import KeepOption, text_argument
+from tokenwalk.engine.options.sampler import ConstraintOptions
+from tokenwalk.engine.results.branches import Branches
+from tokenwalk.engine.results.report import Chance, Line, Quoted, Section, Table
+from tokenwalk.engine.results.result import Branching, flat, made_by, unlisted
+from tokenwalk.engine.runner.handle import Handle
+from tokenwalk.engine.runner.job import Job, Progress, Run
+from tokenwalk.engine.runner.keywords import option
 from tokenwalk.engine.text.numbers import show, show_share
+from tokenwalk.engine.text.spacing import seam_faults
 from tokenwalk.engine.tree.planting import Branch
 from tokenwalk.models.errors import Option
 from tokenwalk.models.text.vocabulary import Ids, Vocabulary

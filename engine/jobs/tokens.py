@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from tokenwalk.engine.jobs.handle import Handle
-from tokenwalk.engine.jobs.job import Job, Progress, Run
-from tokenwalk.engine.jobs.options import PromptOptions, text_argument
-from tokenwalk.engine.jobs.report import Line, Section, Table
-from tokenwalk.engine.jobs.result import Result, Token, flat, token
+from tokenwalk.engine.options.prompt import PromptOptions, text_argument
+from tokenwalk.engine.results.report import Line, Section, Table
+from tokenwalk.engine.results.result import Result, Token, flat, token
+from tokenwalk.engine.runner.handle import Handle
+from tokenwalk.engine.runner.job import Job, Progress, Run
 from tokenwalk.engine.text.numbers import counted
 
 

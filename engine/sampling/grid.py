@@ -6,10 +6,10 @@ import re
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any, NamedTuple
 
+from tokenwalk.engine.inputs.files import Warn, as_prompt, read_text
 from tokenwalk.engine.limits import SEED
 from tokenwalk.engine.sampling.keywords import sampler_from
 from tokenwalk.engine.sampling.sampler import Sampler
-from tokenwalk.engine.text.files import Warn, as_prompt, read_text
 from tokenwalk.models.errors import InputError, Option
 
 MOST = 256  # combinations

@@ -4,8 +4,8 @@ import json
 import re
 from functools import lru_cache
 
+from tokenwalk.engine.inputs.schemas import bare_schema
 from tokenwalk.engine.sampling.schema import JsonSchema, adapt, faulty_part
-from tokenwalk.engine.text.schemas import bare_schema
 from tokenwalk.models.errors import InputError
 
 # Where only one text can follow, llguidance would allow only its usual tokens, and so understate what is allowed.

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar
 
+from tokenwalk.engine.inputs.files import read_file
+from tokenwalk.engine.inputs.schemas import bare_schema
 from tokenwalk.engine.limits import Range, plain
-from tokenwalk.engine.text.files import read_file
-from tokenwalk.engine.text.schemas import bare_schema
 from tokenwalk.models.errors import InputError, reason
 
 TOKEN_ID = Range(0, 2**31 - 1, whole=True)

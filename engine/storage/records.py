@@ -12,7 +12,7 @@ from typing import Annotated, Any, Literal, TypeVar
 import msgspec
 from msgspec import Meta, Struct
 
-from tokenwalk.engine.analysis.checks import Check
+from tokenwalk.engine.checks.judge import Check
 from tokenwalk.engine.sampling.sampler import Sampler
 from tokenwalk.engine.tree.node import Count, Marks, Node, Scene
 from tokenwalk.engine.tree.tree import SETTINGS, Settings, Tree

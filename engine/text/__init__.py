@@ -1,1 +1,1 @@
-"""Tokens and numbers as people read them, and text as people save it."""
+"""Words, sentences and spacing, and how tokens and numbers are spelled."""

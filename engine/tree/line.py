@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
-from tokenwalk.engine.analysis.scoring import Total
+from tokenwalk.engine.inference.scoring import Total
 from tokenwalk.engine.prefix import BLOCK, Block, Prefix
 from tokenwalk.engine.text.tokens import decoder
 from tokenwalk.engine.tree.node import Node

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from itertools import islice
 from typing import NamedTuple
 
-from tokenwalk.engine.analysis.checks import Check
+from tokenwalk.engine.checks.judge import Check
 from tokenwalk.engine.distribution import Figures
 from tokenwalk.engine.sampling.sampler import Sampler
 from tokenwalk.engine.tree.node import Node

@@ -15,7 +15,7 @@ from typing import Annotated, Any, NamedTuple
 
 from msgspec import Meta
 
-from tokenwalk.engine.analysis.checks import Check
+from tokenwalk.engine.checks.judge import Check
 from tokenwalk.engine.distribution import Figures
 from tokenwalk.engine.sampling.sampler import Sampler
 from tokenwalk.engine.tree.line import Line

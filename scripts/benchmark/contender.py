@@ -19,7 +19,7 @@ from pathlib import Path
 THREADS = int(os.environ.get("BENCHMARK_THREADS", 2))
 WALK, WALKS, LENGTH, BEAMS = 64, 8, 32, 5
 VOCABULARY = 50257
-PACKAGES = {"walks": "analysis", "sampler": "sampling", "trace": "sampling", "tree": "tree"}
+PACKAGES = {"walks": "inference", "sampler": "sampling", "trace": "sampling", "tree": "tree"}
 PACKAGES |= {"autosave": "storage", "library": "storage"}
 
 
@@ -41,7 +41,7 @@ class Tokenwalk:
         return import_module(f"tokenwalk.engine.{PACKAGES[name]}.{name}")
 
     def _fresh(self):
-        from tokenwalk.engine.predictor import Predictor
+        from tokenwalk.engine.inference.predictor import Predictor
 
         self.model.pool.clear()
         return Predictor(self.model)
@@ -98,13 +98,13 @@ class Tokenwalk:
         return seconds, opened.tree.size
 
     def beam(self, ids):
-        from tokenwalk.engine.analysis.search import beam_search
+        from tokenwalk.engine.inference.search import beam_search
 
         predictor = self._fresh()
         return timed(lambda: list(beam_search(predictor, tuple(ids[:256]), LENGTH, 1, BEAMS))[-1].results[0].tokens)
 
     def score(self, ids):
-        from tokenwalk.engine.analysis.scoring import Passage, score
+        from tokenwalk.engine.inference.scoring import Passage, score
         from tokenwalk.engine.sampling.sampler import Sampler
 
         scores = score(self._fresh(), [Passage(tuple(ids[:512]), 1, 0)], Sampler())
@@ -112,7 +112,7 @@ class Tokenwalk:
 
     def _command(self, *arguments, clock=time.process_time):
         """The time and the output of a whole command, whose model is loaded already."""
-        from tokenwalk.engine.jobs import handle
+        from tokenwalk.engine.runner import handle
         from tokenwalk.tui.main import main
 
         handle.load_model = lambda *_: self._fresh().model

@@ -12,7 +12,7 @@ from scripts.benchmark.figures import heading, row, spread, versus
 from scripts.benchmark.peers import HERE, Contender, gpt2_folder, python_of
 from tests.support.gguf_writer import gpt2_gguf
 from tokenwalk.engine.distribution import BITS, kl_bits
-from tokenwalk.engine.predictor import Predictor
+from tokenwalk.engine.inference.predictor import Predictor
 from tokenwalk.models.load import Choice, load_model, load_vocabulary
 
 

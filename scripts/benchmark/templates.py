@@ -11,7 +11,7 @@ from collections import Counter
 from pathlib import Path
 
 from scripts.benchmark.peers import HERE, python_of
-from tokenwalk.engine.text.messages import read_chat
+from tokenwalk.engine.inputs.messages import read_chat
 from tokenwalk.models.errors import TokenwalkError
 from tokenwalk.models.text.chat import chat_template
 from tokenwalk.models.text.rendering import rendered

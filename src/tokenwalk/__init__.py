@@ -13,7 +13,7 @@ from importlib import import_module
 TYPE_CHECKING = False  # importing it from typing would be most of the time that this takes
 if TYPE_CHECKING:
     from tokenwalk.engine.api import Model, load
-    from tokenwalk.engine.jobs.saved import open_tree
+    from tokenwalk.engine.results.saved_tree import open_tree
     from tokenwalk.engine.sampling.plugins import stage
     from tokenwalk.models.errors import InputError, TokenwalkError, TokenwalkWarning
 
@@ -26,7 +26,7 @@ _HOMES = {
     "TokenwalkError": "tokenwalk.models.errors",
     "TokenwalkWarning": "tokenwalk.models.errors",
     "load": "tokenwalk.engine.api",
-    "open_tree": "tokenwalk.engine.jobs.saved",
+    "open_tree": "tokenwalk.engine.results.saved_tree",
     "stage": "tokenwalk.engine.sampling.plugins",
 }
 

@@ -9,12 +9,11 @@ from pytest import approx
 
 import tokenwalk
 from tests.support.table_model import TableModel, chat_model
-from tokenwalk.engine.analysis.checks import Judge
-from tokenwalk.engine.analysis.comparison import Pairs
-from tokenwalk.engine.jobs import suite
-from tokenwalk.engine.jobs.blanks import Blanks
-from tokenwalk.engine.jobs.expectations import checks_of
-from tokenwalk.engine.jobs.runs import read_run
+from tokenwalk.engine.cases.expectations import checks_of
+from tokenwalk.engine.cases.placeholders import Blanks
+from tokenwalk.engine.checks.judge import Judge
+from tokenwalk.engine.jobs.odds.result import read_run
+from tokenwalk.engine.stats.paired import Pairs
 
 EATING = "Aurore likes eating"
 CASES = [
@@ -140,7 +139,7 @@ def test_other_tools_expectations(tmp_path, cells, passing, failing):
     ],
 )
 def test_a_bad_row_is_named_before_any_walk(odds, tmp_path, monkeypatch, row, message):
-    monkeypatch.setattr("tokenwalk.engine.jobs.trials.draw_planned", None)
+    monkeypatch.setattr("tokenwalk.engine.counting.trials.draw_planned", None)
     with (tmp_path / "cases.jsonl").open("a") as file:
         file.write("\n" + row)
     status, out, err = odds()
@@ -148,7 +147,7 @@ def test_a_bad_row_is_named_before_any_walk(odds, tmp_path, monkeypatch, row, me
 
 
 def test_too_many_cases_are_refused(toy, monkeypatch):
-    monkeypatch.setattr(suite, "MOST_CASES", 2)
+    monkeypatch.setattr("tokenwalk.engine.options.cases.MOST_CASES", 2)
     with pytest.raises(tokenwalk.InputError, match="from 1 to 2 cases"):
         toy.odds(cases=CASES)
 
@@ -220,8 +219,8 @@ def test_models_load_one_at_a_time(shell, monkeypatch):
         alive.add(model := TableModel(name=choice.name))
         return model
 
-    monkeypatch.setattr("tokenwalk.engine.jobs.handle.load_model", load)
-    monkeypatch.setattr("tokenwalk.engine.jobs.handle.load_vocabulary", lambda *_: None)
+    monkeypatch.setattr("tokenwalk.engine.runner.handle.load_model", load)
+    monkeypatch.setattr("tokenwalk.engine.runner.handle.load_vocabulary", lambda *_: None)
     flags = ("--vary", "top-k=1,2", "--vary", "model=a/a,b/b", "--match", "a", "--n", 2, "--max-tokens", 2)
     assert [each["model"] for each in shell.json("odds", "Once", *flags)["results"]] == ["a/a", "b/b"] * 2
 

@@ -10,11 +10,11 @@ from pytest import approx
 
 import tokenwalk
 from tests.support.table_model import TableModel
-from tokenwalk.engine.analysis import blame
-from tokenwalk.engine.analysis.checks import Check, Judge
-from tokenwalk.engine.analysis.odds import Tally
-from tokenwalk.engine.analysis.rates import Rate
-from tokenwalk.engine.analysis.walks import Walk
+from tokenwalk.engine.checks.judge import Check, Judge
+from tokenwalk.engine.counting.tally import Tally
+from tokenwalk.engine.inference.walks import Walk
+from tokenwalk.engine.jobs.blame import search as blame
+from tokenwalk.engine.stats.rates import Rate
 
 EATING = "Aurore likes eating"
 

@@ -10,9 +10,9 @@ from pytest import approx
 
 import tokenwalk
 from tests.support.table_model import TableModel, chat_model
-from tokenwalk.engine.analysis.checks import Check, Judge
-from tokenwalk.engine.analysis.matching import passes
-from tokenwalk.engine.analysis.rates import Rate
+from tokenwalk.engine.checks.judge import Check, Judge
+from tokenwalk.engine.checks.matching import passes
+from tokenwalk.engine.stats.rates import Rate
 
 EATING = "Aurore likes eating"
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"

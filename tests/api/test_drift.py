@@ -14,9 +14,9 @@ from pytest import approx
 
 from tests.support.fake_server import FakeServer
 from tests.support.table_model import TableModel, chat_model, vocabulary_of
-from tokenwalk.engine.analysis.drift import divergence
 from tokenwalk.engine.distribution import Distribution
-from tokenwalk.engine.jobs import readings
+from tokenwalk.engine.jobs.diff import readings
+from tokenwalk.engine.jobs.diff.drift import divergence
 from tokenwalk.models.model import Prediction
 from tokenwalk.models.text.chat import chat_template
 
@@ -135,7 +135,7 @@ def test_rounds_change_no_figure_and_one_model_is_loaded_at_a_time(shell, cases,
         alive.add(model := TableModel(name=choice.name))
         return model
 
-    monkeypatch.setattr("tokenwalk.engine.jobs.handle.load_model", load)
+    monkeypatch.setattr("tokenwalk.engine.runner.handle.load_model", load)
     monkeypatch.setattr(readings, "ROUND_BYTES", 7 * 4 * len(shell.models["gpt2"].vocabulary))
     assert shell.json("diff", *cases, *B) | {"noise": None} == whole | {"noise": None}
     assert loads == ["gpt2", "distilgpt2"] * 5  # 34 tokens, 7 in a round

@@ -11,17 +11,17 @@ import pytest
 import tokenwalk
 from tests.tui.driving import explore, toy
 from tokenwalk.engine import jobs
-from tokenwalk.engine.jobs.options import SamplerOptions
+from tokenwalk.engine.options.sampler import SamplerOptions
 from tokenwalk.engine.sampling.stages import STAGES
 
 LIKELIEST = '''
 from dataclasses import KW_ONLY, dataclass
 
-from tokenwalk.engine.jobs.job import Job, Progress
-from tokenwalk.engine.jobs.keywords import option
-from tokenwalk.engine.jobs.options import PromptOptions, text_argument
-from tokenwalk.engine.jobs.report import Line, Table
-from tokenwalk.engine.jobs.result import Result
+from tokenwalk.engine.runner.job import Job, Progress
+from tokenwalk.engine.runner.keywords import option
+from tokenwalk.engine.options.prompt import PromptOptions, text_argument
+from tokenwalk.engine.results.report import Line, Table
+from tokenwalk.engine.results.result import Result
 from tokenwalk.engine.limits import Range
 
 

@@ -11,9 +11,9 @@ import pytest
 import tokenwalk
 from tests.support.fake_server import FakeServer
 from tests.support.reader_model import ReaderModel
-from tokenwalk.engine.jobs.handle import Handle
-from tokenwalk.engine.jobs.report import Table, spell
-from tokenwalk.engine.predictor import Predictor
+from tokenwalk.engine.inference.predictor import Predictor
+from tokenwalk.engine.results.report import Table, spell
+from tokenwalk.engine.runner.handle import Handle
 from tokenwalk.models.load import Choice
 from tokenwalk.models.model import Capabilities, Prediction
 

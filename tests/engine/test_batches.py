@@ -8,8 +8,8 @@ import pytest
 from tests.engine.test_walks import RECORDED, Zipf, walked
 from tests.support.table_model import TableModel, vocabulary_of
 from tests.support.tiny_models import tiny_gpt2
-from tokenwalk.engine.analysis.walks import Plan, draw_planned
-from tokenwalk.engine.predictor import Predictor
+from tokenwalk.engine.inference.predictor import Predictor
+from tokenwalk.engine.inference.walks import Plan, draw_planned
 from tokenwalk.engine.sampling.sampler import Sampler
 from tokenwalk.engine.sampling.trace import Text
 from tokenwalk.models.load import Choice, load_model
@@ -25,7 +25,7 @@ class TwoThreads(TableModel):
 
 @pytest.mark.parametrize(("form", "start", "checksum"), RECORDED)
 def test_two_threads_draw_what_the_first_release_did(monkeypatch, form, start, checksum):
-    monkeypatch.setattr("tokenwalk.engine.predictor._WORTH_SHARING", 1)
+    monkeypatch.setattr("tokenwalk.engine.inference.predictor._WORTH_SHARING", 1)
     model = TwoThreads(vocabulary=vocabulary_of([b"%d " % token for token in range(9000)]))
     model.logits = Zipf(model.vocabulary).logits
     walks = walked(model, 8, 10, Sampler(seed=11).updated(form), (7, 8))

@@ -14,9 +14,9 @@ from pytest import approx
 import tokenwalk
 from tests.engine.traces import logits_of, trace_of
 from tests.support.table_model import TableModel, chat_model, vocabulary_of
-from tokenwalk.engine.analysis.search import Constraint, beam_search, exact_search
-from tokenwalk.engine.analysis.walks import Walk, draw_walks
-from tokenwalk.engine.predictor import Predictor
+from tokenwalk.engine.inference.predictor import Predictor
+from tokenwalk.engine.inference.search import Constraint, beam_search, exact_search
+from tokenwalk.engine.inference.walks import Walk, draw_walks
 from tokenwalk.engine.sampling.sampler import Sampler
 from tokenwalk.engine.sampling.trace import Text
 from tokenwalk.models.errors import InputError

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from tests.support.table_model import TableModel, words_and_bytes
-from tokenwalk.engine.analysis.search import beam_search, exact_search
-from tokenwalk.engine.analysis.walks import GREEDY, Walk, draw_walks
-from tokenwalk.engine.predictor import Predictor
+from tokenwalk.engine.inference.predictor import Predictor
+from tokenwalk.engine.inference.search import beam_search, exact_search
+from tokenwalk.engine.inference.walks import GREEDY, Walk, draw_walks
 from tokenwalk.engine.prefix import Prefix
 from tokenwalk.engine.sampling.trace import Text
 from tokenwalk.models.errors import InputError, Option

@@ -10,9 +10,9 @@ import pytest
 
 from tests.engine.disks import full_disk
 from tests.engine.trees import MODEL, empty_tree, leaves, rich_tree, state, tree_of
-from tokenwalk.engine.analysis.scoring import Passage, score
 from tokenwalk.engine.distribution import Figures
-from tokenwalk.engine.predictor import Predictor
+from tokenwalk.engine.inference.predictor import Predictor
+from tokenwalk.engine.inference.scoring import Passage, score
 from tokenwalk.engine.sampling.sampler import Sampler
 from tokenwalk.engine.storage.formats import files, loom
 from tokenwalk.engine.tree import navigation

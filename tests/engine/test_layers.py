@@ -10,8 +10,8 @@ from tests.models.checkpoints import IDS, KINDS
 from tests.models.running import assert_runs_right, load
 from tests.support.table_model import TableModel
 from tests.support.tiny_models import log_softmax, tiny_llama
-from tokenwalk.engine.analysis.layers import logit_lens
-from tokenwalk.engine.predictor import Predictor
+from tokenwalk.engine.inference.lens import logit_lens
+from tokenwalk.engine.inference.predictor import Predictor
 from tokenwalk.models.errors import InputError
 
 MILK = "After John and Mary went to the store, John gave a bottle of milk to"

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tokenwalk.engine.analysis.scoring import total
+from tokenwalk.engine.inference.scoring import total
 from tokenwalk.engine.text.numbers import BY_PROBABILITY, BY_RANK, NOTATIONS, magnitude, show, show_all
 
 

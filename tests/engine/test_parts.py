@@ -5,10 +5,10 @@ import random
 import pytest
 
 from tests.support.table_model import words_and_bytes
-from tokenwalk.engine.analysis.causes import find_cause, most_experiments
-from tokenwalk.engine.analysis.parts import UNITS, Part, Tokenised, Written, merged, split
-from tokenwalk.engine.jobs.job import wait
-from tokenwalk.engine.prompt import Prompt
+from tokenwalk.engine.inputs.prompt import Prompt
+from tokenwalk.engine.jobs.why.causes import find_cause, most_experiments
+from tokenwalk.engine.jobs.why.parts import UNITS, Part, Tokenised, Written, merged, split
+from tokenwalk.engine.runner.job import wait
 
 
 @pytest.mark.parametrize(

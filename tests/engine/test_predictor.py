@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from tests.support.table_model import TableModel, vocabulary_of, words_and_bytes
-from tokenwalk.engine.predictor import Predictor
+from tokenwalk.engine.inference.predictor import Predictor
 from tokenwalk.models.errors import InputError
 
 IDS = tuple(range(1, 11))

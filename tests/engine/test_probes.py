@@ -6,12 +6,12 @@ from pytest import approx
 
 from tests.engine.traces import distribution_of, logits_of, trace_of
 from tests.support.table_model import TableModel, vocabulary_of
-from tokenwalk.engine.analysis.scoring import score_phrases
 from tokenwalk.engine.distribution import kl_bits, movers
-from tokenwalk.engine.jobs.seams import lacks_space
-from tokenwalk.engine.predictor import Predictor
+from tokenwalk.engine.inference.predictor import Predictor
+from tokenwalk.engine.inference.scoring import score_phrases
 from tokenwalk.engine.sampling.candidates import Candidates, beginning_with, matching
 from tokenwalk.engine.sampling.trace import curve_of
+from tokenwalk.engine.text.spacing import lacks_space
 
 SHUFFLED = logits_of(0.16, 0.43, 0.005, 0.35, 0.04, 0.015)
 PIECES = [b" time", b"Time", b"\n", b"3", " Été".encode(), b"\xe2\x80"]

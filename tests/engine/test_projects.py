@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.gguf_writer import gpt2_gguf
 from tests.support.llama_server import llama_server
-from tokenwalk.engine.predictor import Predictor
+from tokenwalk.engine.inference.predictor import Predictor
 from tokenwalk.engine.sampling.projects import PROJECTS, settings_for
 from tokenwalk.engine.sampling.sampler import Sampler
 from tokenwalk.engine.sampling.trace import Text, Trace

@@ -8,9 +8,9 @@ import pytest
 
 from tests.engine.disks import full_disk
 from tests.engine.trees import MODEL, leaves, rich_tree, state, tree_of, write
-from tokenwalk.engine.document import Document
 from tokenwalk.engine.storage import recovery, sqlite
 from tokenwalk.engine.storage.autosave import Autosave, save_new
+from tokenwalk.engine.storage.document import Document
 from tokenwalk.engine.storage.formats import native
 from tokenwalk.engine.storage.library import Library
 from tokenwalk.engine.storage.records import KEPT_DAYS

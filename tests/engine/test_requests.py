@@ -4,10 +4,10 @@ import json
 
 import pytest
 
+from tokenwalk.engine.inputs.messages import read_chat
+from tokenwalk.engine.inputs.requests import request_settings
 from tokenwalk.engine.sampling.keywords import sampler_from
 from tokenwalk.engine.sampling.projects import settings_for
-from tokenwalk.engine.text.messages import read_chat
-from tokenwalk.engine.text.requests import request_settings
 from tokenwalk.models.errors import InputError
 from tokenwalk.models.recording import Recording, read_recording
 

@@ -10,7 +10,7 @@ from openai.types.responses import Response, ResponseCompletedEvent, ResponseTex
 from pytest import approx
 
 import tokenwalk
-from tokenwalk.engine.predictor import Predictor
+from tokenwalk.engine.inference.predictor import Predictor
 from tokenwalk.engine.storage.formats import responses
 from tokenwalk.models.errors import InputError
 from tokenwalk.models.load import Choice, load_model

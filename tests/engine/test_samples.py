@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 from pytest import approx
 
-from tokenwalk.engine.analysis.comparison import FALSE_ALARMS, levels
-from tokenwalk.engine.analysis.rates import Rate
-from tokenwalk.engine.analysis.samples import Samples, exact_test
+from tokenwalk.engine.stats.paired import FALSE_ALARMS, levels
+from tokenwalk.engine.stats.rates import Rate
+from tokenwalk.engine.stats.unpaired import Samples, exact_test
 
 
 def verdicts(cases):

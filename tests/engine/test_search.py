@@ -7,10 +7,10 @@ from hypothesis import strategies as st
 from pytest import approx
 
 from tests.support.table_model import TableModel, vocabulary_of
-from tokenwalk.engine.analysis.search import beam_search, exact_search, expand, verdict
+from tokenwalk.engine.inference.predictor import Predictor
+from tokenwalk.engine.inference.search import beam_search, exact_search, expand, verdict
 from tokenwalk.engine.jobs.expand import ExpandJob
-from tokenwalk.engine.jobs.handle import Handle
-from tokenwalk.engine.predictor import Predictor
+from tokenwalk.engine.runner.handle import Handle
 from tokenwalk.engine.sampling.sampler import Sampler
 from tokenwalk.engine.tree.tree import Tree
 from tokenwalk.models.load import Choice

@@ -1,9 +1,9 @@
 import pytest
 
-from tokenwalk.engine.analysis.design import design_of
-from tokenwalk.engine.analysis.groups import check_groups
-from tokenwalk.engine.analysis.stimuli import batches
-from tokenwalk.engine.text.table import read_table, table_in
+from tokenwalk.engine.inputs.table import read_table, table_in
+from tokenwalk.engine.jobs.surprisal.design import design_of
+from tokenwalk.engine.jobs.surprisal.groups import check_groups
+from tokenwalk.engine.jobs.surprisal.stimuli import batches
 from tokenwalk.models.errors import InputError
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from tokenwalk.engine.text.table import cell_text, read_table
+from tokenwalk.engine.inputs.table import cell_text, read_table
 from tokenwalk.models.errors import InputError
 
 

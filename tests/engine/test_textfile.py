@@ -2,7 +2,7 @@ import io
 
 import pytest
 
-from tokenwalk.engine.text.files import MB, as_prompt, decode, read_stream
+from tokenwalk.engine.inputs.files import MB, as_prompt, decode, read_stream
 from tokenwalk.models.errors import InputError
 
 

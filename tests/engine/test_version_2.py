@@ -10,9 +10,9 @@ from pathlib import Path
 import pytest
 
 from tests.engine.trees import leaves, state, write
-from tokenwalk.engine.analysis.checks import Check
-from tokenwalk.engine.analysis.walks import Walk, draw_walks
-from tokenwalk.engine.predictor import Predictor
+from tokenwalk.engine.checks.judge import Check
+from tokenwalk.engine.inference.predictor import Predictor
+from tokenwalk.engine.inference.walks import Walk, draw_walks
 from tokenwalk.engine.sampling.trace import Text
 from tokenwalk.engine.storage import records, sqlite
 from tokenwalk.engine.storage.autosave import Autosave

@@ -5,9 +5,9 @@ import pytest
 from pytest import approx
 
 from tests.support.table_model import TableModel, vocabulary_of
-from tokenwalk.engine.analysis.scoring import FIRST_TOKEN, Passage, score
-from tokenwalk.engine.analysis.walks import GREEDY, Walk, draw_walks
-from tokenwalk.engine.predictor import CACHED, Predictor, window_start
+from tokenwalk.engine.inference.predictor import CACHED, Predictor, window_start
+from tokenwalk.engine.inference.scoring import FIRST_TOKEN, Passage, score
+from tokenwalk.engine.inference.walks import GREEDY, Walk, draw_walks
 from tokenwalk.engine.sampling.sampler import Sampler
 from tokenwalk.engine.sampling.trace import Text
 from tokenwalk.models.model import Stop, Stopped

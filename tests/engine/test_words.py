@@ -6,9 +6,9 @@ from hypothesis import strategies as st
 from pytest import approx
 
 from tests.support.table_model import TableModel
-from tokenwalk.engine.analysis.surprisal import Reader
-from tokenwalk.engine.analysis.words import word_starts, words
-from tokenwalk.engine.predictor import Predictor
+from tokenwalk.engine.inference.predictor import Predictor
+from tokenwalk.engine.jobs.surprisal.logprobs import Reader
+from tokenwalk.engine.text.words import word_starts, words
 
 
 def test_blanks_go_with_the_next_word_and_punctuation_with_its_own():

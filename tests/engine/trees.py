@@ -4,7 +4,7 @@ import math
 from dataclasses import replace
 
 from tests.support.table_model import TableModel
-from tokenwalk.engine.analysis.checks import Check
+from tokenwalk.engine.checks.judge import Check
 from tokenwalk.engine.distribution import Figures
 from tokenwalk.engine.sampling.sampler import Sampler
 from tokenwalk.engine.tree.node import Marks, Scene

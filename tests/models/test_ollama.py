@@ -9,7 +9,7 @@ import tokenwalk
 from tests.support.conversations import CONVERSATIONS
 from tests.support.gguf_writer import sentencepiece_gguf
 from tests.support.ollama_server import SMOLLM2, ollama_server, smollm2
-from tokenwalk.engine.predictor import Predictor
+from tokenwalk.engine.inference.predictor import Predictor
 from tokenwalk.engine.storage.formats import responses
 from tokenwalk.models.errors import InputError, TokenwalkError
 from tokenwalk.models.load import Choice, load_model

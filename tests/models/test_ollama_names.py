@@ -5,7 +5,7 @@ from pytest import approx
 
 import tokenwalk
 from tests.support.fake_ollama import CONTROL, END, HALF_EMOJI, LEAD, SPACE, A, B, FakeOllama
-from tokenwalk.engine.predictor import Predictor
+from tokenwalk.engine.inference.predictor import Predictor
 from tokenwalk.models.errors import InputError, TokenwalkError
 from tokenwalk.models.load import Choice, load_model
 from tokenwalk.models.text.chat import Chat

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from tests.support.table_model import vocabulary_of
-from tokenwalk.engine.text.messages import read_chat
+from tokenwalk.engine.inputs.messages import read_chat
 from tokenwalk.models.errors import InputError
 from tokenwalk.models.text.chat import chat_template
 from tokenwalk.models.text.rendering import rendered

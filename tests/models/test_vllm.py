@@ -10,8 +10,8 @@ import tokenwalk
 from tests.support.conversations import CONVERSATIONS, TEMPLATE
 from tests.support.fake_server import Reply, Request
 from tests.support.fake_vllm import FakeVllm
-from tokenwalk.engine.analysis.scoring import Passage, score
-from tokenwalk.engine.predictor import Predictor
+from tokenwalk.engine.inference.predictor import Predictor
+from tokenwalk.engine.inference.scoring import Passage, score
 from tokenwalk.engine.sampling.sampler import Sampler
 from tokenwalk.models.errors import InputError, TokenwalkError
 from tokenwalk.models.load import Choice, load_model

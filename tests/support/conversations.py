@@ -1,6 +1,6 @@
 """A template with tool calls and thinking, and conversations with the prompts that it must give on any server."""
 
-from tokenwalk.engine.text.messages import read_chat
+from tokenwalk.engine.inputs.messages import read_chat
 
 TEMPLATE = (
     "{% for turn in messages %}[{{ turn.role }}]"

@@ -5,10 +5,10 @@ import time
 from contextlib import asynccontextmanager
 
 from tests.support.table_model import TableModel
-from tokenwalk.engine.document import new_autosave
-from tokenwalk.engine.prompt import Prompt
+from tokenwalk.engine.inputs.prompt import Prompt
 from tokenwalk.engine.sampling.sampler import Sampler
 from tokenwalk.engine.storage.autosave import Autosave
+from tokenwalk.engine.storage.document import new_autosave
 from tokenwalk.engine.storage.library import Library
 from tokenwalk.models.errors import InputError
 from tokenwalk.models.load import Choice, load_model

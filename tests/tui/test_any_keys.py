@@ -10,8 +10,8 @@ import pytest
 from tests.support.table_model import TableModel, chat_model
 from tests.tui.driving import explore, toy, until
 from tests.tui.test_view_rules import WAYS
-from tokenwalk.engine.analysis.checks import Check
-from tokenwalk.engine.prompt import Prompt
+from tokenwalk.engine.checks.judge import Check
+from tokenwalk.engine.inputs.prompt import Prompt
 from tokenwalk.engine.storage import sqlite
 from tokenwalk.engine.storage.formats import native
 from tokenwalk.tui.actions.table import ACTIONS

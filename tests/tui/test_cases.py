@@ -11,7 +11,7 @@ from tests.support.table_model import chat_model
 from tests.support.terminal import ENTER, Terminal
 from tests.tui.driving import explore, toy, until
 from tests.tui.test_view_rules import check_help_and_palette
-from tokenwalk.engine.jobs.wordings import reworded
+from tokenwalk.engine.cases.edits import reworded
 from tokenwalk.engine.storage.library import Library
 from tokenwalk.tui.opening import Opening
 from tokenwalk.tui.overlays.blame import BlameView
@@ -105,7 +105,7 @@ async def test_the_list_takes_keys_while_it_fills_and_ends_as_the_command_does()
 
 
 async def test_an_edited_system_turn_runs_beside_the_old_as_vary_does(monkeypatch):
-    monkeypatch.setattr("tokenwalk.engine.jobs.handle.load_model", lambda *_: chat_model())
+    monkeypatch.setattr("tokenwalk.engine.runner.handle.load_model", lambda *_: chat_model())
     options = {"cases": CHATS, "seed": 1, "n": 8, "max_tokens": 3}
     command = tokenwalk.load().odds(**options, vary={"system": ["Be a dog", "Be a dog and cat"]})
     async with exploring(chat_model(), system="Be a dog", **options) as user:

@@ -8,7 +8,7 @@ from pytest import approx
 from tests.support.table_model import TableModel, vocabulary_of
 from tests.tui.driving import explore
 from tokenwalk.engine.distribution import kl_bits
-from tokenwalk.engine.predictor import Predictor
+from tokenwalk.engine.inference.predictor import Predictor
 from tokenwalk.models.errors import InputError, TokenwalkError
 from tokenwalk.tui.overlays.compare import Compare
 

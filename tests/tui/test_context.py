@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.table_model import TableModel
 from tests.tui.driving import explore
-from tokenwalk.engine.predictor import Predictor
+from tokenwalk.engine.inference.predictor import Predictor
 from tokenwalk.engine.storage import sqlite
 from tokenwalk.engine.storage.library import Library
 

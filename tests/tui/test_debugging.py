@@ -5,7 +5,7 @@ import json
 import tokenwalk
 from tests.support.table_model import TableModel, chat_model
 from tests.tui.driving import explore, toy, until
-from tokenwalk.engine.prompt import Prompt
+from tokenwalk.engine.inputs.prompt import Prompt
 from tokenwalk.models.text.chat import Chat
 
 EATING = "Aurore likes eating"

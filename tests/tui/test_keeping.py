@@ -166,7 +166,7 @@ async def test_an_unsaved_tree_is_left_only_once_a_copy_of_it_is_somewhere(monke
     monkeypatch.setattr(sqlite, "create", full)
     async with explore() as user:
         with monkeypatch.context() as nowhere:
-            nowhere.setattr("tokenwalk.engine.document.rescue", lambda *_: None)
+            nowhere.setattr("tokenwalk.engine.storage.document.rescue", lambda *_: None)
             await user.keys("enter", "o", "n")
         assert "could not be saved anywhere" in user.screen and user.tree.size == 4
         monkeypatch.setenv("HOME", str(tmp_path))

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from textual import events
 
 from tests.support.terminal import DOWN, pasted
-from tokenwalk.engine.text.files import LONGEST_TEXT
+from tokenwalk.engine.inputs.files import LONGEST_TEXT
 from tokenwalk.tui.terminal.reader import Reader
 
 SILENCE = None

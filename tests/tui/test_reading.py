@@ -7,8 +7,8 @@ import pytest
 
 from tests.support.table_model import TableModel
 from tests.tui.driving import explore, until
-from tokenwalk.engine.analysis.scoring import Passage, score
 from tokenwalk.engine.distribution import Figures
+from tokenwalk.engine.inference.scoring import Passage, score
 from tokenwalk.tui.panes.flow import Flow
 from tokenwalk.tui.panes.span import written_out
 

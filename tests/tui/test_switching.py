@@ -5,7 +5,7 @@ import threading
 from tests.support.fake_server import FakeServer
 from tests.support.table_model import TableModel
 from tests.tui.driving import explore
-from tokenwalk.engine.prompt import Prompt
+from tokenwalk.engine.inputs.prompt import Prompt
 from tokenwalk.engine.storage import sqlite
 from tokenwalk.engine.storage.autosave import Autosave
 from tokenwalk.engine.storage.library import Library

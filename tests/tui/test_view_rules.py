@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from tests.tui.driving import explore, toy
-from tokenwalk.engine.analysis.checks import Check
+from tokenwalk.engine.checks.judge import Check
 from tokenwalk.tui import overlays
 from tokenwalk.tui.actions.table import ACTIONS
 from tokenwalk.tui.explorer.views import Modal

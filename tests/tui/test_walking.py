@@ -7,8 +7,8 @@ from rich.cells import cell_len
 
 from tests.support.table_model import TableModel
 from tests.tui.driving import explore, until
-from tokenwalk.engine.analysis.walks import Walk, draw_walks
-from tokenwalk.engine.predictor import Predictor
+from tokenwalk.engine.inference.predictor import Predictor
+from tokenwalk.engine.inference.walks import Walk, draw_walks
 from tokenwalk.engine.sampling.trace import Text
 from tokenwalk.engine.storage.library import Library
 from tokenwalk.models.errors import TokenwalkError

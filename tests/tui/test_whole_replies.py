@@ -10,9 +10,9 @@ import tokenwalk
 from tests.api.test_whole_replies import REQUEST, without_seed
 from tests.support.fake_api import FakeApi
 from tests.tui.driving import explore
-from tokenwalk.engine.analysis.checks import Check
-from tokenwalk.engine.prompt import Prompt
-from tokenwalk.engine.text.messages import read_request
+from tokenwalk.engine.checks.judge import Check
+from tokenwalk.engine.inputs.messages import read_request
+from tokenwalk.engine.inputs.prompt import Prompt
 from tokenwalk.models.load import Choice, load_model
 from tokenwalk.tui.explorer.cases import open_case
 

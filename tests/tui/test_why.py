@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.reader_model import ReaderModel
 from tests.tui.driving import explore, toy, until
-from tokenwalk.engine.prompt import Prompt
+from tokenwalk.engine.inputs.prompt import Prompt
 
 TEXT = "It is big. " * 6 + "It is grey. It purrs. It is old. It is a"
 

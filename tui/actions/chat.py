@@ -2,7 +2,7 @@
 
 import json
 
-from tokenwalk.engine.prompt import Prompt
+from tokenwalk.engine.inputs.prompt import Prompt
 from tokenwalk.engine.text.numbers import counted
 from tokenwalk.engine.tree.turns import next_turn
 from tokenwalk.models.errors import InputError

@@ -5,10 +5,10 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from tokenwalk.engine.prompt import Prompt
+from tokenwalk.engine.inputs.files import unix_lines
+from tokenwalk.engine.inputs.prompt import Prompt
 from tokenwalk.engine.sampling.candidates import beginning_with
 from tokenwalk.engine.storage.formats.files import write_file
-from tokenwalk.engine.text.files import unix_lines
 from tokenwalk.engine.text.numbers import counted
 from tokenwalk.engine.tree import rewording
 from tokenwalk.engine.tree.navigation import scenes_of

@@ -5,8 +5,8 @@ from contextlib import closing
 from dataclasses import fields
 from typing import Any
 
-from tokenwalk.engine.jobs.handle import Handle, Loaded
-from tokenwalk.engine.jobs.job import Job
+from tokenwalk.engine.runner.handle import Handle, Loaded
+from tokenwalk.engine.runner.job import Job
 from tokenwalk.models.files.source import DEFAULT
 from tokenwalk.models.load import PRECISIONS, Choice
 from tokenwalk.models.spec import spread

@@ -3,7 +3,7 @@
 import sys
 from itertools import islice
 
-from tokenwalk.engine.jobs import listing
+from tokenwalk.engine.results import log as listing
 from tokenwalk.engine.storage.formats.logs import Log
 from tokenwalk.tui.commands.output import print_line, print_table, progress, report
 

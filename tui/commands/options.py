@@ -7,13 +7,13 @@ from functools import cache, partial
 from typing import Any, TypeVar
 
 from tokenwalk.engine import limits
-from tokenwalk.engine.jobs.handle import choose, warn
-from tokenwalk.engine.jobs.keywords import Flag, Options
-from tokenwalk.engine.jobs.options import ConstraintOptions, SamplerOptions
-from tokenwalk.engine.jobs.sources import read_prompt
+from tokenwalk.engine.inputs.files import Piped, Source, read_stream
+from tokenwalk.engine.inputs.records import LARGEST_FILE
+from tokenwalk.engine.inputs.sources import read_prompt
+from tokenwalk.engine.options.sampler import ConstraintOptions, SamplerOptions
+from tokenwalk.engine.runner.handle import choose, warn
+from tokenwalk.engine.runner.keywords import Flag, Options
 from tokenwalk.engine.sampling.grammar import CONSTRAINTS
-from tokenwalk.engine.text.files import Piped, Source, read_stream
-from tokenwalk.engine.text.records import LARGEST_FILE
 from tokenwalk.models.errors import InputError
 from tokenwalk.models.files.source import DEFAULT
 from tokenwalk.models.load import PRECISIONS, Choice

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, TextIO
 
-from tokenwalk.engine.jobs.report import Aside, Cell, Raw, Section, Table, spell
+from tokenwalk.engine.results.report import Aside, Cell, Raw, Section, Table, spell
 from tokenwalk.engine.text.numbers import BY_PROBABILITY, Pace
 from tokenwalk.engine.text.tokens import running
 from tokenwalk.models.errors import TokenwalkError, TokenwalkWarning, spelled

@@ -6,7 +6,8 @@ from importlib import import_module
 from typing import Any
 
 import tokenwalk
-from tokenwalk.engine.jobs.job import Job, find_jobs
+from tokenwalk.engine.jobs import find_jobs
+from tokenwalk.engine.runner.job import Job
 from tokenwalk.tui.commands.flags import Parser
 from tokenwalk.tui.commands.jobs import job_flags
 

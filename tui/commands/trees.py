@@ -8,10 +8,11 @@ from functools import partial
 from pathlib import Path
 
 from tokenwalk.engine import limits
-from tokenwalk.engine.analysis.scoring import Score
-from tokenwalk.engine.jobs.options import EncodingOption
-from tokenwalk.engine.jobs.output import ForceOption
-from tokenwalk.engine.predictor import Predictor
+from tokenwalk.engine.inference.predictor import Predictor
+from tokenwalk.engine.inference.scoring import Score
+from tokenwalk.engine.inputs.files import read_text
+from tokenwalk.engine.options.output import ForceOption
+from tokenwalk.engine.options.prompt import EncodingOption
 from tokenwalk.engine.storage import recovery, sqlite
 from tokenwalk.engine.storage.autosave import save_new
 from tokenwalk.engine.storage.formats import files, page
@@ -19,7 +20,6 @@ from tokenwalk.engine.storage.formats.registry import FORMATS
 from tokenwalk.engine.storage.library import Library, local_time
 from tokenwalk.engine.storage.records import KEPT_DAYS
 from tokenwalk.engine.storage.trust import untrusted
-from tokenwalk.engine.text.files import read_text
 from tokenwalk.engine.text.numbers import counted
 from tokenwalk.engine.tree.navigation import scenes_of
 from tokenwalk.engine.tree.transfer import fits

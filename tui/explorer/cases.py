@@ -5,12 +5,12 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
-from tokenwalk.engine.jobs.branches import Branches
-from tokenwalk.engine.jobs.odds import OddsJob
-from tokenwalk.engine.jobs.trials import Trial
-from tokenwalk.engine.jobs.wordings import wording_in
-from tokenwalk.engine.predictor import Predictor
-from tokenwalk.engine.prompt import Prompt
+from tokenwalk.engine.cases.edits import wording_in
+from tokenwalk.engine.counting.trials import Trial
+from tokenwalk.engine.inference.predictor import Predictor
+from tokenwalk.engine.inputs.prompt import Prompt
+from tokenwalk.engine.jobs.odds.job import OddsJob
+from tokenwalk.engine.results.branches import Branches
 from tokenwalk.engine.storage.autosave import Autosave
 from tokenwalk.engine.tree.node import Node
 from tokenwalk.engine.tree.tree import Tree

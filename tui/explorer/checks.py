@@ -2,8 +2,8 @@
 
 import asyncio
 
-from tokenwalk.engine.analysis.checks import Check, Judge
-from tokenwalk.engine.text.files import read_text
+from tokenwalk.engine.checks.judge import Check, Judge
+from tokenwalk.engine.inputs.files import read_text
 from tokenwalk.engine.tree.planting import adopt_checks
 from tokenwalk.tui.explorer.state import Explorer
 

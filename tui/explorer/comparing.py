@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass, field
 
-from tokenwalk.engine.jobs.diff import DiffJob, Places
-from tokenwalk.engine.jobs.differences import Diff, ReplyToken
-from tokenwalk.engine.jobs.handle import Handle, Loaded
-from tokenwalk.engine.predictor import Predictor
+from tokenwalk.engine.inference.predictor import Predictor
+from tokenwalk.engine.jobs.diff.job import DiffJob, Places
+from tokenwalk.engine.jobs.diff.result import Diff, ReplyToken
+from tokenwalk.engine.runner.handle import Handle, Loaded
 from tokenwalk.engine.tree.node import Node
 from tokenwalk.models.load import Choice
 from tokenwalk.tui.explorer.state import Explorer

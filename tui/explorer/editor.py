@@ -6,7 +6,7 @@ import tempfile
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 
-from tokenwalk.engine.text.files import decode, read_file
+from tokenwalk.engine.inputs.files import decode, read_file
 from tokenwalk.models.errors import InputError, TokenwalkError, reason
 from tokenwalk.tui.explorer.state import Explorer
 

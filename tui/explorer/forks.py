@@ -3,7 +3,7 @@
 import math
 
 from tokenwalk.engine.distribution import Figures
-from tokenwalk.engine.predictor import Predictor
+from tokenwalk.engine.inference.predictor import Predictor
 from tokenwalk.engine.sampling.trace import Text, Trace
 from tokenwalk.engine.tree.node import Node
 from tokenwalk.tui.explorer.state import Explorer, Fork

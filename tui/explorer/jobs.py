@@ -5,13 +5,13 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from tokenwalk.engine.cases.case import Case, Start, prefill_in
+from tokenwalk.engine.inference.predictor import Predictor
 from tokenwalk.engine.jobs.best import BestJob
-from tokenwalk.engine.jobs.cases import Case, Start, prefill_in
-from tokenwalk.engine.jobs.handle import Handle
-from tokenwalk.engine.jobs.job import Job, Progress
-from tokenwalk.engine.jobs.odds import OddsJob
-from tokenwalk.engine.jobs.result import Result
-from tokenwalk.engine.predictor import Predictor
+from tokenwalk.engine.jobs.odds.job import OddsJob
+from tokenwalk.engine.results.result import Result
+from tokenwalk.engine.runner.handle import Handle
+from tokenwalk.engine.runner.job import Job, Progress
 from tokenwalk.engine.sampling.trace import Text
 from tokenwalk.engine.text.numbers import Pace
 from tokenwalk.engine.tree.node import Node

@@ -3,9 +3,9 @@
 import asyncio
 from contextlib import suppress
 
-from tokenwalk.engine.analysis.scoring import Passage, score
-from tokenwalk.engine.analysis.walks import Walk, draw_walks, greedy_under
-from tokenwalk.engine.predictor import Predictor
+from tokenwalk.engine.inference.predictor import Predictor
+from tokenwalk.engine.inference.scoring import Passage, score
+from tokenwalk.engine.inference.walks import Walk, draw_walks, greedy_under
 from tokenwalk.engine.sampling.candidates import Candidates
 from tokenwalk.engine.sampling.sampler import Sampler
 from tokenwalk.engine.sampling.trace import Text

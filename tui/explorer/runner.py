@@ -8,7 +8,7 @@ from concurrent.futures import Future
 from typing import Any, TypeVar
 
 from tokenwalk.engine.distribution import Distribution
-from tokenwalk.engine.predictor import Predictor
+from tokenwalk.engine.inference.predictor import Predictor
 from tokenwalk.engine.tree.tree import usual_keep
 from tokenwalk.models.load import Choice, load_model
 from tokenwalk.models.model import Model, Progress, Stop, Stopped

@@ -7,12 +7,12 @@ from concurrent.futures import Future
 from contextlib import contextmanager
 from typing import TypeVar
 
-from tokenwalk.engine.document import Document
-from tokenwalk.engine.predictor import Predictor
-from tokenwalk.engine.prompt import Prompt
+from tokenwalk.engine.inference.predictor import Predictor
+from tokenwalk.engine.inputs.prompt import Prompt
 from tokenwalk.engine.sampling.sampler import Sampler
 from tokenwalk.engine.sampling.trace import check_sampler
 from tokenwalk.engine.storage.autosave import Autosave
+from tokenwalk.engine.storage.document import Document
 from tokenwalk.engine.storage.records import uncollected
 from tokenwalk.engine.storage.trust import untrusted
 from tokenwalk.engine.text import turns

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Protocol
 
 from tokenwalk.engine.distribution import Tokens
-from tokenwalk.engine.predictor import Predictor
+from tokenwalk.engine.inference.predictor import Predictor
 from tokenwalk.engine.prefix import Prefix
 from tokenwalk.engine.sampling.candidates import Candidates
 from tokenwalk.engine.sampling.declaration import Faulty

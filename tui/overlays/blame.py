@@ -4,10 +4,10 @@ from dataclasses import replace
 from itertools import takewhile
 
 from tokenwalk.engine import limits
-from tokenwalk.engine.analysis.blame import SPARE_TOKENS
-from tokenwalk.engine.analysis.rates import percent
-from tokenwalk.engine.jobs.blame import Blame, BlameJob
-from tokenwalk.engine.jobs.trials import unfinished
+from tokenwalk.engine.counting.trials import unfinished
+from tokenwalk.engine.jobs.blame.job import Blame, BlameJob
+from tokenwalk.engine.jobs.blame.search import SPARE_TOKENS
+from tokenwalk.engine.stats.rates import percent
 from tokenwalk.engine.tree.node import Node
 from tokenwalk.engine.tree.planting import forget_verdicts
 from tokenwalk.models.errors import InputError

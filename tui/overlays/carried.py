@@ -2,7 +2,7 @@
 
 import math
 
-from tokenwalk.engine.analysis.scoring import Passage, Score, score, total
+from tokenwalk.engine.inference.scoring import Passage, Score, score, total
 from tokenwalk.engine.sampling.sampler import Sampler
 from tokenwalk.engine.text.numbers import chance, total_chance
 from tokenwalk.engine.tree.node import Node

@@ -4,11 +4,11 @@ import asyncio
 from collections.abc import Iterator
 from dataclasses import replace
 
-from tokenwalk.engine.jobs.report import Cell, Line, Section, Table
-from tokenwalk.engine.jobs.resumable import ResumableRun, Side
-from tokenwalk.engine.jobs.runs import Odds
-from tokenwalk.engine.jobs.trials import Trial
-from tokenwalk.engine.jobs.wordings import carry_edit, wording_in
+from tokenwalk.engine.cases.edits import carry_edit, wording_in
+from tokenwalk.engine.counting.trials import Trial
+from tokenwalk.engine.jobs.odds.result import Odds
+from tokenwalk.engine.jobs.odds.resumable import ResumableRun, Side
+from tokenwalk.engine.results.report import Cell, Line, Section, Table
 from tokenwalk.engine.text.numbers import counted
 from tokenwalk.models.errors import InputError, TokenwalkError
 from tokenwalk.tui.explorer.cases import OpenCase, open_case

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from tokenwalk.engine.jobs.diff import check_vocabularies
+from tokenwalk.engine.jobs.diff.job import check_vocabularies
 from tokenwalk.models.errors import InputError, TokenwalkError
 from tokenwalk.models.files.source import PINNED
 from tokenwalk.models.load import PRECISIONS, Choice, vocabulary_digest

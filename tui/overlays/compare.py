@@ -2,8 +2,8 @@
 
 import math
 
-from tokenwalk.engine.jobs.diff import Order, Places
-from tokenwalk.engine.jobs.differences import Diff, Mover
+from tokenwalk.engine.jobs.diff.job import Order, Places
+from tokenwalk.engine.jobs.diff.result import Diff, Mover
 from tokenwalk.engine.tree.node import Node
 from tokenwalk.models.errors import InputError, TokenwalkError
 from tokenwalk.models.model import Identity

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import accumulate
 
-from tokenwalk.engine.analysis.walks import Walk, draw_walks
+from tokenwalk.engine.inference.predictor import Predictor
+from tokenwalk.engine.inference.walks import Walk, draw_walks
 from tokenwalk.engine.limits import Range
-from tokenwalk.engine.predictor import Predictor
 from tokenwalk.engine.text.numbers import chance
 from tokenwalk.engine.text.sentences import line_end, sentence_end
 from tokenwalk.engine.tree.node import Node

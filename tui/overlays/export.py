@@ -5,7 +5,7 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
-from tokenwalk.engine.analysis.scoring import Score
+from tokenwalk.engine.inference.scoring import Score
 from tokenwalk.engine.storage.formats import files, page
 from tokenwalk.engine.storage.formats.registry import FORMATS
 from tokenwalk.engine.storage.library import name_for

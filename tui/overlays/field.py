@@ -3,7 +3,7 @@
 import re
 from functools import lru_cache
 
-from tokenwalk.engine.text.files import LONGEST_TEXT, MB, unix_lines
+from tokenwalk.engine.inputs.files import LONGEST_TEXT, MB, unix_lines
 from tokenwalk.engine.text.tokens import running
 from tokenwalk.models.errors import InputError
 from tokenwalk.tui.explorer.events import Key

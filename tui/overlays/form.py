@@ -2,10 +2,10 @@
 
 from typing import Any, NamedTuple
 
-from tokenwalk.engine.jobs.job import Job
-from tokenwalk.engine.jobs.keywords import one_line
-from tokenwalk.engine.jobs.options import CheckOptions
 from tokenwalk.engine.limits import Range
+from tokenwalk.engine.options.checks import CheckOptions
+from tokenwalk.engine.runner.job import Job
+from tokenwalk.engine.runner.keywords import one_line
 from tokenwalk.models.errors import InputError
 from tokenwalk.tui.explorer.checks import CHECK_HELP
 from tokenwalk.tui.explorer.events import Key

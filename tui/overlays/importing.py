@@ -4,9 +4,9 @@ import os
 from collections.abc import Callable
 from pathlib import Path
 
+from tokenwalk.engine.inputs.files import Warn
 from tokenwalk.engine.storage.autosave import Autosave
 from tokenwalk.engine.storage.formats.files import import_tree
-from tokenwalk.engine.text.files import Warn
 from tokenwalk.engine.tree.tree import Tree
 from tokenwalk.models.errors import InputError
 from tokenwalk.models.load import load_vocabulary

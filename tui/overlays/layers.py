@@ -4,8 +4,8 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from tokenwalk.engine.analysis.layers import logit_lens
-from tokenwalk.engine.predictor import Predictor
+from tokenwalk.engine.inference.lens import logit_lens
+from tokenwalk.engine.inference.predictor import Predictor
 from tokenwalk.engine.text.numbers import brief
 from tokenwalk.tui.explorer.state import Explorer
 from tokenwalk.tui.terminal.cells import padded

@@ -2,9 +2,9 @@
 
 from collections.abc import Awaitable, Callable
 
-from tokenwalk.engine.jobs import listing
+from tokenwalk.engine.inputs.files import Warn
+from tokenwalk.engine.results import log as listing
 from tokenwalk.engine.storage.formats.logs import Log, import_line
-from tokenwalk.engine.text.files import Warn
 from tokenwalk.engine.text.tokens import running
 from tokenwalk.engine.tree.tree import Tree
 from tokenwalk.models.errors import InputError

@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 
-from tokenwalk.engine.prompt import Prompt
+from tokenwalk.engine.inputs.prompt import Prompt
 from tokenwalk.models.errors import TokenwalkError
 from tokenwalk.models.files.source import is_table
 from tokenwalk.models.load import load_vocabulary

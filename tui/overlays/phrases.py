@@ -1,7 +1,7 @@
 """Ranking phrases as continuations of the text before the cursor."""
 
-from tokenwalk.engine.jobs.rank import RankJob
-from tokenwalk.engine.jobs.seams import ends_in_space
+from tokenwalk.engine.jobs.rank.job import RankJob
+from tokenwalk.engine.text.spacing import ends_in_space
 from tokenwalk.engine.tree.node import Node
 from tokenwalk.tui.explorer.events import Key
 from tokenwalk.tui.explorer.jobs import Running, case_at

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from contextlib import suppress
 
-from tokenwalk.engine.analysis.scoring import Passage, Score, score
+from tokenwalk.engine.inference.scoring import Passage, Score, score
 from tokenwalk.engine.limits import DEFAULT_TOP
 from tokenwalk.engine.pictures.bars import bars
 from tokenwalk.engine.pictures.strip import MOST_TOKENS, Mark, facts, strip

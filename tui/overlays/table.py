@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from tokenwalk.engine.jobs.report import Aside, Cell, Line, Section, Table, spell
+from tokenwalk.engine.results.report import Aside, Cell, Line, Section, Table, spell
 from tokenwalk.engine.tree.node import Node
 from tokenwalk.models.errors import InputError
 from tokenwalk.tui.explorer.state import Explorer

@@ -3,10 +3,10 @@
 import asyncio
 from dataclasses import replace
 
-from tokenwalk.engine.document import new_autosave
 from tokenwalk.engine.sampling.sampler import random_seed
 from tokenwalk.engine.storage import library, recovery
 from tokenwalk.engine.storage.autosave import Autosave
+from tokenwalk.engine.storage.document import new_autosave
 from tokenwalk.engine.storage.records import KEPT_DAYS
 from tokenwalk.engine.storage.recovery import Copy
 from tokenwalk.tui.explorer.events import Key

@@ -3,12 +3,14 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-from tokenwalk.engine.jobs.drawing import IN_FLIGHT
-from tokenwalk.engine.jobs.job import find_jobs
-from tokenwalk.engine.jobs.odds import WALKS
-from tokenwalk.engine.jobs.options import CheckOptions, PromptOptions, WalkOptions
-from tokenwalk.engine.jobs.report import Cell, Line, Section, Table
-from tokenwalk.engine.jobs.result import Branching
+from tokenwalk.engine.cases.case import IN_FLIGHT
+from tokenwalk.engine.jobs import find_jobs
+from tokenwalk.engine.jobs.odds.job import WALKS
+from tokenwalk.engine.options.checks import CheckOptions
+from tokenwalk.engine.options.prompt import PromptOptions
+from tokenwalk.engine.options.sampler import WalkOptions
+from tokenwalk.engine.results.report import Cell, Line, Section, Table
+from tokenwalk.engine.results.result import Branching
 from tokenwalk.engine.sampling.grid import variants_of
 from tokenwalk.engine.text.numbers import counted
 from tokenwalk.engine.tree.planting import Planter, forget_verdicts, likeliest_tip

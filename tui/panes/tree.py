@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from itertools import accumulate
 
-from tokenwalk.engine.analysis.scoring import total
+from tokenwalk.engine.inference.scoring import total
 from tokenwalk.engine.text.numbers import brief, chance, counted
 from tokenwalk.engine.tree.outline import Entry, Outline, Spot, likeliest_runs
 from tokenwalk.engine.tree.runs import Run

@@ -3,9 +3,9 @@
 from bisect import bisect_left
 from functools import lru_cache
 
-from tokenwalk.engine.analysis.words import word_starts
 from tokenwalk.engine.distribution import BITS
 from tokenwalk.engine.text.numbers import Scale
+from tokenwalk.engine.text.words import word_starts
 from tokenwalk.engine.tree.node import Node
 from tokenwalk.engine.tree.tree import Tree
 

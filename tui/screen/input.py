@@ -5,7 +5,7 @@ import time
 from collections import deque
 from itertools import chain
 
-from tokenwalk.engine.text.files import LONGEST_TEXT, MB
+from tokenwalk.engine.inputs.files import LONGEST_TEXT, MB
 from tokenwalk.models.errors import InputError, TokenwalkError
 from tokenwalk.tui.actions import text
 from tokenwalk.tui.explorer import prefetch

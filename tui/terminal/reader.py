@@ -13,7 +13,7 @@ from textual import events
 from textual._xterm_parser import XTermParser
 from textual.message import Message
 
-from tokenwalk.engine.text.files import LONGEST_TEXT
+from tokenwalk.engine.inputs.files import LONGEST_TEXT
 
 _PASTE, _PASTE_END = "\x1b[200~", "\x1b[201~"
 # An old mouse report, a control sequence, a function key, or one of the four Alt chords that terminals edit with.

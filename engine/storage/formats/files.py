@@ -11,11 +11,11 @@ from pathlib import Path
 
 import msgspec
 
-from tokenwalk.engine.analysis.scoring import Score
+from tokenwalk.engine.inference.scoring import Score
+from tokenwalk.engine.inputs.files import MB, Warn, decode, read_file
 from tokenwalk.engine.storage.formats import native
 from tokenwalk.engine.storage.formats.registry import FORMATS, LARGEST_IMPORT, LARGEST_OWN, Reading, Writing
 from tokenwalk.engine.storage.records import uncollected
-from tokenwalk.engine.text.files import MB, Warn, decode, read_file
 from tokenwalk.engine.tree.tree import Tree
 from tokenwalk.models.errors import InputError, Option, TokenwalkError
 from tokenwalk.models.load import Choice

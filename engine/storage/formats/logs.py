@@ -12,12 +12,12 @@ from itertools import count, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from tokenwalk.engine.inputs.files import MB, Warn
 from tokenwalk.engine.storage.formats import replies
 from tokenwalk.engine.storage.formats.nested import check_containers
 from tokenwalk.engine.storage.formats.registry import LARGEST_IMPORT
 from tokenwalk.engine.storage.formats.replies import Response
 from tokenwalk.engine.storage.formats.responses import lowest_token, tree_of
-from tokenwalk.engine.text.files import MB, Warn
 from tokenwalk.engine.tree.tree import Tree
 from tokenwalk.models.errors import InputError, Option
 from tokenwalk.models.model import Progress, silent

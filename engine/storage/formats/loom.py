@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from tokenwalk.engine.inputs.files import MB, Warn
 from tokenwalk.engine.storage.records import STRIDE, misfit
-from tokenwalk.engine.text.files import MB, Warn
 from tokenwalk.engine.tree.node import Node
 from tokenwalk.engine.tree.transfer import stretches
 from tokenwalk.engine.tree.tree import Tree

@@ -7,11 +7,11 @@ from importlib.resources import files
 from itertools import zip_longest
 from string import Template
 
-from tokenwalk.engine.analysis.scoring import Passage, Score, score, total
+from tokenwalk.engine.inference.predictor import READ_ROWS, Predictor
+from tokenwalk.engine.inference.scoring import Passage, Score, score, total
 from tokenwalk.engine.pictures.bars import bars
 from tokenwalk.engine.pictures.map import tree_map
 from tokenwalk.engine.pictures.svg import named, settings
-from tokenwalk.engine.predictor import READ_ROWS, Predictor
 from tokenwalk.engine.sampling.sampler import Sampler
 from tokenwalk.engine.sampling.trace import Text, usable
 from tokenwalk.engine.text.numbers import BY_PROBABILITY, chance

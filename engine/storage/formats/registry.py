@@ -3,12 +3,12 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from tokenwalk.engine.analysis.scoring import Score
+from tokenwalk.engine.inference.scoring import Score
+from tokenwalk.engine.inputs.files import MB, Warn
 from tokenwalk.engine.pictures.map import tree_map
 from tokenwalk.engine.sampling.sampler import Sampler, random_seed
 from tokenwalk.engine.storage.formats import loom, native, nested, page, plain
 from tokenwalk.engine.storage.trust import vouch
-from tokenwalk.engine.text.files import MB, Warn
 from tokenwalk.engine.tree.tree import Tree
 from tokenwalk.models.load import Choice
 from tokenwalk.models.model import Identity, Progress

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, Struct
 
-from tokenwalk.engine.text.files import unix_lines
+from tokenwalk.engine.inputs.files import unix_lines
 from tokenwalk.models.errors import InputError
 
 _EVENTS = re.compile(r"^data:", re.M)

@@ -10,13 +10,13 @@ from typing import Any, NamedTuple
 import msgspec
 
 from tokenwalk.engine.distribution import Figures
+from tokenwalk.engine.inputs.files import Warn
+from tokenwalk.engine.inputs.messages import read_chat
+from tokenwalk.engine.inputs.requests import request_body, request_settings
 from tokenwalk.engine.sampling.keywords import sampler_from
 from tokenwalk.engine.sampling.sampler import Sampler, random_seed
 from tokenwalk.engine.storage.formats.replies import Choice, Response, read_response, snake_case
 from tokenwalk.engine.storage.formats.steps import Step, Token, choice_steps, drawn_logprobs
-from tokenwalk.engine.text.files import Warn
-from tokenwalk.engine.text.messages import read_chat
-from tokenwalk.engine.text.requests import request_body, request_settings
 from tokenwalk.engine.tree.node import Node
 from tokenwalk.engine.tree.tree import Tree
 from tokenwalk.models.errors import InputError, Option

@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Hashable, Iterator
 from typing import NamedTuple
 
+from tokenwalk.engine.inputs.files import Warn
 from tokenwalk.engine.storage.formats.replies import Candidate, Choice, Entry
-from tokenwalk.engine.text.files import Warn
 from tokenwalk.models.errors import InputError
 from tokenwalk.models.files.tokenizer import spell_name
 

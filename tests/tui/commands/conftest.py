@@ -50,7 +50,7 @@ def shell(capsys, monkeypatch):
     """The default model is a table model."""
     shell = Shell(capsys, monkeypatch, {"gpt2": TableModel(name="gpt2"), "distilgpt2": TableModel(name="distilgpt2")})
     monkeypatch.setenv("TOKENWALK_DEBUG", "1")
-    for module in ("engine.jobs.handle", "tui.commands.trees"):
+    for module in ("engine.runner.handle", "tui.commands.trees"):
         monkeypatch.setattr(f"tokenwalk.{module}.load_model", shell.load)
         monkeypatch.setattr(f"tokenwalk.{module}.load_vocabulary", lambda *a: shell.load(*a).vocabulary)
     return shell

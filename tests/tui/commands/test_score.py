@@ -7,7 +7,7 @@ import pytest
 from pytest import approx
 
 from tests.support.table_model import chat_model
-from tokenwalk.engine.predictor import READ_ROWS
+from tokenwalk.engine.inference.predictor import READ_ROWS
 
 
 def test_score_agrees_with_transformers(real):

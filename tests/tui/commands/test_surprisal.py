@@ -11,8 +11,8 @@ from pytest import approx
 
 import tokenwalk
 from tests.support.table_model import TableModel, vocabulary_of
-from tokenwalk.engine.analysis.spans import LONGEST_SPLIT
-from tokenwalk.engine.jobs.surprisal import Study, SurprisalJob
+from tokenwalk.engine.jobs.surprisal.job import Study, SurprisalJob
+from tokenwalk.engine.jobs.surprisal.spans import LONGEST_SPLIT
 from tokenwalk.models.model import Capabilities, Prediction
 
 CLEAN = 'item,remark,sentence\n007,NA,"Well, the cat sat."\n008,null,"Zoë said ""no"".\nShe left."\n'

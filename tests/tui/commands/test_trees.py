@@ -6,7 +6,7 @@ import pytest
 from tests.engine.trees import rich_tree, tree_of
 from tests.support.fake_server import FakeServer
 from tests.support.table_model import TableModel
-from tokenwalk.engine.predictor import Predictor
+from tokenwalk.engine.inference.predictor import Predictor
 from tokenwalk.engine.storage import recovery
 from tokenwalk.engine.storage.autosave import save_new
 from tokenwalk.engine.storage.formats import native, page

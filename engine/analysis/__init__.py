@@ -1,1 +1,0 @@
-"""Questions that take many model passes: walks, searches and scores."""

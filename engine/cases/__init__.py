@@ -1,0 +1,1 @@
+"""A case, and how a row of a table becomes one."""

@@ -1,0 +1,116 @@
+"""A case is a prompt with its checks and settings. A model's vocabulary turns it into the start of walks."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+from tokenwalk.engine import limits
+from tokenwalk.engine.checks.judge import Check, Judge
+from tokenwalk.engine.inference.walks import Plan
+from tokenwalk.engine.inputs.prompt import Prompt
+from tokenwalk.engine.sampling.keywords import sampler_from
+from tokenwalk.engine.sampling.sampler import Sampler
+from tokenwalk.engine.sampling.trace import Text
+from tokenwalk.engine.text.turns import prefill_of
+from tokenwalk.models.errors import InputError, Option
+from tokenwalk.models.text.chat import THINK
+from tokenwalk.models.text.vocabulary import Ids, Vocabulary
+
+IN_FLIGHT = 8
+
+
+class Start(NamedTuple):
+    """Where a case's walks go on from."""
+
+    text: Text
+    is_chat: bool = False
+    prefill: str = ""  # as a `Judge` takes these three
+    written: str = ""
+    tools: bool = False
+    first_stream: int = 0
+
+
+@dataclass(frozen=True)
+class Case:
+    prompt: Prompt = field(default_factory=Prompt)
+    sampler: Sampler = field(default_factory=Sampler)
+    checks: tuple[Check, ...] = ()
+    stops: tuple[str, ...] = ()
+    max_tokens: int | None = None
+    id: str | None = None  # with one, a draw's noise depends on it and not on the prompt
+    origin: str = ""  # where it was read, for a message
+    place: Start | None = None  # a place in the app's tree, which stands for the prompt
+
+    def with_settings(self, settings: Mapping[str, Any]) -> "Case":
+        """The case changed by a sampler's keywords, `stop` and `max_tokens`."""
+        keywords = dict(settings)
+        stops, length = tuple(keywords.pop("stop", self.stops)), keywords.pop("max_tokens", self.max_tokens)
+        if not all(stop and stop == stop.encode(errors="replace").decode() for stop in stops):
+            raise InputError(Option("stop"), " must be text of at least one character")
+        length = None if length is None else int(limits.LENGTH.check(length, Option("max_tokens")))
+        return replace(self, sampler=sampler_from(keywords, self.sampler), stops=stops, max_tokens=length)
+
+    def form(self) -> dict[str, Any]:
+        """All of the case but its sampler, as JSON."""
+        prompt, chat = vars(self.prompt), self.prompt.messages
+        conversation = {"messages": vars(replace(chat, settings={}))} if chat else {}
+        form = {"id": self.id, **prompt, **conversation, "checks": list(map(vars, self.checks)), "stop": self.stops}
+        return {key: value for key, value in form.items() if value} | {"max_tokens": self.max_tokens}
+
+    @classmethod
+    def of_form(cls, form: Mapping[str, Any], sampler: object) -> "Case":
+        import msgspec
+
+        try:
+            prompt = msgspec.convert(form, Prompt)
+            checks, stops = msgspec.convert(form.get("checks", ()), tuple[Check, ...]), form.get("stop", ())
+            id = msgspec.convert(form.get("id"), str | None)
+        except msgspec.ValidationError as error:
+            raise ValueError(str(error)) from None
+        case = cls(prompt, Sampler.restored(sampler), checks, id=id)
+        return case.with_settings({"stop": list(map(str, stops)), "max_tokens": form.get("max_tokens")})
+
+    def start(self, vocabulary: Vocabulary, ids: Ids | None = None) -> Start:
+        """`ids` are the prompt's, if the caller has them."""
+        if self.place:
+            return self.place
+        ids, chat = ids or self.prompt.context(vocabulary), self.prompt.messages
+        content = chat.messages[-1]["content"] if chat and chat.open else ""
+        prefill = prefill_in(vocabulary, ids, is_chat=self.prompt.chat) or content
+        return Start(Text(ids, len(ids), self.id), self.prompt.chat, prefill, tools=bool(chat and chat.tools))
+
+    def judge(self, start: Start) -> Judge | None:
+        return Judge(self.checks, start.prefill, start.written, start.tools, self.stops) if self.checks else None
+
+    def length_counts(self, start: Start) -> bool:
+        """Whether the length is part of the question. If not, it is only our limit on a chat's turn."""
+        return self.max_tokens is not None or not start.is_chat
+
+    def plan(self, start: Start, usual_length: int = limits.DEFAULT_LENGTH, *, top: int = 0) -> Plan:
+        length = usual_length if self.max_tokens is None else self.max_tokens
+        return Plan(start.text, self.sampler, length, self.stops, top, chances=bool(self.checks))
+
+    def plan_of_replies(self, start: Start) -> Plan:
+        """A chat's walks go to the end of the turn."""
+        return self.plan(start, limits.TURN_LENGTH if start.is_chat else limits.DEFAULT_LENGTH)
+
+
+def prefill_in(vocabulary: Vocabulary, prompt: Ids, *, is_chat: bool) -> str:
+    """The start of the reply that the prompt holds, as a `Judge` takes it."""
+    if not is_chat:
+        return THINK if vocabulary.spell(prompt[-8:]).rstrip().endswith(THINK.encode()) else ""
+    answer, thinking = prefill_of(vocabulary, prompt)
+    return THINK if thinking else answer
+
+
+@dataclass(frozen=True)
+class SentCase(Case):
+    """A case that knows which settings were given. A server has defaults of its own, so even ours are then sent."""
+
+    given: frozenset[str] = frozenset()
+    in_flight: int = IN_FLIGHT
+
+    def with_settings(self, settings: Mapping[str, Any]) -> "SentCase":
+        case = super().with_settings(settings)
+        assert isinstance(case, SentCase)
+        return replace(case, given=self.given | {name.replace("-", "_") for name in settings})

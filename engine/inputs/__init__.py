@@ -1,0 +1,1 @@
+"""Reading what users give: files, tables, conversations, requests and schemas."""

@@ -1,0 +1,1 @@
+"""`blame`: where in a reply its outcome was settled."""

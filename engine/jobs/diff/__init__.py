@@ -1,0 +1,1 @@
+"""`diff`: how two texts, or two models, differ in what follows."""

@@ -1,0 +1,1 @@
+"""`odds`: how often a model passes a check, and whether a change helped."""

@@ -1,0 +1,1 @@
+"""`rank`: phrases as continuations of a prompt."""

@@ -1,0 +1,1 @@
+"""`score`: how likely a text is."""

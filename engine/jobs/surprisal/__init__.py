@@ -1,0 +1,1 @@
+"""`surprisal`: a table of texts, scored word by word."""

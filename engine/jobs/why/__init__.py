@@ -1,0 +1,1 @@
+"""`why`: which parts of the prompt made a reply likely, or move a pass rate."""

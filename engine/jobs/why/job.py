@@ -1,0 +1,206 @@
+"""`why`: which parts of the prompt made a reply likely, or move a pass rate."""
+
+import re
+from bisect import bisect_left, bisect_right
+from collections import Counter
+from dataclasses import KW_ONLY, dataclass, replace
+from itertools import accumulate
+
+from tokenwalk.engine import limits
+from tokenwalk.engine.cases.case import Case
+from tokenwalk.engine.counting.trials import Counting, Rate, Trial, rate_fields, unfinished
+from tokenwalk.engine.counting.verdicts import compared
+from tokenwalk.engine.inputs.prompt import Prompt
+from tokenwalk.engine.jobs.why.ablation import MOST_FINER, Inquiry
+from tokenwalk.engine.jobs.why.deletions import Target
+from tokenwalk.engine.jobs.why.parts import UNITS, Divisible, Part, Tokenised, Written, finer, merged, split
+from tokenwalk.engine.jobs.why.result import Measured, Why, WhyRate
+from tokenwalk.engine.options.checks import CHECK_OPTIONS, CheckOptions
+from tokenwalk.engine.options.output import PictureJob
+from tokenwalk.engine.options.prompt import text_argument
+from tokenwalk.engine.options.server import DrawOptions
+from tokenwalk.engine.runner.batches import Batch, run_batches
+from tokenwalk.engine.runner.handle import Handle
+from tokenwalk.engine.runner.job import Run
+from tokenwalk.engine.runner.keywords import option
+from tokenwalk.engine.text.numbers import counted
+from tokenwalk.engine.text.spacing import spaced
+from tokenwalk.models.errors import InputError, Option
+from tokenwalk.models.text.vocabulary import Ids, Vocabulary
+
+SHORT_PROMPT = 24  # words
+USUAL_PARTS, MOST_PARTS = 64, 256  # for a reply: beyond which sentences are joined; and which `by` may ask for
+USUAL_RATES, MOST_RATES = 16, 64  # the same for a pass rate
+WALKS = 32
+_SHARED_NOISE = "1"  # the id that `odds` gives a case whose prompt varies
+
+
+@dataclass(frozen=True)
+class WhyJob(PictureJob[Why], CheckOptions, DrawOptions):
+    """Find the parts of the prompt that made a reply likely, or that move a pass rate.
+
+    Each figure is measured by deleting that text. Give a reply, or else a check. In a notebook the result shows as the
+    coloured prompt.
+    """
+
+    prompt: str | None = text_argument("PROMPT")
+    reply: str | None = text_argument("REPLY", "what the model wrote, or - for stdin; leave it out with a check")
+    _: KW_ONLY
+    target: str | None = option(None, "explain only these words of the reply")
+    rather_than: str | None = option(None, "explain the target's lead over this text in its place")
+    by: str | None = option(None, "what a part is; default: sentences, or words in a short prompt", UNITS)
+    n: int | None = option(None, f"with a check, how many walks for each part (default {WALKS})", limits.WALKS)
+    _asked: tuple[Divisible, Target] | None = None  # the app's, as it has the tokens
+    _within: Part | None = None  # measure only this part's own parts
+
+    def run(self, handle: Handle) -> Run[Why]:
+        if self._asked:
+            return (yield from self._of_reply(handle, Prompt(), ""))
+        prompt, reply = (
+            (None, self.prompt) if self.has_other_prompt and self.reply is None else (self.prompt, self.reply)
+        )
+        case = self.case_of(prompt, handle.warn)
+        if (reply is None) != bool(case.checks):
+            both = "" if reply is None else ", but not both"
+            raise InputError(f"give a REPLY to explain, or a check{both}: ", *CHECK_OPTIONS)
+        if reply is None:
+            for name in ("target", "rather_than"):
+                if getattr(self, name) is not None:
+                    raise InputError(Option(name), " is about a REPLY, so it does not go with a check")
+            return (yield from self._of_rate(handle, case))
+        for name in sorted(self.settings(handle.warn)) + ["n"] * (self.n is not None):
+            handle.warn(Option(name), " is for the walks of a check; a reply's figures are the model's own")
+        return (yield from self._of_reply(handle, case.prompt, reply))
+
+    def _of_reply(self, handle: Handle, prompt: Prompt, reply: str) -> Run[Why]:
+        for name, text in (
+            ("the REPLY", reply),
+            (Option("target"), self.target),
+            (Option("rather_than"), self.rather_than),
+        ):
+            if text == "" and not self._asked:
+                raise InputError(name, " is empty")
+        with handle.running(keep=self.keep) as predictor:
+            source, target = self._asked or self._question(predictor.vocabulary, prompt, reply)
+            length = len(source.prompt().context(predictor.vocabulary)) + len(target.before)
+            if not predictor.can_follow((length := length + max(len(target.tokens), len(target.rival))) - 1):
+                raise predictor.too_long(length, "the prompt and the reply have")
+            if length - 1 > predictor.model.context:
+                handle.warn("the text is longer than the context, so a deletion also changes how much of it is seen")
+            if self._within:
+                parts, by = finer(self._within, MOST_FINER), "part"
+                by = next((unit for unit in UNITS if parts == split(self._within, unit)), by)
+            else:
+                is_short = sum(len(split(whole, "word")) for whole in source.wholes) <= SHORT_PROMPT
+                parts, by = self._parts(source, "word" if is_short else "sentence", USUAL_PARTS, MOST_PARTS)
+            inquiry = Inquiry(predictor, source, target, parts, by)
+            looks_closer = self.by is None and by != "word" and not self._asked
+            return (yield from inquiry.run(finds_cause=not self._within, looks_closer=looks_closer))
+
+    def _question(self, vocabulary: Vocabulary, prompt: Prompt, reply: str) -> tuple[Divisible, Target]:
+        ids = whole = prompt.context(vocabulary)
+        if not self.verbatim:
+            ids, (reply,) = spaced(vocabulary, whole, [reply])
+        if ids != whole:  # the space that ends the prompt has moved to the reply
+            prompt = replace(prompt, ids=ids) if prompt.ids else _without_last_space(prompt)
+        tokens = prompt.of(reply).tokens(vocabulary, after=ids)
+        first, last, start = _covering(vocabulary, tokens, self.target)
+        rival: Ids = ()
+        if (other := self.rather_than) is not None:
+            before = (*ids, *tokens[:first])
+            if start.strip():
+                other = start + other
+            elif not self.verbatim and not other[0].isspace():
+                other = " " + other if start or ids != whole else spaced(vocabulary, before, [other])[1][0]
+            if (rival := prompt.of(other).tokens(vocabulary, after=before)) == tokens[first:last]:
+                raise InputError(Option("rather_than"), " is the target itself")
+        return _source(prompt, vocabulary), Target(tokens[first:last], tokens[:first], rival)
+
+    def _parts(self, source: Divisible, usual_unit: str, usual: int, most: int) -> tuple[list[Part], str]:
+        unit = self.by or usual_unit
+        parts = [part for whole in source.wholes for part in split(whole, unit)]
+        if not parts:
+            raise InputError("the prompt has no text to delete")
+        if not self.by and len(joined := merged(parts, usual)) < len(parts):
+            parts, unit = joined, "passage"
+        if len(parts) > most:
+            coarser = ("; leave out ", Option("by"), " for coarser parts") if self.by in UNITS[1:] else ()
+            raise InputError(f"the prompt has {counted(len(parts), unit)}, and the limit is {most} parts", *coarser)
+        return parts, unit
+
+    def _of_rate(self, handle: Handle, case: Case) -> Run[Why]:
+        source = _source(case.prompt, handle.vocabulary()) if case.prompt.ids else Written(case.prompt)
+        sentences = sum(len(split(whole, "sentence")) for whole in source.wholes)
+        parts, by = self._parts(source, "word" if sentences == 1 else "sentence", USUAL_RATES, MOST_RATES)
+        prompts = [source.prompt(), *(source.prompt([part]) for part in parts)]
+        batches = self.routed([Batch(handle, [replace(case, prompt=each, id=_SHARED_NOISE)]) for each in prompts])
+        n = self.n or WALKS
+        with batches[0].handle.running(keep=self.keep) as predictor:
+            model = predictor.model
+        if model.can.costly:
+            walks = f"{n * len(batches):,} walks, {n:,} for each of {len(batches)} prompts"
+            handle.warn(f"this draws {walks}, with up to one request for each of their tokens")
+        counting = Counting(batches, n, keeps_walks=False)
+        for progress in run_batches(batches, counting.work, keep=self.keep):
+            yield progress._replace(steps=(), verdicts=())
+        first, *others = trials = [trial for (trial,) in counting.trials.values() if trial]
+        obstacles = sum((trial._obstacles for trial in trials), Counter[str]())
+        return WhyRate(
+            model=first.model,
+            precision=first.precision,
+            by=by,
+            start=_rate(first),
+            parts=tuple(
+                _rated(part, compared(first, trial, len(parts))) for part, trial in zip(parts, others, strict=True)
+            ),
+            seed=case.sampler.seed,
+            _remarks=tuple(unfinished(sum(trial.cut for trial in trials), first.max_tokens, obstacles)),
+            _model=model.identity,
+        )
+
+
+def _source(prompt: Prompt, vocabulary: Vocabulary) -> Divisible:
+    return Written(prompt) if prompt.ids is None else Tokenised(vocabulary, prompt.context(vocabulary))
+
+
+def _without_last_space(prompt: Prompt) -> Prompt:
+    source = Written(prompt)
+    end = source.open_end
+    return source.prompt([end._replace(text=" ", offset=end.end - 1)]) if end and end.text.endswith(" ") else prompt
+
+
+def _covering(vocabulary: Vocabulary, tokens: Ids, target: str | None) -> tuple[int, int, str]:
+    """Return the range of the tokens that hold the target, and the text of the first that comes before it."""
+    if target is None:
+        return 0, len(tokens), ""
+    data, wanted = vocabulary.spell(tokens), target.encode(errors="replace")
+    places = [found.start() for found in re.finditer(b"(?=%s)" % re.escape(wanted), data)]
+    within_a_word = {found.end() for found in re.finditer(rb"\w(?=\w)", data)}
+    whole_words = [at for at in places if not {at, at + len(wanted)} & within_a_word]
+    if (at := next(iter(whole_words or places), None)) is None:
+        raise InputError(Option("target"), f" must be words of the reply, which does not hold {target!r:.40}")
+    ends = [0, *accumulate(len(vocabulary.pieces[token]) for token in tokens)]
+    first = bisect_right(ends, at) - 1
+    return first, bisect_left(ends, at + len(wanted)), data[ends[first] : at].decode(errors="ignore")
+
+
+def _rate(trial: Trial) -> Rate:
+    assert trial.rate
+    return Rate(**rate_fields(trial.rate))
+
+
+def _rated(part: Part, trial: Trial) -> Measured:
+    assert trial.comparison
+    return Measured(
+        text=part.text,
+        turn=part.turn,
+        offset=part.offset,
+        tool=part.tool,
+        rate=_rate(trial),
+        comparison=trial.comparison,
+        _part=part,
+        _size=trial.comparison.change,
+    )
+
+
+JOB = WhyJob

@@ -1,0 +1,1 @@
+"""A result's JSON, rows, tables and notebook view."""

@@ -1,0 +1,1 @@
+"""Rates, their intervals, and the tests that compare two of them."""
