@@ -3,6 +3,7 @@
 import json
 import subprocess
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
@@ -32,6 +33,7 @@ _BLOCK_NAMES = {
     "mlp.c_proj": "ffn_down",
 }
 SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
+SMOLLM2_360M = "HuggingFaceTB/SmolLM2-360M-Instruct"
 _LLAMA_NAMES = {
     "input_layernorm": "attn_norm",
     "self_attn.q_proj": "attn_q",
@@ -56,14 +58,15 @@ def gpt2_gguf(kind: Kind) -> Path:
     return _cached(f"gpt2-{revision[:12]}-{kind}.gguf", write)
 
 
-def smollm2_gguf(kind: str) -> Path:
-    """SmolLM2-135M-Instruct in "f32" or any type of llama-quantize, such as "Q4_0", made on first use."""
+def smollm2_gguf(kind: str, repository: str = SMOLLM2) -> Path:
+    """SmolLM2 in "f32" or any type of llama-quantize, such as "Q4_0", made on first use."""
 
     def quantise(path: Path) -> None:
-        command = [llama_program("llama-quantize"), smollm2_gguf("f32"), path, kind, "1"]
+        command = [llama_program("llama-quantize"), smollm2_gguf("f32", repository), path, kind, "1"]
         subprocess.run(command, check=True, capture_output=True)
 
-    return _cached(f"SmolLM2-135M-Instruct-{kind}.gguf", _write_smollm2 if kind == "f32" else quantise)
+    write = partial(_write_smollm2, repository) if kind == "f32" else quantise
+    return _cached(f"{Path(repository).name}-{kind}.gguf", write)
 
 
 def _cached(name: str, write: Callable[[Path], None]) -> Path:
@@ -76,9 +79,9 @@ def _cached(name: str, write: Callable[[Path], None]) -> Path:
     return path
 
 
-def _write_smollm2(path: Path) -> None:
+def _write_smollm2(repository: str, path: Path) -> None:
     config, tokenizer, settings = (
-        json.loads(Path(hf_hub_download(SMOLLM2, f"{name}.json")).read_bytes())
+        json.loads(Path(hf_hub_download(repository, f"{name}.json")).read_bytes())
         for name in ("config", "tokenizer", "tokenizer_config")
     )
     writer = gguf.GGUFWriter(path, "llama")
@@ -107,7 +110,7 @@ def _write_smollm2(path: Path) -> None:
     for layer in range(config["num_hidden_layers"]):
         names |= {f"layers.{layer}.{theirs}": f"blk.{layer}.{ours}" for theirs, ours in _LLAMA_NAMES.items()}
     half = config["hidden_size"] // config["num_attention_heads"] // 2
-    with safe_open(hf_hub_download(SMOLLM2, "model.safetensors"), "numpy") as file:
+    with safe_open(hf_hub_download(repository, "model.safetensors"), "numpy") as file:
         for theirs, ours in names.items():
             tensor = file.get_tensor(f"model.{theirs}.weight").astype(np.float32)
             if ours.endswith(("attn_q", "attn_k")):  # llama.cpp rotates neighbours, and transformers a head's halves
