@@ -51,7 +51,7 @@ def _interrupt(number: int, frame: FrameType | None) -> None:
 def _run(arguments: Sequence[str]) -> int:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy's idle threads would take cores from the model
     from tokenwalk.models.errors import TokenwalkError, reason
-    from tokenwalk.tui.commands.output import prepare_streams, report, reporting_warnings
+    from tokenwalk.tui.commands.output import discard, prepare_streams, report, reporting_warnings
     from tokenwalk.tui.commands.parser import parse
 
     prepare_streams()
@@ -65,16 +65,19 @@ def _run(arguments: Sequence[str]) -> int:
                 module, function = options.run.split(":")
                 status: int | None = getattr(importlib.import_module(f"tokenwalk.tui.{module}"), function)(options)
             return status or 0
+        except (Exception, KeyboardInterrupt):
+            _flush_quietly()  # a failure of stdout must not take the place of this one
+            raise
         finally:
             sys.stdout.flush()
     except BrokenPipeError:  # the reader has had enough, as `head` does
-        _discard_output()
+        discard(sys.stdout)
         return 0
     except TokenwalkError as error:
         report(error)
         return error.status
     except OSError as error:
-        _discard_output()
+        discard(sys.stdout)
         report(reason(error))
         return 1
     except Exception as error:
@@ -84,6 +87,10 @@ def _run(arguments: Sequence[str]) -> int:
         return 1
 
 
-def _discard_output() -> None:
-    """Python flushes once more as it exits, and would complain again."""
-    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+def _flush_quietly() -> None:
+    from tokenwalk.tui.commands.output import discard
+
+    try:
+        sys.stdout.flush()
+    except OSError:
+        discard(sys.stdout)

@@ -1,7 +1,9 @@
 """`output`: a result as a file, which appears whole and replaces another only when asked to."""
 
+import errno
 import os
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,7 +12,7 @@ from tokenwalk.engine.results.report import Aside, Output, Raw
 from tokenwalk.engine.runner.handle import Handle
 from tokenwalk.engine.runner.job import Job, R, json_line
 from tokenwalk.engine.runner.keywords import Options, option
-from tokenwalk.models.errors import InputError, Option
+from tokenwalk.models.errors import InputError, Option, TokenwalkError
 
 Destination = str | os.PathLike[str]
 
@@ -26,10 +28,16 @@ class ForceOption(Options):
     def free_path(self, output: Destination | None) -> Path | None:
         """The path to write, or None for stdout. What is in the way is refused before any work."""
         path = None if output is None or output == "-" else Path(output)
-        if path and path.is_file() and not self.force:
+        if path is None:
+            return None
+        if os.path.isfile(path) and not self.force:
             raise _exists(path)
-        if path and not path.parent.is_dir():
+        if os.path.isdir(path):
+            raise InputError(f"cannot write {path}: it is a folder")
+        if not os.path.isdir(path.parent):
             raise InputError(f"cannot write {path}: there is no folder {path.parent}")
+        if os.path.isfile(path) or not os.path.exists(path):  # a device or a pipe needs no room in its folder
+            _try_writing(path)
         return path
 
     def write(self, path: Path, pieces: Iterable[str]) -> None:
@@ -39,6 +47,20 @@ class ForceOption(Options):
             write_file(path, pieces, replace=self.force)
         except FileExistsError:
             raise _exists(path) from None
+
+
+def _try_writing(path: Path) -> None:
+    """Refuse a name that is too long, a folder that is read-only, and a disk that is full."""
+    import tempfile
+
+    try:
+        with suppress(FileNotFoundError):
+            path.stat()
+        with tempfile.TemporaryFile(buffering=0, dir=Path(os.path.realpath(path)).parent) as trial:
+            trial.write(b"\n")
+    except (OSError, ValueError) as error:
+        kind = TokenwalkError if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT) else InputError
+        raise kind(f"cannot write {path}: {getattr(error, 'strerror', error)}") from None
 
 
 def _exists(path: Path) -> InputError:

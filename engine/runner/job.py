@@ -8,9 +8,9 @@ import json
 from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
-from typing import ClassVar, Generic, NamedTuple, TypeVar
+from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
-from tokenwalk.engine.results.report import Output, Raw
+from tokenwalk.engine.results.report import Aside, Output, Raw, Section
 from tokenwalk.engine.results.result import Result
 from tokenwalk.engine.runner.handle import Handle
 from tokenwalk.engine.runner.keywords import Options
@@ -41,8 +41,24 @@ class Job(Options, Generic[R]):
     title: ClassVar[str] = ""  # if set, the app's menu of walks lists it so
     is_command: ClassVar[bool] = True
 
+    @property
+    def is_gate(self) -> bool:
+        """Whether the exit status is a verdict. The command must then run to its end, even if nobody reads it."""
+        return False
+
     def run(self, handle: Handle) -> Run[R]:
         """Do the work. Whoever stops taking its progress stops it."""
+        return self.run_on(handle, self.prepare(handle))
+
+    def prepare(self, handle: Handle) -> Any:
+        """Turn the options into the subject of the work, such as a case."""
+        raise NotImplementedError
+
+    def run_on(self, handle: Handle, subject: Any) -> Run[R]:
+        """Do the work on a subject that `prepare` gave, or that the app made from its tree.
+
+        A job that the app never runs can define `run` in place of these two.
+        """
         raise NotImplementedError
 
     def finish(self, handle: Handle) -> R:
@@ -51,8 +67,26 @@ class Job(Options, Generic[R]):
 
     def printed(self, handle: Handle, *, as_json: bool) -> Output:
         """What the command prints. A job whose output can be long gives it piece by piece."""
-        result = self.finish(handle)
+        result = yield from self.finish_or_print(handle, as_json=as_json)
         yield from [json_line(result.to_dict())] if as_json else result.report()
+
+    def finish_or_print(self, handle: Handle, *, as_json: bool) -> Generator[Section, None, R]:
+        """Run to the end. If Ctrl+C comes first, print what has been measured so far, and pass the interrupt on."""
+        so_far: Callable[[], Result] | None = None
+
+        def watch(progress: Progress) -> None:
+            nonlocal so_far
+            so_far = progress.partial or so_far
+            handle.progress(*progress[:3])
+
+        try:
+            return wait(self.run(handle), watch)
+        except KeyboardInterrupt:
+            if so_far:
+                result = so_far()
+                yield from [json_line(result.to_dict() | {"partial": True})] if as_json else result.report()
+                yield Aside("interrupted, so this is only what was measured until then")
+            raise
 
 
 def wait(run: Run[T], watch: Callable[[Progress], object]) -> T:

@@ -1,18 +1,22 @@
 """Any job as a command."""
 
+import sys
 from argparse import Namespace
+from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import fields
 from typing import Any
 
+from tokenwalk.engine.results.report import Section
 from tokenwalk.engine.runner.handle import Handle, Loaded
 from tokenwalk.engine.runner.job import Job
+from tokenwalk.models.errors import TokenwalkError, reason
 from tokenwalk.models.files.source import DEFAULT
 from tokenwalk.models.load import PRECISIONS, Choice
 from tokenwalk.models.spec import spread
 from tokenwalk.tui.commands.flags import Parser
 from tokenwalk.tui.commands.options import choice_of, declare, model_flags, options_of
-from tokenwalk.tui.commands.output import print_section, progress
+from tokenwalk.tui.commands.output import discard, print_section, progress
 
 
 def _takes_others(job: type[Job[Any]]) -> bool:
@@ -36,5 +40,18 @@ def run_job(options: Namespace) -> None:
     else:
         job, handle = options_of(options, options.job), Handle(choice_of(options), progress)
     with closing(job.printed(handle, as_json=options.json)) as sections:
-        for section in sections:
-            print_section(section)
+        for section in _own_faults(sections):
+            try:
+                print_section(section)
+            except BrokenPipeError:
+                if not job.is_gate:
+                    raise
+                discard(sys.stdout)
+
+
+def _own_faults(sections: Iterator[Section]) -> Iterator[Section]:
+    """A pipe that breaks inside a job is a failure. Only a broken stdout means that the reader has had enough."""
+    try:
+        yield from sections
+    except BrokenPipeError as error:
+        raise TokenwalkError(reason(error)) from None

@@ -36,7 +36,20 @@ def flag(option: str) -> str:
 def report(message: str | TokenwalkError | Warning) -> None:
     message = message if isinstance(message, str) else spelled(message, flag)
     progress.clear()
-    print(f"tokenwalk: {running(message)}", file=sys.stderr)
+    _write_aside(f"tokenwalk: {running(message)}\n")
+
+
+def _write_aside(text: str) -> None:
+    """Write to stderr. The work and its status do not depend on anybody reading that."""
+    try:
+        print(text, end="", file=sys.stderr, flush=True)
+    except OSError:
+        discard(sys.stderr)
+
+
+def discard(stream: TextIO) -> None:
+    """Send all further output of a broken stream nowhere. Python flushes it as it exits, and would complain."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 class _Progress:
@@ -59,12 +72,12 @@ class _Progress:
             return
         self._due = now + (0.1 if terminal else 5)
         line = running(f"{work}: {done / total:.0%}{self._pace.left(done, total)}{semicolon}{news}" if total else what)
-        print(f"\r{line}\x1b[K" if terminal else line, end="" if terminal else "\n", file=sys.stderr, flush=True)
+        _write_aside(f"\r{line}\x1b[K" if terminal else f"{line}\n")
         self._showing = terminal
 
     def clear(self) -> None:
         if self._showing:
-            print("\r\x1b[K", end="", file=sys.stderr, flush=True)
+            _write_aside("\r\x1b[K")
             self._showing = False
 
 

@@ -49,6 +49,7 @@ class Running:
     on_result: Callable[[], None] = lambda: None
     as_command: bool = False  # if so, `keep` is the rule for a text longer than the context, and not the tree's
     keep: int | None = None
+    subject: object = None  # what the job works on, such as a case from the tree; by default its options say
     warned: set[str] = field(default_factory=set)  # warnings that need not be shown again
 
     async def until_a_key(self, ui: Explorer) -> None:
@@ -78,14 +79,14 @@ class Running:
         def handle(predictor: Predictor) -> Handle:
             return Handle(choice, predictor=predictor.keeping(self.keep) if self.as_command else predictor)
 
-        await ui.runner.stream(lambda predictor: _news(self.job, handle(predictor)), take)
+        await ui.runner.stream(lambda predictor: _news(self.job, self.subject, handle(predictor)), take)
 
 
-def _news(job: Job[Any], handle: Handle) -> Iterator[tuple[Progress | None, Any, list[str]]]:
+def _news(job: Job[Any], subject: object, handle: Handle) -> Iterator[tuple[Progress | None, Any, list[str]]]:
     """Yield each report of progress, with the result so far and any new warnings. The last has only the result."""
     warnings: list[str] = []
     handle.warn = lambda *parts: warnings.append("".join(parts))
-    run, due = job.run(handle), 0.0
+    run, due = job.run(handle) if subject is None else job.run_on(handle, subject), 0.0
     while True:
         try:
             progress, result = next(run), None
