@@ -20,7 +20,7 @@ from tokenwalk.engine.sampling.sampler import Sampler
 from tokenwalk.engine.sampling.trace import check_sampler
 from tokenwalk.engine.stats import rates
 from tokenwalk.engine.text.numbers import counted
-from tokenwalk.engine.text.spacing import seam_faults
+from tokenwalk.engine.text.spacing import spacing_warnings
 from tokenwalk.models.servers.api import Api
 from tokenwalk.models.text.vocabulary import Ids
 
@@ -291,5 +291,5 @@ def _check(predictor: Predictor, case: Case) -> None:
         predictor.warn(
             "this is a chat model, but a case's plain text is continued as it is; --chat makes it a user's turn"
         )
-    for fault in seam_faults(predictor.vocabulary, ids):
+    for fault in spacing_warnings(predictor.vocabulary, ids):
         predictor.warn(fault)

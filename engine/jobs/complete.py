@@ -31,7 +31,7 @@ from tokenwalk.engine.runner.keywords import option
 from tokenwalk.engine.sampling.sampler import Sampler
 from tokenwalk.engine.sampling.trace import check_sampler
 from tokenwalk.engine.text.numbers import show
-from tokenwalk.engine.text.spacing import seam_faults
+from tokenwalk.engine.text.spacing import spacing_warnings
 from tokenwalk.engine.text.tokens import decoder, offsets, token_text
 from tokenwalk.models.errors import InputError, Option
 from tokenwalk.models.servers.api import Api
@@ -144,7 +144,7 @@ class _Drawing:
         vocabulary, start = predictor.vocabulary, case.start(predictor.vocabulary)
         self._plan, self._ids = case.plan(start, top=job.logprobs or 0), tuple(start.text.ids)
         predictor.window(self._ids)  # refuses a prompt that is too long
-        for fault in seam_faults(vocabulary, self._ids):
+        for fault in spacing_warnings(vocabulary, self._ids):
             self._handle.warn(fault)
         self._prompt_tokens = len(self._ids)
         self._pieces = case.prompt.pieces(vocabulary, self._ids)

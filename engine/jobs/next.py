@@ -23,7 +23,7 @@ from tokenwalk.engine.sampling.candidates import Candidates, tag
 from tokenwalk.engine.sampling.grid import Vary, variants_of
 from tokenwalk.engine.sampling.trace import Trace, check_sampler
 from tokenwalk.engine.text.numbers import brief, show, show_share
-from tokenwalk.engine.text.spacing import seam_faults
+from tokenwalk.engine.text.spacing import spacing_warnings
 from tokenwalk.engine.text.tokens import label
 from tokenwalk.models.errors import InputError, Option
 
@@ -153,7 +153,7 @@ class NextJob(PictureJob[Step], SamplerOptions, KeepOption):
             for _, sampler in samplers:
                 check_sampler(sampler, predictor.model)
             vocabulary, text = predictor.vocabulary, case.start(predictor.vocabulary).text
-            for fault in seam_faults(vocabulary, text.ids):
+            for fault in spacing_warnings(vocabulary, text.ids):
                 handle.warn(fault)
             yield Progress("Reading")
             lens = logit_lens(predictor, text.ids) if self.layers else []

@@ -17,7 +17,7 @@ from tokenwalk.engine.runner.handle import Handle
 from tokenwalk.engine.runner.job import Job, Progress, Run
 from tokenwalk.engine.runner.keywords import option
 from tokenwalk.engine.text.numbers import show, show_share
-from tokenwalk.engine.text.spacing import seam_faults
+from tokenwalk.engine.text.spacing import spacing_warnings
 from tokenwalk.engine.tree.planting import Branch
 from tokenwalk.models.errors import Option
 from tokenwalk.models.text.vocabulary import Ids, Vocabulary
@@ -94,7 +94,7 @@ class SearchJob(Job[Search], ConstraintOptions, KeepOption):
         with handle.running(case.sampler, keep=self.keep) as predictor:
             start = case.start(predictor.vocabulary)
             ids, constraint = start.text.ids, Constraint(case.sampler, start.text.prompt_length)
-            for fault in seam_faults(predictor.vocabulary, ids):
+            for fault in spacing_warnings(predictor.vocabulary, ids):
                 handle.warn(fault)
             result = partial(_result, predictor, Branches.after(predictor, replace(case, max_tokens=None), start))
             if self.beams:

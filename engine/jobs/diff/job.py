@@ -20,7 +20,7 @@ from tokenwalk.engine.runner.handle import Handle, Loaded
 from tokenwalk.engine.runner.job import Job, Progress, Run
 from tokenwalk.engine.runner.keywords import option
 from tokenwalk.engine.sampling.trace import Text
-from tokenwalk.engine.text.spacing import seam_faults, spaced
+from tokenwalk.engine.text.spacing import spaced, spacing_warnings
 from tokenwalk.models.errors import InputError, Option
 from tokenwalk.models.files.source import is_url
 from tokenwalk.models.load import PRECISIONS, check_precision
@@ -124,7 +124,7 @@ class DiffJob(Job[Diff], _SideOptions, KeepOption):
         else:
             prompts = blanks[0].of(self.text_a or ""), blanks[-1].of(self.text_b or "")
             texts = [prompt.context(vocabulary) for prompt, vocabulary in zip(prompts, vocabularies, strict=True)]
-            for fault in dict.fromkeys(fault for ids in texts for fault in seam_faults(vocabularies[0], ids)):
+            for fault in dict.fromkeys(fault for ids in texts for fault in spacing_warnings(vocabularies[0], ids)):
                 a.warn(fault)
         found: list[tuple[Identity, Distribution]] = []
 

@@ -42,7 +42,7 @@ from tokenwalk.engine.sampling.candidates import tag
 from tokenwalk.engine.sampling.sampler import Sampler
 from tokenwalk.engine.sampling.trace import check_sampler
 from tokenwalk.engine.text.numbers import counted, magnitude, show, show_share
-from tokenwalk.engine.text.spacing import seam_faults
+from tokenwalk.engine.text.spacing import spacing_warnings
 from tokenwalk.models.errors import InputError, Option
 from tokenwalk.models.text.vocabulary import Vocabulary
 
@@ -219,8 +219,10 @@ class ScoreJob(PictureJob[Score], SamplerOptions, StrideOption):
 
     def _faults(self, predictor: Predictor, pair: Pair, passage: Passage) -> list[str]:
         """What is odd where the text meets the prompt before it, and whether it needs a window."""
-        seam = seam_faults(predictor.vocabulary, passage.ids[: passage.first], [pair.text.text]) if pair.after else []
-        return [*seam, *filter(None, [window_note(len(passage.ids), predictor.model.context, self.stride)])]
+        spacing = (
+            spacing_warnings(predictor.vocabulary, passage.ids[: passage.first], [pair.text.text]) if pair.after else []
+        )
+        return [*spacing, *filter(None, [window_note(len(passage.ids), predictor.model.context, self.stride)])]
 
 
 def _passage(vocabulary: Vocabulary, pair: Pair) -> Passage:

@@ -20,13 +20,13 @@ from tokenwalk.tui.main import main
         (["odds", "Once", "--stop", "a\\t", "--n", 1], "in a shell, write $'\\t'"),
     ],
 )
-def test_a_doubtful_seam_or_stop_is_pointed_out(shell, arguments, warning):
+def test_a_doubtful_space_or_stop_is_pointed_out(shell, arguments, warning):
     status, out, err = shell(*arguments, "--json")
     assert status == 0 and json.loads(out) and err.count(warning) == 1
 
 
 @pytest.mark.parametrize("arguments", [["score", " cat", "--after", "Once"], ["score", ",", "--after", "Once"]])
-def test_a_sound_seam_gets_no_warning(shell, arguments):
+def test_right_spacing_gets_no_warning(shell, arguments):
     assert shell(*arguments).err == ""
 
 
