@@ -3,6 +3,7 @@
 import ctypes
 import os
 import sys
+from collections.abc import Callable
 from typing import Any
 
 import llama_cpp as llama
@@ -45,8 +46,15 @@ def open_model(name: str, path: str, *, vocabulary_only: bool = False, space_pre
     raise InputError(f"llama.cpp cannot load {name}, which is cut short, damaged or unsupported: {first_error()}")
 
 
-def metadata(model: Any, key: str) -> str:
-    """Return a short value of the file's metadata, or "" if it has none."""
+def metadata(model: Any) -> dict[str, str]:
+    """Return the file's metadata as llama.cpp prints it. It leaves out lists, and long values are cut."""
     buffer = ctypes.create_string_buffer(256)
-    llama.llama_model_meta_val_str(model, key.encode(), buffer, len(buffer))
-    return buffer.value.decode(errors="replace")
+
+    def text(read: Callable[..., int], index: int) -> str:
+        read(model, index, buffer, len(buffer))
+        return buffer.value.decode(errors="replace")
+
+    return {
+        text(llama.llama_model_meta_key_by_index, index): text(llama.llama_model_meta_val_str_by_index, index)
+        for index in range(llama.llama_model_meta_count(model))
+    }

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tokenwalk.models.errors import TokenwalkError
+from tokenwalk.models.gguf.noise import noise_of
 from tokenwalk.models.gguf.process import Process
 from tokenwalk.models.gguf.sequences import Logits
 from tokenwalk.models.model import Capabilities, Identity, Prediction, Query, Stop
@@ -21,6 +22,7 @@ class Limits:
     room: int
     batch: int
     quantisation: str
+    sampling: dict[str, str]  # the file's `general.sampling.*`, by their whole keys
 
 
 def predictions_of(name: str, rows: Sequence[Logits]) -> list[Prediction]:
@@ -31,8 +33,6 @@ def predictions_of(name: str, rows: Sequence[Logits]) -> list[Prediction]:
 
 
 class GgufModel:
-    can = Capabilities()
-
     def __init__(
         self,
         identity: Identity,
@@ -45,6 +45,7 @@ class GgufModel:
         self.identity, self.vocabulary, self.process, self.threads = identity, vocabulary, process, threads
         self.context, self.room, self.batch = limits.context, limits.room, limits.batch
         self.walks = limits.batch
+        self.can = Capabilities(noise=noise_of(limits.quantisation))
         self._check_unchanged = check_unchanged
 
     def predict(self, queries: Sequence[Query], stop: Stop) -> list[Prediction]:

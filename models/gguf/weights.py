@@ -22,6 +22,7 @@ class Weights:
     def __init__(self, is_stopped: Callable[[], bool], name: str, path: str, threads: int) -> None:
         self._name, self._threads, self._is_stopped = name, threads, is_stopped
         self._model = open_model(name, path)
+        self._metadata = metadata(self._model)
         self._rewinds, self._token_bytes, self._state_bytes = self._probe()
         spare = min(_SPARE_BYTES, usable_memory() // 16)
         self._room = min(max(spare // max(self._token_bytes, 1), _LEAST_ROOM), _MOST_ROOM)
@@ -38,6 +39,7 @@ class Weights:
             room=self._room,
             batch=self._count // 2 if self._rewinds else self._count // 3,  # a recurrent step takes a second sequence
             quantisation=names[0].split("_", 3)[-1] if names else "gguf",
+            sampling={key: value for key, value in self._metadata.items() if key.startswith("general.sampling.")},
         )
 
     def answer(self, queries: Sequence[Query]) -> list[Logits]:
@@ -74,7 +76,7 @@ class Weights:
         return int(original) if original.isdecimal() and self._setting("rope.scaling.type") != "yarn" else 0
 
     def _setting(self, key: str) -> str:
-        return metadata(self._model, f"{metadata(self._model, 'general.architecture')}.{key}")
+        return self._metadata.get(f"{self._metadata['general.architecture']}.{key}", "")
 
     def _grow(self, length: int) -> None:
         """Replace the cache by an empty one with room for twice this text, as far as the context and memory allow."""
