@@ -73,6 +73,7 @@ class Capabilities:
     top: int | None = None  # a prediction covers only this many of the likeliest tokens
     costly: bool = False  # each text is a request to a shared machine, so nothing is worked out on spec
     raw_logits: bool = True  # false if it gives only logprobs
+    whole_replies: bool = False  # it is an `Api`: it draws whole replies itself, and has no tokens to give
     # In nats: between two ways of batching one text, the gap between the two leading logits moves by at most this much
     # at 99% of places. It is 0 for weights in floats, where the move is too small to show.
     noise: float = 0.0

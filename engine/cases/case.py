@@ -16,8 +16,6 @@ from tokenwalk.models.errors import InputError, Option
 from tokenwalk.models.text.chat import THINK
 from tokenwalk.models.text.vocabulary import Ids, Vocabulary
 
-IN_FLIGHT = 8
-
 
 class Start(NamedTuple):
     """Where a case's walks go on from."""
@@ -108,7 +106,6 @@ class SentCase(Case):
     """A case that knows which settings were given. A server has defaults of its own, so even ours are then sent."""
 
     given: frozenset[str] = frozenset()
-    in_flight: int = IN_FLIGHT
 
     def with_settings(self, settings: Mapping[str, Any]) -> "SentCase":
         case = super().with_settings(settings)

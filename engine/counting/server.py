@@ -2,17 +2,18 @@
 
 import hashlib
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import msgspec
 
 from tokenwalk.engine import limits
-from tokenwalk.engine.cases.case import IN_FLIGHT, Case, SentCase, Start
+from tokenwalk.engine.cases.case import Case, SentCase, Start
 from tokenwalk.engine.counting import requests as bodies
 from tokenwalk.engine.counting.responses import Drawn, Response, drawn_in
+from tokenwalk.engine.counting.spending import Spending
 from tokenwalk.engine.distribution import Figures
 from tokenwalk.engine.inference.predictor import Predictor
 from tokenwalk.engine.inference.scoring import Score, Total
@@ -44,39 +45,30 @@ class Reply(Walk):
 
     prompt_tokens: int = 0  # as the server counts them
     drawn_tokens: int = 0
+    lacks_reply: bool = False
 
     @property
     def total(self) -> Total:
         return super().total if self.scores else Total(None, 0)
 
-    def branch(self, passes: bool | None = None) -> planting.Branch:
-        tokens, figures = list(self.tokens), [score.figures for score in self.scores]
-        if self.finish == "stop" and tokens[-1:] != [END]:
-            tokens, figures = [*tokens, END], [*figures, UNKNOWN]
-        return planting.Branch(tuple(tokens), figures, self.stream, passes)
 
-    def steps(self) -> list[planting.Step]:
-        branch = self.branch()
-        return [planting.Step(self.stream, *each) for each in zip(branch.tokens, branch.figures, strict=True)]
-
-
-class Question:
+class ServerDraw:
     """What one case asks of a server. Making it refuses a case that cannot be sent."""
+
+    by_server = True
 
     def __init__(
         self,
         predictor: Predictor,
         case: Case,
-        n: int,
         *,
-        to_end_of_turn: bool,
+        whole_turn: bool,
         keeps_tokens: bool,
         top: int | None = None,
     ) -> None:
         """`top` asks for logprobs, with so many candidates in each place."""
-        api = predictor.model
-        assert isinstance(api, Api)
-        self.case, self.n, self._api, self._warn, self._keeps_tokens = case, n, api, predictor.warn, keeps_tokens
+        api = cast(Api, predictor.model)
+        self.case, self._api, self._warn, self._keeps_tokens = case, api, predictor.warn, keeps_tokens
         self.pieces, self._paths = (api.pieces, api.paths) if case.place else (Pieces(), Paths([]))
         self._chat, request = self._asked(predictor)
         self._top = TOP if case.place else top
@@ -89,7 +81,7 @@ class Question:
         )
         if case.place and not is_chat:
             self.start = case.place
-        usual = limits.TURN_LENGTH if to_end_of_turn and is_chat else limits.DEFAULT_LENGTH
+        usual = limits.TURN_LENGTH if whole_turn and is_chat else limits.DEFAULT_LENGTH
         self.plan = case.plan(self.start, usual, top=top or 0)
         own = Case().with_settings(self._chat.settings if self._chat else {})
         self._outgoing = bodies.outgoing(
@@ -105,7 +97,7 @@ class Question:
         )
         asked = request.get("n")
         is_openai = self._outgoing.path in (bodies.CHAT, bodies.TEXT)
-        self.choices = min(asked, n) if isinstance(asked, int) and asked > 1 and is_openai else 1  # in one request
+        self.choices = asked if isinstance(asked, int) and asked > 1 and is_openai else 1  # in one request
         is_neutral = self._outgoing.body.get("temperature") == 1 or "temperature" in self._outgoing.wishes
         if api.kind == "SGLang" and self._top is not None and not is_neutral:
             self._warn("SGLang's logprobs are from after temperature, so they are the model's own only at 1")
@@ -164,15 +156,27 @@ class Question:
         tree_fields = kept | {"max_tokens": case.max_tokens or None, "case": case.id}
         return _Recorded(tree_fields, self.pieces.by_id, self._prompt, name=self._model, recording=recording)
 
-    def streams(self) -> Iterator[range]:
-        """The streams of each request."""
-        first = self.start.first_stream
-        return (range(at, min(at + self.choices, first + self.n)) for at in range(first, first + self.n, self.choices))
+    @property
+    def answered_by(self) -> dict[str, Any]:
+        return {"drawn_by": "server"}
 
-    def request(self, streams: range) -> Request:
+    def branch(self, walk: Walk, passes: bool | None = None) -> planting.Branch:
+        tokens, figures = list(walk.tokens), [score.figures for score in walk.scores]
+        if walk.finish == "stop" and tokens[-1:] != [END]:
+            tokens, figures = [*tokens, END], [*figures, UNKNOWN]
+        return planting.Branch(tuple(tokens), figures, walk.stream, passes)
+
+    def steps(self, walk: Walk) -> list[planting.Step]:
+        branch = self.branch(walk)
+        return [planting.Step(walk.stream, *each) for each in zip(branch.tokens, branch.figures, strict=True)]
+
+    def lacks_reply(self, walk: Walk) -> bool:
+        return isinstance(walk, Reply) and walk.lacks_reply
+
+    def request(self, streams: Sequence[int]) -> Request:
         path, body, wishes = self._outgoing
         body = body | {"model": self._model} | ({"n": len(streams)} if len(streams) > 1 else {})
-        seed = {"seed": self._seed(streams.start)}
+        seed = {"seed": self._seed(streams[0])}
         if path in (bodies.OLLAMA_CHAT, bodies.OLLAMA_TEXT):
             return Request(path, body | {"options": body["options"] | seed}, wishes)
         return Request(path, body, wishes | {"seed": [seed, {}]})
@@ -188,11 +192,12 @@ class Question:
         return Reply(
             stream,
             finish="blocked",
+            lacks_reply=True,
             obstacle=spelled(error, lambda name: "--" + name.replace("_", "-")),
             plan=self.plan,
         )
 
-    def replies(self, path: str, document: dict[str, Any], streams: range) -> list[Reply]:
+    def replies(self, path: str, document: dict[str, Any], streams: Sequence[int]) -> list[Reply]:
         """Return a walk for each choice that came, up to one for each stream. Raise an error if none came."""
         transport = self._api.transport
         try:
@@ -265,71 +270,57 @@ class _Recorded(Branches):
         return Branches(self.tree_fields | own, self.pieces, self.prompt, self.items).tree()
 
 
-class Asking:
-    """Sends the requests of some questions, having said how many there are."""
+def ask_server(
+    predictor: Predictor, wanted: Iterable[tuple[ServerDraw, Sequence[int]]], spending: Spending
+) -> Iterator[tuple[list[tuple[ServerDraw, Reply]], float]]:
+    """Yield the replies as they come, and none now and then, with the pause that the server has asked for."""
+    transport, work = cast(Api, predictor.model).transport, list(wanted)
+    count, walks = sum(-(-len(streams) // draw.choices) for draw, streams in work), sum(len(s) for _, s in work)
+    spending.approve(count)
+    if count and not work[0][0].case.place:  # the app's form says it
+        more = f" (up to {walks:,} if it ignores n)" if walks > count else ""
+        pace = f", {min(spending.in_flight, walks)} at a time" if walks > 1 else ""
+        predictor.warn(f"sending {counted(count, 'request')} to {transport.url}{more}{pace}")
+    sender = Sender(transport, spending.in_flight, predictor.stop, predictor.warn)
+    sent: dict[Request, tuple[ServerDraw, Sequence[int]]] = {}
 
-    def __init__(self, predictor: Predictor, questions: Sequence[Question]) -> None:
-        api, case = predictor.model, questions[0].case
-        assert isinstance(api, Api)
-        in_flight = case.in_flight if isinstance(case, SentCase) else IN_FLIGHT
-        self._sender, self._questions = Sender(api.transport, in_flight, predictor.stop, predictor.warn), questions
-        self._sent: dict[Request, tuple[Question, range]] = {}
-        if not case.place:  # the app's form says it
-            predictor.warn(_announcement(api.transport.url, questions, in_flight))
+    def noted(draw: ServerDraw, streams: Sequence[int]) -> Request:
+        sent[request := draw.request(streams)] = draw, streams
+        spending.requests += 1
+        return request
 
-    @property
-    def state(self) -> str:
-        pause = self._sender.pause
-        return f"Drawing; waiting {pause:.0f} s, as the server asks" if pause >= 1 else "Drawing"
-
-    def replies(self, begin: Callable[[Question], object] = lambda _: None) -> Iterator[list[Reply]]:
-        """Yield the replies as they come, and none now and then. `begin` is told of each question when its turn comes.
-
-        A request that failed gives a blocked walk, unless all have: that is an error.
-        """
-        first_error, has_replies = None, False
-        for answer in self._answers(self._requests(begin)):
-            if answer is None:
-                yield []
-                continue
-            request, result = answer
-            question, streams = self._sent.pop(request)
-            try:
-                if isinstance(result, TokenwalkError):
-                    raise result.with_traceback(None)
-                replies, has_replies = question.replies(request.path, result, streams), True
-            except InputError:
-                raise
-            except TokenwalkError as error:
-                replies, first_error = [question.failed(stream, error) for stream in streams], first_error or error
-            for stream in streams[len(replies) :]:  # many servers ignore `n`
-                self._sender.add(self._request(question, range(stream, stream + 1)))
-            yield replies
-        if first_error and not has_replies:
-            raise first_error
-
-    def _answers(self, requests: Iterable[Request]) -> Iterator[Any]:
+    def answers() -> Iterator[Any]:
         try:
-            yield from self._sender.answers(requests)
+            yield from sender.answers(
+                noted(draw, streams[at : at + draw.choices])
+                for draw, streams in work
+                for at in range(0, len(streams), draw.choices)
+            )
         except TokenwalkError as error:
-            if getattr(error, "code", None) in (404, 405) and any(each.path == bodies.TEXT for each in self._sent):
+            if getattr(error, "code", None) in (404, 405) and any(each.path == bodies.TEXT for each in sent):
                 advice = ". It may take only conversations: ", Option("chat"), " sends the text as a user's turn"
                 raise TokenwalkError(*error.args, *advice) from None
             raise
 
-    def _requests(self, begin: Callable[[Question], object]) -> Iterator[Request]:
-        for question in self._questions:
-            begin(question)
-            yield from (self._request(question, streams) for streams in question.streams())
-
-    def _request(self, question: Question, streams: range) -> Request:
-        request = question.request(streams)
-        self._sent[request] = question, streams
-        return request
-
-
-def _announcement(url: str, questions: Sequence[Question], in_flight: int) -> str:
-    requests, walks = sum(-(-each.n // each.choices) for each in questions), sum(each.n for each in questions)
-    more = f" (up to {walks:,} if it ignores n)" if walks > requests else ""
-    pace = f", {min(in_flight, walks)} at a time" if walks > 1 else ""
-    return f"sending {counted(requests, 'request')} to {url}{more}{pace}"
+    first_error, has_replies = None, False
+    for answer in answers():
+        if answer is None:
+            yield [], sender.pause
+            continue
+        request, result = answer
+        draw, streams = sent.pop(request)
+        try:
+            if isinstance(result, TokenwalkError):
+                raise result.with_traceback(None)
+            replies, has_replies = draw.replies(request.path, result, streams), True
+        except InputError:
+            raise
+        except TokenwalkError as error:
+            replies, first_error = [draw.failed(stream, error) for stream in streams], first_error or error
+        spending.prompt_tokens += replies[0].prompt_tokens
+        spending.completion_tokens += replies[0].drawn_tokens
+        for stream in streams[len(replies) :]:  # many servers ignore `n`
+            sender.add(noted(draw, [stream]))
+        yield [(draw, reply) for reply in replies], sender.pause
+    if first_error and not has_replies:
+        raise first_error

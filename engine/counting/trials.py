@@ -6,22 +6,18 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from tokenwalk.engine.cases.case import Case
-from tokenwalk.engine.counting.server import Asking, Question, Reply
+from tokenwalk.engine.counting.draw import Draw, draw_all, draw_for
+from tokenwalk.engine.counting.spending import Spending
 from tokenwalk.engine.counting.tally import Tally
 from tokenwalk.engine.inference.predictor import Predictor
-from tokenwalk.engine.inference.walks import Plan, Walk, draw_planned
-from tokenwalk.engine.inputs.values import naming
-from tokenwalk.engine.results.branches import Branches, branch_of, steps_of
+from tokenwalk.engine.inference.walks import Plan, Walk
 from tokenwalk.engine.results.report import Line, Quoted
 from tokenwalk.engine.results.result import Branching, made_by, unlisted
 from tokenwalk.engine.runner.batches import Batch
 from tokenwalk.engine.runner.job import Progress
 from tokenwalk.engine.sampling.sampler import Sampler
-from tokenwalk.engine.sampling.trace import check_sampler
 from tokenwalk.engine.stats import rates
 from tokenwalk.engine.text.numbers import counted
-from tokenwalk.engine.text.spacing import spacing_warnings
-from tokenwalk.models.servers.api import Api
 from tokenwalk.models.text.vocabulary import Ids
 
 _WALK = 1000  # units of progress
@@ -143,30 +139,18 @@ def unfinished(cut: int, length: int | None, obstacles: Counter[str]) -> Iterato
 class Count:
     """A trial while its walks are being drawn."""
 
-    def __init__(
-        self,
-        predictor: Predictor,
-        batch: Batch[Case],
-        case: Case,
-        *,
-        keeps_walks: bool,
-        question: Question | None = None,
-    ) -> None:
-        """With a `question`, a server draws the walks."""
-        start = question.start if question else case.start(predictor.vocabulary)
-        self.batch, self.case, self.first_stream = batch, case, start.first_stream
-        self.plan = question.plan if question else case.plan_of_replies(start)
+    def __init__(self, predictor: Predictor, batch: Batch[Case], draw: Draw, *, keeps_walks: bool) -> None:
+        case, start = draw.case, draw.start
+        self.batch, self.case, self.first_stream, self.plan = batch, case, start.first_stream, draw.plan
         self.length_counts = case.length_counts(start)
         self.tally = Tally(
             case.judge(start),
             length_counts=self.length_counts,
             first_stream=start.first_stream,
-            by_server=bool(question),
+            by_server=draw.by_server,
         )
-        self.branches = None
-        if keeps_walks:
-            self.branches = question.branches() if question else Branches.after(predictor, case, start)
-        top = None if question else predictor.model.can.top
+        self.branches = draw.branches() if keeps_walks else None
+        top = None if draw.by_server else predictor.model.can.top
         self._made_by: dict[str, Any] = made_by(predictor) | {"server_top": top}
 
     def trial(self) -> Trial:
@@ -210,86 +194,48 @@ def _without_request(case: Case) -> Case:
 class Counting:
     """Draws `n` walks for each case of each batch. `run_batches` calls `work` for each model."""
 
-    def __init__(self, batches: Sequence[Batch[Case]], n: int, *, keeps_walks: bool) -> None:
-        self._n, self._keeps_walks = n, keeps_walks
+    def __init__(self, batches: Sequence[Batch[Case]], n: int, spending: Spending, *, keeps_walks: bool) -> None:
+        self._n, self._spending, self._keeps_walks = n, spending, keeps_walks
         self.trials: dict[Batch[Case], list[Trial | None]] = {batch: [None for _ in batch.cases] for batch in batches}
         self.live: dict[Plan, tuple[int, Count]] = {}  # with the case's index in its batch
         self.finished = 0  # trials
         self._done, self._total = 0, _WALK * n * sum(map(len, self.trials.values()))
 
     def work(self, predictor: Predictor, batches: list[Batch[Case]]) -> Iterator[Progress]:
-        if isinstance(predictor.model, Api):
-            yield from self._ask(predictor, batches)
-            return
-        if top := predictor.model.can.top:
+        can = predictor.model.can
+        if (top := can.top) and not can.whole_replies:
             warning = (
                 f"the draws come from the server's top {top} tokens, so every figure is for a sampler with that top-k"
             )
             predictor.warn(warning)
-        for batch in batches:
+        for batch in batches if not can.whole_replies else ():
             for case in batch.cases:
-                _check(predictor, case)
+                draw_for(predictor, case, whole_turn=True, keeps_tokens=False)  # any refusal comes before the work
                 yield Progress("Reading the prompts")
-        for grown in draw_planned(predictor, self._walks(predictor, batches)):
-            verdicts = [verdict for walk in grown for verdict in self._count(walk)]
-            yield Progress("Drawing", self._done, self._total, steps=steps_of(grown), verdicts=verdicts)
+        for drawn in draw_all(predictor, self._wanted(predictor, batches), self._spending):
+            verdicts = [verdict for draw, walk in drawn.walks for verdict in self._count(draw, walk)]
+            yield Progress(drawn.state, self._done, self._total, steps=drawn.steps(), verdicts=verdicts)
 
-    def _ask(self, predictor: Predictor, batches: list[Batch[Case]]) -> Iterator[Progress]:
-        """Have a server draw whole replies, case by case."""
-        places: dict[Question, tuple[int, Batch[Case]]] = {}
-        for index, cases in enumerate(zip(*(batch.cases for batch in batches), strict=True)):
-            for batch, case in zip(batches, cases, strict=True):
-                with naming(case.origin):
-                    question = Question(predictor, case, self._n, to_end_of_turn=True, keeps_tokens=self._keeps_walks)
-                places[question] = index, batch
-            yield Progress("Reading the prompts")
-
-        def begin(question: Question) -> None:
-            index, batch = places[question]
-            count = Count(predictor, batch, question.case, keeps_walks=self._keeps_walks, question=question)
-            self.live[count.plan] = index, count
-
-        asking = Asking(predictor, list(places))
-        for replies in asking.replies(begin):
-            verdicts = [verdict for reply in replies for verdict in self._count(reply)]
-            steps = [step for reply in replies for step in reply.steps()]
-            yield Progress(asking.state, self._done, self._total, steps=steps, verdicts=verdicts)
-
-    def _walks(self, predictor: Predictor, batches: list[Batch[Case]]) -> Iterator[Walk]:
+    def _wanted(self, predictor: Predictor, batches: list[Batch[Case]]) -> Iterator[tuple[Draw, range]]:
         """Case by case, so that a run that is stopped has whole cases to compare."""
         for index, cases in enumerate(zip(*(batch.cases for batch in batches), strict=True)):
             for batch, case in zip(batches, cases, strict=True):
-                count = Count(predictor, batch, case, keeps_walks=self._keeps_walks)
+                draw = draw_for(predictor, case, whole_turn=True, keeps_tokens=self._keeps_walks)
+                count = Count(predictor, batch, draw, keeps_walks=self._keeps_walks)
                 self.live[count.plan] = index, count
-                yield from map(count.plan.walk, range(count.first_stream, count.first_stream + self._n))
+                yield draw, range(count.first_stream, count.first_stream + self._n)
 
-    def _count(self, walk: Walk) -> list[tuple[int, bool]]:
+    def _count(self, draw: Draw, walk: Walk) -> list[tuple[int, bool]]:
         """Note that the walk has grown. Return the streams that count from now on, with their verdicts."""
         index, count = self.live[walk.plan]
         share = _WALK // max(walk.plan.length, 1) if count.length_counts else 0  # a chat's walks seldom near theirs
-        share = 0 if isinstance(walk, Reply) else share
+        share = 0 if draw.by_server else share
         self._done += _WALK - share * max(len(walk.tokens) - 1, 0) if walk.finish else share
         ended = count.tally.add(walk) if walk.finish else []
         if count.branches:
-            count.branches.items.extend(
-                each.branch(passes) if isinstance(each, Reply) else branch_of(each, passes) for each, passes in ended
-            )
+            count.branches.items.extend(draw.branch(each, passes) for each, passes in ended)
         if len(count.tally.outcomes) == self._n:
             self.trials[count.batch][index] = count.trial()
             self.finished += 1
             del self.live[walk.plan]
         return [(each.stream, passes) for each, passes in ended if passes is not None]
-
-
-def _check(predictor: Predictor, case: Case) -> None:
-    """Refuse a case that the model cannot run, before any walk is drawn."""
-    with naming(case.origin):
-        check_sampler(case.sampler, predictor.model)
-        ids = case.start(predictor.vocabulary).text.ids
-        predictor.window(ids)
-    if case.origin and not case.prompt.chat and not case.prompt.special and predictor.vocabulary.chat_template:
-        predictor.warn(
-            "this is a chat model, but a case's plain text is continued as it is; --chat makes it a user's turn"
-        )
-    for fault in spacing_warnings(predictor.vocabulary, ids):
-        predictor.warn(fault)

@@ -5,20 +5,16 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from tokenwalk.engine import limits
-from tokenwalk.engine.cases.case import Case
-from tokenwalk.engine.counting.server import Asking, Question, Reply
-from tokenwalk.engine.inference.predictor import Predictor
-from tokenwalk.engine.inference.walks import Walk, draw_planned, greedy_under, merit
+from tokenwalk.engine.counting.draw import draw_all, draw_for, tokens_done
+from tokenwalk.engine.inference.walks import Walk, greedy_under, merit
 from tokenwalk.engine.jobs.complete import RANKINGS
 from tokenwalk.engine.options.sampler import WalkOptions
-from tokenwalk.engine.results.branches import steps_of
 from tokenwalk.engine.results.report import Line, Quoted, Section, Table
 from tokenwalk.engine.results.result import Result
 from tokenwalk.engine.runner.handle import Handle
 from tokenwalk.engine.runner.job import Job, Progress, Run
 from tokenwalk.engine.runner.keywords import option
 from tokenwalk.engine.text.numbers import counted, show
-from tokenwalk.models.servers.api import Api
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,41 +39,33 @@ class BestJob(Job[Best], WalkOptions):
     )
 
     def run(self, handle: Handle) -> Run[Best]:
-        case, done = self.case_of(None, handle.warn), 0
-        with handle.running(case.sampler, keep=self.keep) as predictor:
-            if isinstance(predictor.model, Api):
-                return (yield from self._ask(predictor, case))
-            start = case.start(predictor.vocabulary)
-            plan = case.plan(start)
-            walks = [plan.walk(start.first_stream + stream) for stream in range(self.n)]
-            greedy = replace(plan, sampler=greedy_under(case.sampler)).walk(0)
+        case = self.case_of(None, handle.warn)
+        with handle.running(keep=self.keep) as predictor:
+            draw = draw_for(predictor, case, whole_turn=True, keeps_tokens=True)
+            first = draw.start.first_stream
+            wanted = [(draw, range(first, first + self.n))]
+            if not draw.by_server:  # no paid request is spent on the greedy walk
+                greedy_case = replace(case, sampler=greedy_under(case.sampler))
+                wanted.append((draw_for(predictor, greedy_case, whole_turn=True, keeps_tokens=True), range(1)))
+            walks: dict[tuple[bool, int], Walk] = {}  # by whether it is the greedy one, and its stream
 
             def result() -> Best:
-                begun = [walk for walk in (greedy, *walks) if walk.tokens or walk.finish]
-                begun.sort(key=lambda walk: (not walk.finish, -merit(walk.total, mean=self.rank_by == "mean")))
-                return Best(lines=tuple(_line(walk, is_greedy=walk is greedy) for walk in begun))
+                def rank(key: tuple[bool, int]) -> tuple[bool, float, bool, int]:
+                    walk, (is_greedy, stream) = walks[key], key
+                    return not walk.finish, -merit(walk.total, mean=self.rank_by == "mean"), not is_greedy, stream
 
-            for grown in draw_planned(predictor, [*walks, greedy]):
-                done += sum(1 + (plan.length - len(walk.tokens) if walk.finish else 0) for walk in grown)
-                steps = steps_of([walk for walk in grown if walk is not greedy])
-                yield Progress("Drawing", done, (self.n + 1) * plan.length, result, steps)
-        return result()
+                return Best(lines=tuple(_line(walks[key], is_greedy=key[0]) for key in sorted(walks, key=rank)))
 
-    def _ask(self, predictor: Predictor, case: Case) -> Run[Best]:
-        """Have a server draw whole replies. No request is spent on a greedy one."""
-        asking = Asking(predictor, [Question(predictor, case, self.n, to_end_of_turn=True, keeps_tokens=True)])
-        came: list[Reply] = []
-
-        def result() -> Best:
-            ranked = sorted(came, key=lambda reply: (-merit(reply.total, mean=self.rank_by == "mean"), reply.stream))
-            return Best(lines=tuple(_line(reply, is_greedy=False) for reply in ranked))
-
-        for replies in asking.replies():
-            came += replies
-            for obstacle in filter(None, (reply.obstacle for reply in replies)):
-                predictor.warn(f"a walk is blocked: {obstacle}")
-            steps = [step for reply in replies for step in reply.steps()]
-            yield Progress(asking.state, len(came), self.n, result if came else None, steps)
+            done, total = 0, draw.plan.length * sum(len(streams) for _, streams in wanted)
+            for drawn in draw_all(predictor, wanted):
+                steps = []
+                for its_draw, walk in drawn.walks:
+                    walks[its_draw is not draw, walk.stream] = walk
+                    done += tokens_done(draw, walk)
+                    steps += draw.steps(walk) if its_draw is draw else []
+                    if draw.by_server and walk.obstacle:
+                        predictor.warn(f"a walk is blocked: {walk.obstacle}")
+                yield Progress(drawn.state, done, total, result if walks else None, steps)
         return result()
 
 

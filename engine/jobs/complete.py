@@ -5,23 +5,22 @@ import json
 import math
 import secrets
 import time
-from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass
 from functools import cache
 from typing import Any, Literal
 
 from tokenwalk.engine import limits
 from tokenwalk.engine.cases.case import Case
-from tokenwalk.engine.counting.server import Asking, Question, Reply
+from tokenwalk.engine.counting.draw import draw_all, draw_for, tokens_done
+from tokenwalk.engine.counting.server import Reply
 from tokenwalk.engine.inference import scoring
 from tokenwalk.engine.inference.predictor import Predictor
 from tokenwalk.engine.inference.scoring import Passage
-from tokenwalk.engine.inference.walks import Walk, draw_planned, merit
+from tokenwalk.engine.inference.walks import Walk, merit
 from tokenwalk.engine.options.prompt import text_argument
 from tokenwalk.engine.options.server import DrawOptions
-from tokenwalk.engine.results.branches import Branches, branch_of
 from tokenwalk.engine.results.report import Aside, Line, Output, Raw, Section, Table, spell
 from tokenwalk.engine.results.result import Branching, as_json, finite, flat, made_by
 from tokenwalk.engine.runner.batches import Batch
@@ -29,12 +28,9 @@ from tokenwalk.engine.runner.handle import Handle
 from tokenwalk.engine.runner.job import Job, Progress, Run
 from tokenwalk.engine.runner.keywords import option
 from tokenwalk.engine.sampling.sampler import Sampler
-from tokenwalk.engine.sampling.trace import check_sampler
 from tokenwalk.engine.text.numbers import show
-from tokenwalk.engine.text.spacing import spacing_warnings
 from tokenwalk.engine.text.tokens import decoder, offsets, token_text
-from tokenwalk.models.errors import InputError, Option
-from tokenwalk.models.servers.api import Api
+from tokenwalk.models.errors import InputError, Option, TokenwalkError
 from tokenwalk.models.text.vocabulary import Ids
 
 RANKINGS = ("sum", "mean")
@@ -112,7 +108,7 @@ class CompleteJob(Job[Completion], DrawOptions):
                     yield each
                 elif each.finish:
                     choices.append(drawing.choice(len(choices), each))
-                    drawing.branches.items.append(each.branch() if isinstance(each, Reply) else branch_of(each))
+                    drawing.branches.items.append(drawing.draw.branch(each))
         return drawing.result(tuple(choices))
 
     def printed(self, handle: Handle, *, as_json: bool) -> Output:
@@ -127,31 +123,26 @@ class CompleteJob(Job[Completion], DrawOptions):
     @contextmanager
     def _drawing(self, case: Case, handle: Handle) -> Iterator["_Drawing"]:
         with self.routed([Batch(handle, [case])])[0].handle.running(keep=self.keep) as predictor:
-            yield (_ServerDrawing if isinstance(predictor.model, Api) else _Drawing)(self, case, predictor, handle)
+            yield _Drawing(self, case, predictor, handle)
 
 
 class _Drawing:
     """One run of `complete`, whose walks can be taken as they grow."""
 
     def __init__(self, job: CompleteJob, case: Case, predictor: Predictor, handle: Handle) -> None:
-        self._job, self._predictor, self._handle, self._drawn = job, predictor, handle, 0
-        self._prepare(case)
-
-    def _prepare(self, case: Case) -> None:
-        job, predictor = self._job, self._predictor
-        check_sampler(case.sampler, predictor.model)
-        self._by_id: Sequence[bytes] = predictor.vocabulary.pieces
-        vocabulary, start = predictor.vocabulary, case.start(predictor.vocabulary)
-        self._plan, self._ids = case.plan(start, top=job.logprobs or 0), tuple(start.text.ids)
-        predictor.window(self._ids)  # refuses a prompt that is too long
-        for fault in spacing_warnings(vocabulary, self._ids):
-            self._handle.warn(fault)
-        self._prompt_tokens = len(self._ids)
-        self._pieces = case.prompt.pieces(vocabulary, self._ids)
+        self._job, self._predictor, self._handle, self._spending = job, predictor, handle, job.spending()
+        if job.echo and predictor.model.can.whole_replies:
+            raise InputError(Option("echo"), " needs the model's tokens, and this server draws whole replies")
+        top = job.logprobs if job.best_of is None else job.logprobs or 0  # ranking needs logprobs
+        self.draw = draw = draw_for(predictor, case, whole_turn=False, keeps_tokens=True, top=top)
+        self.branches, self._plan = draw.branches(), draw.plan
+        self._by_id = self.branches.pieces
+        self._ids = () if draw.by_server else tuple(draw.start.text.ids)
+        self._prompt_tokens, self._drawn = len(self._ids), 0
+        self._pieces = [] if draw.by_server else case.prompt.pieces(predictor.vocabulary, self._ids)
         self._echo = b"".join(self._pieces) if job.echo else b""
         passages = [Passage(self._ids, 0, len(self._ids))] if job.echo and job.logprobs is not None else []
         self._echoed = list(scoring.score(predictor, passages, Sampler(), top=self._plan.top))
-        self.branches = Branches.after(predictor, case, start)
 
     def walks(self) -> Iterator[Walk | Progress]:
         """Yield the walks to give, in order, each whenever it has grown; and progress."""
@@ -178,21 +169,38 @@ class _Drawing:
         yield from (walk for _, _, walk in sorted(best, reverse=True))
 
     def _in_order(self, count: int) -> Iterator[Walk | Progress]:
-        started, done, length = deque[Walk](), 0, self._plan.length
+        """Yield the first walk that is not yet given whenever it has grown. Later ones wait for their turn."""
+        waiting: dict[int, Walk] = {}
+        given = done = 0
+        has_replies = False  # if every request fails, only the error is given
+        try:
+            for drawn in draw_all(self._predictor, [(self.draw, range(count))], self._spending):
+                for _, walk in drawn.walks:
+                    waiting[walk.stream] = walk
+                    has_replies = has_replies or not self.draw.lacks_reply(walk)
+                    done += tokens_done(self.draw, walk)
+                    self._take(walk)
+                while has_replies and given in waiting:
+                    yield waiting[given]
+                    if not waiting[given].finish:
+                        break
+                    del waiting[given]
+                    given += 1
+                yield Progress(drawn.state, done, count * self._plan.length)
+        except TokenwalkError:
+            if self.draw.by_server and has_replies:  # they have been paid for
+                yield from (waiting[stream] for stream in sorted(waiting))
+            raise
 
-        def start() -> Iterator[Walk]:
-            for stream in range(count):
-                started.append(self._plan.walk(stream))
-                yield started[-1]
-
-        for grown in draw_planned(self._predictor, start()):
-            self._drawn += sum(len(walk.tokens) for walk in grown if walk.finish)
-            done += sum(1 + (length - len(walk.tokens) if walk.finish else 0) for walk in grown)
-            while started and started[0].finish:
-                yield started.popleft()
-            if started:
-                yield started[0]
-            yield Progress("Drawing", done, count * length)
+    def _take(self, walk: Walk) -> None:
+        """Count the tokens of a walk, if it has ended."""
+        if not isinstance(walk, Reply):
+            self._drawn += len(walk.tokens) if walk.finish else 0
+            return
+        if self._job.best_of and walk.data and walk.total.logprob is None:
+            raise InputError(Option("best_of"), " ranks by logprob, and this server's reply lacks some or all")
+        self._prompt_tokens = walk.prompt_tokens or self._prompt_tokens
+        self._drawn += walk.drawn_tokens
 
     def choice(self, index: int, walk: Walk) -> Choice:
         return Choice(
@@ -200,7 +208,7 @@ class _Drawing:
             text=(self._echo + walk.data).decode(errors="replace"),
             finish_reason=walk.finish,
             logprobs=self._logprobs(walk) if self._has_logprobs(walk) else None,
-            token_ids=tuple(walk.tokens),
+            token_ids=() if self.draw.by_server else tuple(walk.tokens),  # a reply's ids are ours, not the model's
             logprob=walk.total.logprob,
             fits=walk.fits,
             allowed=None if walk.allowed is None else math.exp(walk.allowed),
@@ -256,7 +264,8 @@ class _Drawing:
                 yield self._table(walk)
 
     def _has_logprobs(self, walk: Walk) -> bool:
-        return self._job.logprobs is not None
+        is_known = not self.draw.by_server or any(score.figures.logprob is not None for score in walk.scores)
+        return self._job.logprobs is not None and is_known
 
     def _table(self, walk: Walk) -> Table:
         pieces, lines = self._by_id, []
@@ -283,48 +292,6 @@ class _Drawing:
             ),
             text_offset=tuple(offsets(self._pieces + [pieces[token] for token in walk.tokens])[skipped:]),
         )
-
-
-class _ServerDrawing(_Drawing):
-    """A run whose walks a server draws whole."""
-
-    def _prepare(self, case: Case) -> None:
-        job = self._job
-        if job.echo:
-            raise InputError(Option("echo"), " needs the model's tokens, and this server draws whole replies")
-        top = job.logprobs if job.best_of is None else job.logprobs or 0
-        self._question = Question(
-            self._predictor, case, job.best_of or job.n, to_end_of_turn=False, keeps_tokens=True, top=top
-        )
-        self._plan, self._by_id, self.branches = (
-            self._question.plan,
-            self._question.pieces.by_id,
-            self._question.branches(),
-        )
-        self._ids, self._pieces, self._echo, self._echoed, self._prompt_tokens = (), [], b"", [], 0
-
-    def _in_order(self, count: int) -> Iterator[Walk | Progress]:
-        asking, waiting, given, has_replies = Asking(self._predictor, [self._question]), dict[int, Reply](), 0, False
-        for replies in asking.replies():
-            for reply in replies:
-                if self._job.best_of and reply.data and reply.total.logprob is None:
-                    raise InputError(Option("best_of"), " ranks by logprob, and this server's reply lacks some or all")
-                waiting[reply.stream], has_replies = reply, has_replies or not reply.obstacle or bool(reply.data)
-                self._prompt_tokens, self._drawn = (
-                    reply.prompt_tokens or self._prompt_tokens,
-                    self._drawn + reply.drawn_tokens,
-                )
-            while has_replies and given in waiting:  # if all fail, only the error is given
-                yield waiting.pop(given)
-                given += 1
-            yield Progress(asking.state, given + len(waiting), count)
-        yield from (waiting[stream] for stream in sorted(waiting))
-
-    def choice(self, index: int, walk: Walk) -> Choice:
-        return replace(super().choice(index, walk), token_ids=())  # ours are not the model's
-
-    def _has_logprobs(self, walk: Walk) -> bool:
-        return super()._has_logprobs(walk) and any(score.figures.logprob is not None for score in walk.scores)
 
 
 JOB = CompleteJob

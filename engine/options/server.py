@@ -6,9 +6,10 @@ from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
-from tokenwalk.engine.cases.case import IN_FLIGHT, Case, SentCase
+from tokenwalk.engine.cases.case import Case, SentCase
 from tokenwalk.engine.cases.rows import Entry, Suite, typed_cell
 from tokenwalk.engine.checks.judge import Check
+from tokenwalk.engine.counting.spending import IN_FLIGHT, MAX_REQUESTS, Spending
 from tokenwalk.engine.inference.predictor import Predictor
 from tokenwalk.engine.inputs.files import read_text
 from tokenwalk.engine.inputs.messages import parse_json, read_request, readable_part
@@ -24,7 +25,6 @@ from tokenwalk.engine.runner.handle import Handle
 from tokenwalk.engine.runner.keywords import option
 from tokenwalk.models.errors import InputError, Option
 from tokenwalk.models.files.source import canonical, is_url
-from tokenwalk.models.servers.api import Api
 from tokenwalk.models.text.chat import Chat
 
 
@@ -51,6 +51,13 @@ class DrawOptions(RequestOptions):
 
     server_draws: bool = option(False, "have llama-server, vLLM or Ollama draw whole replies, as other APIs do")
     in_flight: int = option(IN_FLIGHT, "how many requests for whole replies go out at once", Range(1, 256, whole=True))
+    max_requests: int = option(
+        MAX_REQUESTS, "refuse a run that needs more requests for whole replies", Range(1, whole=True)
+    )
+
+    def spending(self) -> Spending:
+        """Return a new account of requests, which all the draws of one run share."""
+        return Spending(self.in_flight, self.max_requests)
 
     def settled(
         self, case: Case, request: Mapping[str, Any], warn: Warn, checks: tuple[Check, ...] | None = None
@@ -58,9 +65,7 @@ class DrawOptions(RequestOptions):
         case, chat = super().settled(case, request, warn, checks), case.prompt.messages
         in_columns = {name for name, value in request.items() if not chat or chat.settings.get(name) != value}
         given = frozenset({*self.settings(lambda *_: None), *in_columns})
-        return SentCase(
-            **{each.name: getattr(case, each.name) for each in fields(Case)}, given=given, in_flight=self.in_flight
-        )
+        return SentCase(**{each.name: getattr(case, each.name) for each in fields(Case)}, given=given)
 
     def routed(self, batches: Sequence[Batch[Case]]) -> list[Batch[Case]]:
         """Return the batches with the models that are to draw them. Refuse a request that its model cannot honour."""
@@ -77,7 +82,7 @@ class DrawOptions(RequestOptions):
 
 def _drawing_replies(handle: Handle) -> Handle:
     choice = handle.choice
-    if not is_url(choice.name) or (handle.predictor and isinstance(handle.predictor.model, Api)):
+    if not is_url(choice.name) or (handle.predictor and handle.predictor.model.can.whole_replies):
         return handle
     from tokenwalk.models.servers.kinds import connect_for_replies
 

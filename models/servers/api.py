@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from tokenwalk.models.errors import InputError, Option, TokenwalkError
-from tokenwalk.models.model import Capabilities, Identity, Prediction, Query, Stop
+from tokenwalk.models.model import Capabilities, Identity, Model, Prediction, Query, Stop
 from tokenwalk.models.recording import Paths
 from tokenwalk.models.servers import remote
 from tokenwalk.models.servers.remote import Listed
@@ -28,6 +28,15 @@ class NeedsTokens(TokenwalkError):
 
     status = 2
 
+    @classmethod
+    def on(cls, model: Model) -> "NeedsTokens":
+        return cls(
+            f"{model.identity.name} only draws whole replies, and this job needs the model's own tokens. "
+            "It can run complete, odds, and why with a check; for the rest, give ",
+            Option("model"),
+            " a local model, llama-server, vLLM or Ollama",
+        )
+
 
 class Api:
     """As a `Model` it knows only what its replies have told, which is of use to the app and to no other job."""
@@ -35,7 +44,7 @@ class Api:
     vocabulary: Vocabulary
     context = room = 1 << 30
     batch = 64
-    can = Capabilities(top=TOP, raw_logits=False)
+    can = Capabilities(top=TOP, raw_logits=False, whole_replies=True)
 
     def __init__(self, transport: "Transport", kind: str, models: Sequence[Listed], served: str | None) -> None:
         """`kind` is "llama-server", "vLLM", "Ollama", "SGLang", or empty for any other."""
@@ -66,12 +75,4 @@ class Api:
 
     def _refuse_a_job(self) -> None:
         if not self.has_tree:
-            raise self.refusal()
-
-    def refusal(self) -> NeedsTokens:
-        return NeedsTokens(
-            f"{self.transport.url} only draws whole replies, and this job needs the model's own tokens. "
-            "It can run complete, odds, and why with a check; for the rest, give ",
-            Option("model"),
-            " a local model, llama-server, vLLM or Ollama",
-        )
+            raise NeedsTokens.on(self)

@@ -15,7 +15,6 @@ from tokenwalk.engine.storage.autosave import Autosave
 from tokenwalk.engine.tree.node import Node
 from tokenwalk.engine.tree.tree import Tree
 from tokenwalk.models.errors import InputError, TokenwalkError
-from tokenwalk.models.servers.api import Api
 from tokenwalk.models.text.vocabulary import Ids
 from tokenwalk.tui.explorer.jobs import Running
 from tokenwalk.tui.explorer.state import Explorer
@@ -41,7 +40,7 @@ async def open_case(ui: Explorer, trial: Trial, keep: int | None) -> OpenCase:
     assert case
     try:
         predictor = await ui.session.ready()
-        if trial.server_drew or isinstance(predictor.model, Api):  # drawing them again would cost, and give others
+        if trial.server_drew or predictor.model.can.whole_replies:  # drawing them again would cost, and give others
             return OpenCase(trial, "These are the recorded replies, without a tree, since a server draws whole ones.")
         start = await ui.runner.run(lambda model: case.start(model.vocabulary))
         # Without its prompt, or the settings of the prompt's request would overrule the case's own.

@@ -16,7 +16,7 @@ from tokenwalk.engine.sampling.trace import Text
 from tokenwalk.engine.text.numbers import Pace
 from tokenwalk.engine.tree.node import Node
 from tokenwalk.engine.tree.planting import Planter
-from tokenwalk.models.servers.api import Api
+from tokenwalk.models.servers.api import NeedsTokens
 from tokenwalk.tui.explorer.state import Explorer
 
 _SHARE_FOR_RESULTS = 0.1  # of the time, which making partial results may take
@@ -57,8 +57,8 @@ class Running:
 
     async def to_the_end(self, ui: Explorer) -> None:
         pace, choice, predictor = Pace(), ui.session.choice, ui.session.predictor
-        if predictor and isinstance(predictor.model, Api) and not isinstance(self.job, OddsJob | BestJob):
-            raise predictor.model.refusal()
+        if predictor and predictor.model.can.whole_replies and not isinstance(self.job, OddsJob | BestJob):
+            raise NeedsTokens.on(predictor.model)
 
         def take(news: tuple[Progress | None, Result | None, list[str]]) -> None:
             progress, result, warnings = news

@@ -5,7 +5,7 @@ import gc
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
-from typing import TypeVar
+from typing import TypeVar, cast
 
 from tokenwalk.engine.inference.predictor import Predictor
 from tokenwalk.engine.inputs.prompt import Prompt
@@ -125,7 +125,7 @@ class Session:
         self.prompt, self.starting, self.untrusted = prompt, False, []
         wanted, predictor = autosave.tree.model, self.predictor
         # An `Api` has the ids of one tree, so another tree gets a new one.
-        if predictor and _serves(predictor.model.identity, wanted) and not isinstance(predictor.model, Api):
+        if predictor and _serves(predictor.model.identity, wanted) and not predictor.model.can.whole_replies:
             await self._attach(predictor)
         else:
             if not (predictor and _serves(predictor.model.identity, wanted)):  # or a named server would lose its key
@@ -214,8 +214,8 @@ class Session:
     async def _attach(self, predictor: Predictor, copy: Tree | None = None) -> None:
         prompt, model, ids = self.prompt, predictor.model, Ids()
         prompt = Prompt(model.vocabulary.example) if prompt is OPENING else prompt
-        if isinstance(model, Api):
-            model.has_tree = True
+        if model.can.whole_replies:
+            cast(Api, model).has_tree = True
         await self.runner.run(lambda _: turns.learn(model.vocabulary), predictor)
         try:
             if prompt:

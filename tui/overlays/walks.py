@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-from tokenwalk.engine.cases.case import IN_FLIGHT
+from tokenwalk.engine.counting.spending import IN_FLIGHT
 from tokenwalk.engine.jobs import find_jobs
 from tokenwalk.engine.jobs.odds.job import WALKS
 from tokenwalk.engine.options.checks import CheckOptions
@@ -15,7 +15,6 @@ from tokenwalk.engine.sampling.grid import variants_of
 from tokenwalk.engine.text.numbers import counted
 from tokenwalk.engine.tree.planting import Planter, forget_verdicts, likeliest_tip
 from tokenwalk.models.errors import InputError
-from tokenwalk.models.servers.api import Api
 from tokenwalk.tui.explorer.checks import checks_text, set_checks
 from tokenwalk.tui.explorer.events import Key
 from tokenwalk.tui.explorer.jobs import Running, case_at
@@ -248,7 +247,7 @@ class Walks(TableView):
 
 
 def _draws_whole_replies(ui: Explorer) -> bool:
-    return ui.session.predictor is not None and isinstance(ui.session.predictor.model, Api)
+    return ui.session.predictor is not None and ui.session.predictor.model.can.whole_replies
 
 
 def _is_about_whole_replies(ui: Explorer, keywords: dict[str, Any]) -> bool:

@@ -5,7 +5,6 @@ from tokenwalk.engine.text.numbers import counted, total_chance
 from tokenwalk.engine.text.tokens import running
 from tokenwalk.engine.text.turns import abridged
 from tokenwalk.engine.tree.node import Node
-from tokenwalk.models.servers.api import Api
 from tokenwalk.tui.explorer.events import Key
 from tokenwalk.tui.explorer.state import Explorer, Pane
 from tokenwalk.tui.explorer.views import FAR, Preview
@@ -211,7 +210,7 @@ def _foot(ui: Explorer, *, totals: bool) -> Row:
         whole = tree.line.total(prompt if depth > prompt else 0, depth)
         what = counted(whole.tokens, "new token") if depth > prompt else "from token 2"
         facts.append(f"{what}: {total_chance(whole.logprob, ui.notation)}")
-    has_context = predictor and not isinstance(predictor.model, Api)
+    has_context = predictor and not predictor.model.can.whole_replies
     if predictor and has_context and (predictor.model.identity.precision not in ("table", "recorded") or ui.hidden()):
         facts.append(f"context {depth - len(ui.hidden()):,}/{predictor.model.context:,}")
     unseen = [(f", {len(ui.hidden()):,} no longer seen", "warning")] if ui.hidden() else []

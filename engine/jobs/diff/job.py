@@ -25,7 +25,7 @@ from tokenwalk.models.errors import InputError, Option
 from tokenwalk.models.files.source import is_url
 from tokenwalk.models.load import PRECISIONS, check_precision
 from tokenwalk.models.model import Identity
-from tokenwalk.models.servers.api import Api
+from tokenwalk.models.servers.api import NeedsTokens
 from tokenwalk.models.spec import spread
 from tokenwalk.models.text.vocabulary import Ids, Vocabulary
 
@@ -221,8 +221,8 @@ def _vocabularies(a: Handle, b: Handle) -> tuple[Vocabulary, Vocabulary]:
     for side in (a, b) if first.digest != second.digest else ():
         if is_url(side.choice.name):
             with side.running() as predictor:
-                if isinstance(predictor.model, Api):
-                    raise predictor.model.refusal()
+                if predictor.model.can.whole_replies:
+                    raise NeedsTokens.on(predictor.model)
     check_vocabularies(first, second, (a.choice.name, b.choice.name))
     return first, second
 

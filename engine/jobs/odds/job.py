@@ -78,7 +78,7 @@ class OddsJob(Job[Odds], CheckOptions, DrawCasesOptions, VariantOptions, ForceOp
         if self._case:  # another job's, which will need its tokens; a server that has none refuses before any request
             with handle.running() as predictor:
                 self._case.start(predictor.vocabulary)
-        counting = Counting(batches, n, keeps_walks=not self._has_cases)
+        counting = Counting(batches, n, self.spending(), keeps_walks=not self._has_cases)
         first = next(iter(batches[0].cases))
         seed = first.sampler.seed if not self._has_cases or self.seed is not None else seed
         result = partial(self._result, counting, seed, baseline)

@@ -140,7 +140,7 @@ class WhyJob(PictureJob[Why], CheckOptions, DrawOptions):
         if model.can.costly:
             walks = f"{n * len(batches):,} walks, {n:,} for each of {len(batches)} prompts"
             handle.warn(f"this draws {walks}, with up to one request for each of their tokens")
-        counting = Counting(batches, n, keeps_walks=False)
+        counting = Counting(batches, n, self.spending(), keeps_walks=False)
         for progress in run_batches(batches, counting.work, keep=self.keep):
             yield progress._replace(steps=(), verdicts=())
         first, *others = trials = [trial for (trial,) in counting.trials.values() if trial]
