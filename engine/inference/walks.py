@@ -1,16 +1,17 @@
 """Drawing whole walks, many at a time over their shared prefix."""
 
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, NamedTuple, Protocol
 
 from tokenwalk.engine.distribution import Distribution
 from tokenwalk.engine.inference.batching import batches
 from tokenwalk.engine.inference.predictor import Predictor
 from tokenwalk.engine.inference.scoring import Score, Total, alternatives, total
 from tokenwalk.engine.prefix import Prefix
+from tokenwalk.engine.sampling.column import Column
 from tokenwalk.engine.sampling.declaration import Context
 from tokenwalk.engine.sampling.sampler import Sampler
 from tokenwalk.engine.sampling.shortcut import Shortcut
@@ -18,6 +19,14 @@ from tokenwalk.engine.sampling.trace import Text, Trace
 from tokenwalk.models.text.vocabulary import Ids, Vocabulary
 
 GREEDY = Sampler().with_value("temperature", 0)
+
+
+class Survivors(NamedTuple):
+    """What a sampler leaves to draw from at one place."""
+
+    column: Column | None  # None if nothing can be drawn
+    obstacle: str | None = None  # why not
+    allowed: float | None = None  # the log of the share of probability that a constraint allows
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +50,19 @@ class Plan:
 
     def walk(self, stream: int) -> "Walk":
         return Walk(stream, plan=self)
+
+    def survivors(
+        self, path: Prefix, distribution: Distribution, draw: Callable[[Column], int] | None = None
+    ) -> Survivors:
+        """Run the sampler on the distribution after `path`. With `draw`, only the token that it picks need be kept."""
+        assert distribution.vocabulary
+        context = Context(path, self.text.prompt_length, distribution.vocabulary)
+        if (final := self.shortcut.final(distribution, context, draw)) is not None:
+            return Survivors(final)
+        if not distribution.seen:
+            return Survivors(None, distribution.caveat)
+        trace = Trace(distribution, self.sampler, self.text._replace(ids=path))
+        return Survivors(None, trace.blocked) if trace.blocked else Survivors(trace.final, None, trace.allowed)
 
 
 _UNPLANNED = Plan(Text((), 0), Sampler(), 0)
@@ -69,6 +91,13 @@ class Walk:
         elif len(self.tokens) == length:
             self.finish = "length"
 
+    def end_if_full(self, predictor: Predictor) -> None:
+        """End the walk if it has reached its plan's length, or the end of the model's context."""
+        plan, size = self.plan, len(self.tokens)
+        if not self.finish and (size >= plan.length or not predictor.can_follow(len(plan.prompt) + size)):
+            self.finish, self.full = "length", size < plan.length
+            self.fits = False if plan.sampler.constraints else None
+
     @property
     def text(self) -> str:
         return self.data.decode(errors="replace")
@@ -76,6 +105,20 @@ class Walk:
     @property
     def total(self) -> Total:
         return total(score.figures.logprob for score in self.scores)
+
+
+class Rider(Protocol):
+    """Other work that shares the passes of walks, so that the model need not read their prompts again."""
+
+    def wanted(self) -> list[Prefix]:
+        """The texts that it adds to the next pass."""
+        ...
+
+    def take(self, distributions: Sequence[Distribution]) -> None:
+        """Receive what follows each of those texts."""
+
+    def watch(self, walk: Walk, distribution: Distribution, survivors: Survivors) -> None:
+        """See the place that this walk is about to leave. It may be called from several threads at once."""
 
 
 def draw_walks(
@@ -91,35 +134,29 @@ def draw_walks(
     return draw_planned(predictor, map(planned, walks))
 
 
-def draw_planned(predictor: Predictor, walks: Iterable[Walk]) -> Iterator[list[Walk]]:
+def draw_planned(predictor: Predictor, walks: Iterable[Walk], rider: Rider | None = None) -> Iterator[list[Walk]]:
     """Grow each walk by its plan until it ends, yielding after every step those that grew or ended.
 
     Each is taken from `walks` only when there is room for it, and let go once it has ended. It may have tokens
     already, which its length counts; and the caller may end it between two steps, by setting its `finish`.
+    The steps go on after the last walk for as long as the `rider` wants rows.
     """
     model, vocabulary = predictor.model, predictor.vocabulary
-
-    def end_if_full(walk: Walk) -> None:
-        plan, size = walk.plan, len(walk.tokens)
-        if not walk.finish and (size >= plan.length or not predictor.can_follow(len(plan.prompt) + size)):
-            walk.finish, walk.full = "length", size < plan.length
-            walk.fits = False if plan.sampler.constraints else None
 
     def step(place: tuple[list[Walk], Prefix, Distribution]) -> None:
         group, path, distribution = place
         plan = group[0].plan
         constrained, text = bool(plan.sampler.constraints), plan.text._replace(ids=path)
         only_draw = partial(text.draw, seed=plan.sampler.seed, stream=group[0].stream)
-        context, allowed = Context(path, text.prompt_length, vocabulary), None
-        final = plan.shortcut.final(distribution, context, None if plan.chances or len(group) > 1 else only_draw)
+        survivors = plan.survivors(path, distribution, None if plan.chances or len(group) > 1 else only_draw)
+        if rider:
+            rider.watch(group[0], distribution, survivors)
+        final, obstacle, allowed = survivors
         if final is None:
-            trace = Trace(distribution, plan.sampler, text) if distribution.seen else None
-            if trace is None or trace.blocked:
-                for walk in group:
-                    walk.finish, walk.obstacle = "blocked", trace.blocked if trace else distribution.caveat
-                    walk.fits = False if constrained else None
-                return
-            final, allowed = trace.final, trace.allowed
+            for walk in group:
+                walk.finish, walk.obstacle = "blocked", obstacle
+                walk.fits = False if constrained else None
+            return
         for walk in group:
             token = text.draw(final, plan.sampler.seed, walk.stream)
             walk.add(token, vocabulary, plan.length, plan.stops)
@@ -127,7 +164,7 @@ def draw_planned(predictor: Predictor, walks: Iterable[Walk]) -> Iterator[list[W
             walk.chance += final.logprob(token) if plan.chances else 0.0
             walk.fits = token in vocabulary.ends if constrained else None
             walk.allowed = None if allowed is None else (walk.allowed or 0) + allowed
-            end_if_full(walk)
+            walk.end_if_full(predictor)
 
     def admitted() -> Iterator[Walk]:
         """All of a plan's walks start from its prompt, so that is cached. A local model reads it in their pass."""
@@ -140,17 +177,20 @@ def draw_planned(predictor: Predictor, walks: Iterable[Walk]) -> Iterator[list[W
     def advance(live: list[Walk]) -> None:
         groups: dict[tuple[Plan, Ids], list[Walk]] = {}
         for walk in live:
-            end_if_full(walk)  # it may have come with tokens
+            walk.end_if_full(predictor)  # it may have come with tokens
             if not walk.finish:
                 groups.setdefault((walk.plan, tuple(walk.tokens)), []).append(walk)
         paths = [plan.prompt.plus(*tokens) for plan, tokens in groups]
-        places = list(zip(groups.values(), paths, predictor.after_each(paths, cache=False), strict=True))
+        riding = rider.wanted() if rider else []
+        distributions = predictor.after_each(paths + riding, cache=False)
+        places = list(zip(groups.values(), paths, distributions[: len(paths)], strict=True))
         for group, path, distribution in places:
             if not group[0].tokens:
                 predictor.remember(path, distribution)
             for walk in group:
                 walk.rows += 1 / len(group) if predictor.local else 1
-        if predictor.local and len(live) > 1 and any(tokens for _, tokens in groups):  # a prompt's own may take no pass
+        has_grown = any(tokens for _, tokens in groups)  # a prompt's own distribution may take no pass
+        if predictor.local and len(live) + len(riding) > 1 and (has_grown or riding):
             predictor.local.focus()
         # The shortcut is mostly one long call for noise. A trace makes many short ones, under Python's lock.
         if all(plan.shortcut.serves for plan, _ in groups):
@@ -158,11 +198,16 @@ def draw_planned(predictor: Predictor, walks: Iterable[Walk]) -> Iterator[list[W
         else:
             for place in places:
                 step(place)
+        if rider:
+            rider.take(distributions[len(paths) :])
 
     room = sys.maxsize if model.can.costly else model.room  # a server's cache is its own business
     for live in batches(admitted(), predictor.local.walks if predictor.local else model.batch, room):
         advance(live)
         yield live
+    while rider and rider.wanted():
+        advance([])
+        yield []
 
 
 def _append(data: bytearray, piece: bytes, endings: Sequence[bytes]) -> bool:
