@@ -23,6 +23,10 @@ class Failed(Exception):
     """The function raised, ran too long or grew too large. The message says which."""
 
 
+class TimedOut(Failed):
+    pass
+
+
 class Confined:
     """The function `module:name`, with arguments and a result that JSON can hold. Its process starts when needed."""
 
@@ -52,11 +56,12 @@ class Confined:
                     print(request, file=process.stdin, flush=True)
                 answer = process.stdout.readline()
             finally:
-                if not answer:  # or an answer that nobody waited for would pass for the next one
+                if not answer:  # otherwise a late answer would be taken for that of the next call
                     self._end()
         if not answer:
-            timed_out = process.returncode == -signal.SIGPROF
-            raise Failed(f"it ran for over {SECONDS} s" if timed_out else "the process that ran it has ended")
+            if process.returncode == -signal.SIGPROF:
+                raise TimedOut(f"it ran for over {SECONDS} s")
+            raise Failed("the process that ran it has ended")
         result, fault = json.loads(answer)
         if fault:
             raise Failed(fault)

@@ -52,7 +52,8 @@ class Case:
         """All of the case but its sampler, as JSON."""
         prompt, chat = vars(self.prompt), self.prompt.messages
         conversation = {"messages": vars(replace(chat, settings={}))} if chat else {}
-        form = {"id": self.id, **prompt, **conversation, "checks": list(map(vars, self.checks)), "stop": self.stops}
+        checks = [check.saved() for check in self.checks]
+        form = {"id": self.id, **prompt, **conversation, "checks": checks, "stop": self.stops}
         return {key: value for key, value in form.items() if value} | {"max_tokens": self.max_tokens}
 
     @classmethod

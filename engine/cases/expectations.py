@@ -2,19 +2,21 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from unicodedata import normalize
 
 from tokenwalk.engine.cases.placeholders import Blanks
-from tokenwalk.engine.checks.judge import Check
-from tokenwalk.engine.inputs.sources import Warn, read_pattern, read_schema
+from tokenwalk.engine.checks.judge import Check, Judge
+from tokenwalk.engine.checks.kinds import keywords, rule_of
+from tokenwalk.engine.inputs.sources import Warn
 from tokenwalk.engine.inputs.values import several
 from tokenwalk.engine.text.spacing import UNSPACED
-from tokenwalk.models.errors import InputError, Option
+from tokenwalk.models.errors import InputError
 
 _IDEALS = ("ideal", "target", "expected")
-COLUMNS = ("match", "not_match", "match_json", "match_schema", *_IDEALS, "__expected")
+_KINDS = {name: kind for name, kind in keywords().items() if rule_of(kind).in_tables}
+COLUMNS = (*_KINDS, *_IDEALS, "__expected")
 _YES, _NO = ("true", "yes", "y", "1", "x"), ("false", "no", "n", "0")
 _PATTERNS = {"equals": r"\A\s*{}\s*\Z", "contains": "{}", "icontains": "(?i){}", "starts-with": r"\A\s*{}"}
 _OUR_TYPES = (*_PATTERNS, "regex", "is-json")
@@ -29,26 +31,38 @@ _OTHER_TYPE = re.compile(
 )
 
 
-def checks_of(row: Blanks, folder: Path, warn: Warn) -> Iterator[Check]:
-    """The checks of a row whose prompt has been filled in. A schema's path starts from `folder`."""
+def is_check_column(column: str) -> bool:
+    return _unnumbered(column) in COLUMNS or column.startswith("__expected")
+
+
+def _unnumbered(column: str) -> str:
+    """A table's reader numbers the columns that share a name."""
+    return re.sub(r"_\d+$", "", column)
+
+
+def checks_of(row: Blanks, folder: Path, warn: Warn, shared: Sequence[Check] = ()) -> tuple[Check, ...]:
+    """The checks of a row whose prompt has been filled in, and then the `shared` ones. Paths start from `folder`."""
+    own = sorted(
+        _own_checks(row, folder, warn), key=lambda check: (check.kind, check.text)
+    )  # whatever the columns' order
+    checks = (*own, *(check.for_row(row.cells, row.fill) for check in shared))
+    Judge(checks)  # refuses one that cannot be used
+    return checks
+
+
+def _own_checks(row: Blanks, folder: Path, warn: Warn) -> Iterator[Check]:
     assertions = [_assertion(name, row) for name in row.cells if name.startswith("__expected")]
     yield from assertions
     if assertions and (name := next((n for n in row.used if str(row.cells.get(n)).startswith("file://")), None)):
         raise InputError(f"{name} names a file, which is never read; put its text in the cell")
     for column, cell in row.cells.items():
-        name = re.sub(
-            r"(?:(?<=match)|(?<=ideal)|(?<=target)|(?<=expected))_\d+$", "", column
-        )  # a table's reader numbers the columns that share a name
+        name = _unnumbered(column)
         if assertions and name in row.used:
             continue  # to promptfoo, a column such as "target" is one more variable
-        if name in ("match", "not_match"):
-            kind = name.replace("_", "-")
-            yield from (Check(kind, read_pattern(_text(each), Option(name))) for each in several(cell))
-        elif name == "match_json" and _is_yes(cell):
-            yield Check("match-json")
-        elif name == "match_schema":
-            is_path = isinstance(cell, str) and not cell.lstrip().startswith("{")
-            yield Check("match-schema", read_schema(folder / cell if is_path else cell, warn))
+        if name in _KINDS:
+            kind = _KINDS[name]
+            if rule_of(kind).placeholder or _is_yes(cell):
+                yield from (Check.read(kind, _text(each), warn, folder) for each in several(cell))
         elif name in _IDEALS:
             ideals = _ideals(name, cell)
             if "choices" in row.cells.keys() - row.used and re.fullmatch("[A-Z]", ideals[0]):

@@ -1,23 +1,54 @@
 """The checks that a reply must pass, and the judge that applies them."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
+from pathlib import Path
+from typing import Any, ClassVar
 
-from tokenwalk.models.confined import Confined, Failed
-from tokenwalk.models.errors import InputError
-from tokenwalk.models.text.chat import END_THINK, THINK
+from tokenwalk.engine.checks.kinds import rule_of, rules
+from tokenwalk.engine.checks.loops import repeated_ending
+from tokenwalk.engine.checks.reply import Reply, read_reply
+from tokenwalk.engine.checks.rule import PASSED, UNDECIDED, Context, Fill, Rule, Verdict, failed
+from tokenwalk.engine.inputs.sources import Warn
+from tokenwalk.models.confined import Confined, Failed, TimedOut
+from tokenwalk.models.errors import InputError, Option
 
-_NAMES = {"match": "the pattern", "match-json": "the JSON check", "match-schema": "the schema"}
-_passes = Confined("tokenwalk.engine.checks.matching:passes")
+_BATCH = 256  # replies in one request to the confined process
+_FAULTS = (Failed, ValueError, InputError)  # of a check that cannot be used
+_confined = Confined(f"{__name__}:_judge_confined")
 
 
 @dataclass(frozen=True)
 class Check:
-    """`kind` is "match", "match-json" or "match-schema", with "not-" in front for the opposite."""
+    """A check as it is saved. `kind` names a `Rule`, with "not-" in front for the opposite."""
 
     kind: str
-    text: str = ""  # the pattern or the schema
+    text: str = ""  # such as the pattern or the schema
+    context: ClassVar[Context] = Context()  # not a field, so that it is neither saved nor compared
+
+    @classmethod
+    def read(cls, kind: str, value: object, warn: Warn, folder: Path = Path()) -> "Check":
+        """The check that a flag, a keyword or a cell gives."""
+        rule, name = rule_of(kind), Option(kind.replace("-", "_"))
+        text = rule.read(value, name, folder, warn) if rule.placeholder else ""
+        return cls(kind, text).within(rule.context_of(value))
+
+    @property
+    def is_opposite(self) -> bool:
+        return self.kind.startswith("not-")
+
+    def saved(self) -> dict[str, str]:
+        return {"kind": self.kind, "text": self.text}
+
+    def within(self, context: Context) -> "Check":
+        check = Check(self.kind, self.text)
+        object.__setattr__(check, "context", context)
+        return check
+
+    def for_row(self, row: Mapping[str, Any], fill: Fill) -> "Check":
+        """The check of one case of a table, with its placeholders filled."""
+        return Check(self.kind, rule_of(self.kind).filled(self.text, fill)).within(replace(self.context, row=row))
 
 
 @dataclass(frozen=True)
@@ -29,28 +60,48 @@ class Judge:
     written: str = ""  # the part of the reply between the prompt and that place
     tools: bool = False  # whether the model was offered tools
     stops: Sequence[str] = ()
+    _rules: list[Rule] = field(init=False, repr=False, compare=False, default_factory=list)
 
     def __post_init__(self) -> None:
         for check in self.checks:
-            _verdict(check, "", True, False)
+            try:
+                rule = rule_of(check.kind)(check.text, check.context)
+                if rule.may_run_away(Reply()):
+                    _validate_confined(check.kind, check.text)
+                else:
+                    rule.validate()
+            except _FAULTS as error:
+                raise _refusal(check, error) from None
+            self._rules.append(rule)
 
     def __call__(self, text: str, *, ended: bool = True) -> bool | None:
         """Whether the text passes every check. If it has not ended, None unless more text could not change that."""
-        reply = self.written + (text if ended else self._certain_part(text))
-        prefill, whole = self.prefill, (self.prefill + reply).lstrip()
-        if not ended and THINK.startswith(whole):
-            return None
-        if whole.startswith(THINK):
-            if END_THINK not in whole:
-                return False if ended else None  # it has no answer
-            prefill = prefill.partition(END_THINK)[2].lstrip()
-            reply = whole.partition(END_THINK)[2].lstrip().removeprefix(prefill)
-        opening = prefill if prefill.lstrip()[:1] in ("{", "[") or "<tool_call>" in prefill else ""
-        verdicts = [
-            _verdict(check, reply if check.kind.endswith("match") else opening + reply, ended, self.tools)
-            for check in self.checks
-        ]
-        return False if False in verdicts else None if None in verdicts else True
+        return self._verdicts([text], ended)[0].passes
+
+    def many(self, texts: Sequence[str], *, ended: bool) -> list[bool | None]:
+        """As a call for each text, but with few round trips to the confined process."""
+        return [verdict.passes for verdict in self._verdicts(texts, ended)]
+
+    def verdict(self, text: str, *, ended: bool, cut: bool = False) -> Verdict:
+        """With the reasons of a failure. A walk that a length `cut` off in a loop fails, unless it has passed."""
+        verdict = self._verdicts([text], ended)[0]
+        if cut and not verdict.passes and repeated_ending(whole := self.written + text):
+            return failed("loops", whole, len(whole))
+        return verdict
+
+    def _verdicts(self, texts: Sequence[str], ended: bool) -> list[Verdict]:
+        wholes = [self.written + (text if ended else self._certain_part(text)) for text in texts]
+        replies = [read_reply(whole, self.prefill, ended=ended, tools=self.tools) for whole in wholes]
+        answered = [reply for reply in replies if reply is not None]
+        by_check = [_judged(check, rule, answered) for check, rule in zip(self.checks, self._rules, strict=True)]
+        verdicts, place = [], 0
+        for whole, reply in zip(wholes, replies, strict=True):
+            if reply is None:
+                verdicts.append(failed("no answer after its thoughts", whole, len(whole)) if ended else UNDECIDED)
+            else:
+                verdicts.append(_all_of([each[place] for each in by_check]))
+                place += 1
+        return verdicts
 
     def _certain_part(self, text: str) -> str:
         """The text without half a character, or the start of a stop string, at its end."""
@@ -59,11 +110,56 @@ class Judge:
         return text[: len(text) - max(begun, default=0)]
 
 
-@lru_cache(maxsize=1024)
-def _verdict(check: Check, answer: str, ended: bool, tools: bool) -> bool | None:
+def _all_of(verdicts: list[Verdict]) -> Verdict:
+    if len(verdicts) == 1:
+        return verdicts[0]
+    if failures := [verdict for verdict in verdicts if verdict.passes is False]:
+        reasons = dict.fromkeys(reason for failure in failures for reason in failure.reasons)
+        return Verdict(False, tuple(reasons), failures[0].excerpt)
+    return PASSED if all(verdict.passes for verdict in verdicts) else UNDECIDED
+
+
+def _judged(check: Check, rule: Rule, replies: list[Reply]) -> list[Verdict]:
     try:
-        return _passes(check.kind, check.text, answer, ended, tools)  # type: ignore[no-any-return]
-    except Failed as error:
-        name = _NAMES.get(check.kind.removeprefix("not-"), "the check")
-        hint = "; a repeat inside a repeat, as in (a+)+, can backtrack without end" if "ran for" in str(error) else ""
-        raise InputError(f"{name} cannot be used: {error}{hint}") from None
+        if not any(map(rule.may_run_away, replies)):
+            return [_verdict(rule, reply, check.is_opposite) for reply in replies]
+        batches = (replies[start : start + _BATCH] for start in range(0, len(replies), _BATCH))
+        return [verdict for batch in batches for verdict in _ask_confined(check, batch)]
+    except _FAULTS as error:
+        raise _refusal(check, error) from None
+
+
+def _verdict(rule: Rule, reply: Reply, is_opposite: bool) -> Verdict:
+    verdict = rule.judge(reply)
+    if not is_opposite or verdict.passes is None:
+        return verdict
+    return rule.opposite_failure(reply) if verdict.passes else PASSED
+
+
+def _ask_confined(check: Check, replies: list[Reply]) -> list[Verdict]:
+    try:
+        answers = _confined(check.kind, check.text, replies)
+    except TimedOut:
+        if len(replies) == 1:
+            raise
+        return [_ask_confined(check, [reply])[0] for reply in replies]  # the time limit is for one text
+    return [Verdict(passes, tuple(reasons), excerpt) for passes, reasons, excerpt in answers]
+
+
+@lru_cache(maxsize=1024)
+def _validate_confined(kind: str, text: str) -> None:
+    _confined(kind, text, [])
+
+
+def _judge_confined(kind: str, text: str, replies: list[list[Any]]) -> list[Verdict]:
+    """Runs in the confined process. Without replies, it validates the check."""
+    rule = rule_of(kind)(text)
+    if not replies:
+        rule.validate()
+    return [_verdict(rule, Reply(*reply), kind.startswith("not-")) for reply in replies]
+
+
+def _refusal(check: Check, error: Exception) -> InputError:
+    rule = rules().get(check.kind.removeprefix("not-"), Rule)
+    hint = "; a repeat inside a repeat, as in (a+)+, can backtrack without end" if isinstance(error, TimedOut) else ""
+    return InputError(f"{rule.title} cannot be used: {error}{hint}")

@@ -11,7 +11,6 @@ from tokenwalk.engine.cases import expectations
 from tokenwalk.engine.cases.case import Case
 from tokenwalk.engine.cases.placeholders import Blanks, column_name
 from tokenwalk.engine.cases.rows import _USUAL, MOST_CASES, Entry, Suite, _cells_of, _prompt_of, _Template, _whole_text
-from tokenwalk.engine.checks.judge import Judge
 from tokenwalk.engine.inputs.files import Piped, Source
 from tokenwalk.engine.inputs.sources import Warn, is_source, table_from
 from tokenwalk.engine.inputs.values import naming
@@ -64,10 +63,9 @@ class CasesOptions(PromptOptions):
             with naming(entry.origin):
                 blanks = Blanks(entry.cells, suite.columns)
                 prompt, request = _prompt_of(template, blanks)
-                found = expectations.checks_of(blanks, suite.folder, warn) if hasattr(self, "match") else ()
-                own = sorted(found, key=lambda check: (check.kind, check.text))  # the columns' order is no change
-                case = Case(prompt, Sampler(seed=seed), tuple(Judge(own).checks), id=entry.id, origin=entry.origin)
-                cases.append(self.settled(case, request, warn, shared))
+                checks = expectations.checks_of(blanks, suite.folder, warn, shared) if hasattr(self, "match") else ()
+                case = Case(prompt, Sampler(seed=seed), checks, id=entry.id, origin=entry.origin)
+                cases.append(self.settled(case, request, warn, ()))
         noted = ((case.origin, lookalike_note(_whole_text(case.prompt))) for case in cases)
         if first := next((f"{origin} {note}" for origin, note in noted if note), None):
             warn(first)

@@ -1,21 +1,35 @@
-"""The options that give checks."""
+"""The options that give checks: one for each kind."""
 
-import re
-from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any, TypeVar
 
 from tokenwalk.engine import limits
 from tokenwalk.engine.checks.judge import Check, Judge
-from tokenwalk.engine.inputs.sources import Schema, Warn, read_pattern, read_schema
+from tokenwalk.engine.checks.kinds import keywords, rule_of
+from tokenwalk.engine.inputs.sources import Warn
 from tokenwalk.engine.inputs.values import several
 from tokenwalk.engine.options.sampler import WalkOptions
 from tokenwalk.engine.runner.keywords import option
 from tokenwalk.models.errors import Option
 
-Pattern = str | re.Pattern[str]
+T = TypeVar("T")
+
+
+def _with_an_option_for_each_kind(options: type[T]) -> type[T]:
+    for name, kind in keywords().items():
+        rule = rule_of(kind)
+        help = rule.help if kind == rule.kind else rule.opposite_help
+        if rule.placeholder:
+            declared = option(() if rule.repeats else None, help, placeholder=rule.placeholder, kind="other")
+        else:
+            declared = option(False, help)
+        options.__annotations__[name] = Any
+        setattr(options, name, declared)
+    return options
 
 
 @dataclass(frozen=True, kw_only=True)
+@_with_an_option_for_each_kind
 class CheckOptions(WalkOptions):
     """A walk must pass every check that is given."""
 
@@ -25,21 +39,23 @@ class CheckOptions(WalkOptions):
         limits.LENGTH,
         label="tokens",
     )
-    match: Pattern | Sequence[Pattern] | None = option((), "a walk must hold this", placeholder="REGEX", kind="other")
-    not_match: Pattern | Sequence[Pattern] | None = option((), "and must not this", placeholder="REGEX", kind="other")
-    match_json: bool = option(False, "a walk must be JSON")
-    match_schema: Schema | Sequence[Schema] | None = option(
-        (), "a walk must be JSON that fits this schema", placeholder="FILE", kind="other"
-    )
 
     def checks(self, warn: Warn) -> tuple[Check, ...]:
-        found = [
-            *(Check("match", read_pattern(each, Option("match"))) for each in several(self.match)),
-            *(Check("not-match", read_pattern(each, Option("not_match"))) for each in several(self.not_match)),
-            *([Check("match-json")] if self.match_json else []),
-            *(Check("match-schema", read_schema(each, warn)) for each in several(self.match_schema)),
-        ]
-        return tuple(Judge(found).checks)
+        found = [Check.read(kind, value, warn) for name, kind in keywords().items() for value in self._values(name)]
+        Judge([check for check in found if "{{" not in check.text])  # refuses a bad one; the others await their rows
+        return tuple(found)
+
+    def _values(self, name: str) -> list[Any]:
+        flag, value = self.flags()[name], getattr(self, name)
+        if flag.repeats:
+            return several(value)
+        return [] if value is flag.default else [value]
 
 
-CHECK_OPTIONS = (Option("match"), ", ", Option("not_match"), ", ", Option("match_json"), " or ", Option("match_schema"))
+def _check_options() -> tuple[str, ...]:
+    *others, last = map(Option, keywords())
+    separated = [part for name in others for part in (name, ", ")]
+    return (*separated[:-1], " or ", last)
+
+
+CHECK_OPTIONS = _check_options()  # for a message

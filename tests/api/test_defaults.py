@@ -11,7 +11,6 @@ from pytest import approx
 import tokenwalk
 from tests.support.table_model import TableModel, chat_model
 from tokenwalk.engine.checks.judge import Check, Judge
-from tokenwalk.engine.checks.matching import passes
 from tokenwalk.engine.stats.rates import Rate
 
 EATING = "Aurore likes eating"
@@ -89,9 +88,10 @@ def test_a_verdict_on_an_unfinished_text_holds_however_it_goes_on():
     texts = ["".join(each) for size in range(4) for each in itertools.product("ab \n", repeat=size)]
     for _ in range(400):
         pattern, text = "".join(chooser.choices(parts, k=chooser.randint(1, 4))), chooser.choice(texts)
-        if (verdict := passes("match", pattern, text, False, False)) is not None:
+        judge = Judge([Check("match", pattern)])
+        if (verdict := judge(text, ended=False)) is not None:
             settled += 1
-            assert {passes("match", pattern, text + more, True, False) for more in texts} == {verdict}, (pattern, text)
+            assert set(judge.many([text + more for more in texts], ended=True)) == {verdict}, (pattern, text)
     assert settled > 50
 
 

@@ -3,8 +3,10 @@
 import asyncio
 
 from tokenwalk.engine.checks.judge import Check, Judge
-from tokenwalk.engine.inputs.files import read_text
+from tokenwalk.engine.checks.kinds import rules
+from tokenwalk.engine.inputs.sources import Warn
 from tokenwalk.engine.tree.planting import adopt_checks
+from tokenwalk.models.errors import InputError, Option
 from tokenwalk.tui.explorer.state import Explorer
 
 CHECK_HELP = "a regex to find, json or @schema.json; also not X, and X && Y"
@@ -12,10 +14,9 @@ _AND, _NOT = " && ", "not "
 
 
 def _typed(check: Check) -> str:
-    """A schema is only "@", since the tree holds it and not its path."""
-    kind = check.kind.removeprefix("not-")
-    text = {"match-json": "json", "match-schema": "@"}.get(kind, check.text)
-    return text if kind == check.kind else _NOT + text
+    rule = rules().get(check.kind.removeprefix("not-"))  # a later version's tree may have another kind
+    text = rule.typed(check.text) if rule else f"{check.kind}: {check.text}"
+    return _NOT + text if check.is_opposite else text
 
 
 def checks_text(checks: tuple[Check, ...]) -> str:
@@ -24,16 +25,25 @@ def checks_text(checks: tuple[Check, ...]) -> str:
 
 async def set_checks(ui: Explorer, text: str) -> None:
     if text != checks_text(ui.tree.checks):
-        known = {_typed(check): check for check in ui.tree.checks}
-        checks = tuple([known.get(part) or await _read(ui, part) for part in text.split(_AND) if part])
-        await asyncio.to_thread(Judge, checks)  # refuses one that cannot be used
+        warnings: list[str] = []
+        checks = await asyncio.to_thread(read_checks, text, ui.tree.checks, warnings.append)
+        for warning in warnings:
+            ui.say(warning)
         adopt_checks(ui.tree, checks)
 
 
-async def _read(ui: Explorer, typed: str) -> Check:
+def read_checks(text: str, present: tuple[Check, ...], warn: Warn) -> tuple[Check, ...]:
+    """The checks of a typed line. Those of the `present` ones that it still shows stay as they are."""
+    known = {_typed(check): check for check in present}
+    checks = tuple(known.get(part) or _read(part, warn) for part in text.split(_AND) if part)
+    Judge(checks)  # refuses one that cannot be used
+    return checks
+
+
+def _read(typed: str, warn: Warn) -> Check:
     text, opposite = typed.removeprefix(_NOT), "not-" if typed.startswith(_NOT) else ""
-    if text.strip().lower() == "json":
-        return Check(f"{opposite}match-json")
-    if text.startswith("@"):
-        return Check(f"{opposite}match-schema", await asyncio.to_thread(read_text, text[1:].strip(), ui.say))
-    return Check(f"{opposite}match", text)
+    readings = [(rule, value) for rule in rules().values() if (value := rule.value_in(text)) is not None]
+    rule, value = min(readings, key=lambda reading: len(reading[1]))  # any text is a pattern, if it is nothing else
+    if not rule.in_tables:
+        raise InputError(f"{rule.title} can only be given at the start, with ", Option(rule.kind))
+    return Check.read(opposite + rule.kind, value, warn)
