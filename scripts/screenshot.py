@@ -9,7 +9,7 @@ from pathlib import Path
 from rich.terminal_theme import TerminalTheme
 
 from tokenwalk.engine.checks.judge import Check
-from tokenwalk.engine.inputs.messages import parse_chat
+from tokenwalk.engine.inputs.messages import parse_json, read_chat
 from tokenwalk.engine.inputs.prompt import Prompt
 from tokenwalk.engine.sampling.sampler import Sampler
 from tokenwalk.engine.storage.document import new_autosave
@@ -31,7 +31,7 @@ async def main(folder: str) -> None:
     choice, sampler = Choice("HuggingFaceTB/SmolLM2-135M-Instruct"), Sampler(seed=1).updated({"temperature": 0.7})
     autosave = new_autosave(Library(Path(folder)), choice, sampler)
     autosave.tree.checks, autosave.tree.stops = (Check("match", "Canberra"),), (".",)
-    prompt = Prompt(chat=True, messages=parse_chat((DOCS / "trip.json").read_text("utf-8")))
+    prompt = Prompt(chat=True, messages=read_chat(parse_json((DOCS / "trip.json").read_text("utf-8"))))
     session = Session(autosave, choice, prompt, Runner())
     app = TokenwalkApp(session, Config(theme="dark"), Keymap(ACTIONS, {}))
     async with app.run_test(size=(110, 28)) as pilot:

@@ -10,7 +10,6 @@ from tokenwalk.engine.inputs.prompt import Prompt
 from tokenwalk.engine.options.cases import CasesOptions
 from tokenwalk.engine.options.checks import CheckOptions
 from tokenwalk.engine.options.prompt import text_argument
-from tokenwalk.engine.options.server import RequestOptions
 from tokenwalk.engine.runner.handle import warn
 from tokenwalk.engine.runner.keywords import option
 from tokenwalk.engine.sampling.sampler import random_seed
@@ -24,8 +23,10 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Opening(RequestOptions, CheckOptions, CasesOptions):
+class Opening(CheckOptions, CasesOptions):
     """What the app can be started with."""
+
+    takes_server_requests = True
 
     text: str | None = text_argument()
     _: KW_ONLY

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from enum import Enum
 from typing import Any, NamedTuple
 
 from tokenwalk.engine import limits
@@ -15,6 +16,25 @@ from tokenwalk.engine.text.turns import prefill_of
 from tokenwalk.models.errors import InputError, Option
 from tokenwalk.models.text.chat import THINK
 from tokenwalk.models.text.vocabulary import Ids, Vocabulary
+
+
+class SetBy(Enum):
+    """What gave a setting its value. Each wins over those below it."""
+
+    FLAG = "flag"  # or a Python keyword, or a variant
+    COLUMN = "column"
+    REQUEST = "request"
+    MODEL = "model"  # a default of the model, or of whatever serves it
+
+
+class SettingSource(NamedTuple):
+    by: SetBy
+    name: str = ""  # where a model's default was found, such as "generation_config.json"
+
+
+FROM_FLAG = SettingSource(SetBy.FLAG)
+FROM_COLUMN = SettingSource(SetBy.COLUMN)
+FROM_REQUEST = SettingSource(SetBy.REQUEST)
 
 
 class Start(NamedTuple):
@@ -38,15 +58,26 @@ class Case:
     id: str | None = None  # with one, a draw's noise depends on it and not on the prompt
     origin: str = ""  # where it was read, for a message
     place: Start | None = None  # a place in the app's tree, which stands for the prompt
+    sources: Mapping[str, SettingSource] = field(default_factory=dict, compare=False)  # of each keyword that was set
+    row: Mapping[str, Any] = field(default_factory=dict, compare=False, repr=False)  # its cells; never saved or sent
 
-    def with_settings(self, settings: Mapping[str, Any]) -> "Case":
-        """The case changed by a sampler's keywords, `stop` and `max_tokens`."""
+    @property
+    def given(self) -> frozenset[str]:
+        """The settings that a flag or a column gave. A server is sent these even where they are our defaults."""
+        return frozenset(name for name, source in self.sources.items() if source.by in (SetBy.FLAG, SetBy.COLUMN))
+
+    def with_settings(self, settings: Mapping[str, Any], source: SettingSource = FROM_FLAG) -> "Case":
+        """The case changed by a sampler's keywords, `stop` and `max_tokens`, which came from `source`."""
+        if not settings:
+            return self
         keywords = dict(settings)
         stops, length = tuple(keywords.pop("stop", self.stops)), keywords.pop("max_tokens", self.max_tokens)
         if not all(stop and stop == stop.encode(errors="replace").decode() for stop in stops):
             raise InputError(Option("stop"), " must be text of at least one character")
         length = None if length is None else int(limits.LENGTH.check(length, Option("max_tokens")))
-        return replace(self, sampler=sampler_from(keywords, self.sampler), stops=stops, max_tokens=length)
+        sources = {**self.sources, **{name: source for name, value in settings.items() if value is not None}}
+        sampler = sampler_from(keywords, self.sampler)
+        return replace(self, sampler=sampler, stops=stops, max_tokens=length, sources=sources)
 
     def form(self) -> dict[str, Any]:
         """All of the case but its sampler, as JSON."""
@@ -67,7 +98,8 @@ class Case:
         except msgspec.ValidationError as error:
             raise ValueError(str(error)) from None
         case = cls(prompt, Sampler.restored(sampler), checks, id=id)
-        return case.with_settings({"stop": list(map(str, stops)), "max_tokens": form.get("max_tokens")})
+        case = case.with_settings({"stop": list(map(str, stops)), "max_tokens": form.get("max_tokens")})
+        return replace(case, sources={})  # a run does not record them
 
     def start(self, vocabulary: Vocabulary, ids: Ids | None = None) -> Start:
         """`ids` are the prompt's, if the caller has them."""
@@ -100,15 +132,3 @@ def prefill_in(vocabulary: Vocabulary, prompt: Ids, *, is_chat: bool) -> str:
         return THINK if vocabulary.spell(prompt[-8:]).rstrip().endswith(THINK.encode()) else ""
     answer, thinking = prefill_of(vocabulary, prompt)
     return THINK if thinking else answer
-
-
-@dataclass(frozen=True)
-class SentCase(Case):
-    """A case that knows which settings were given. A server has defaults of its own, so even ours are then sent."""
-
-    given: frozenset[str] = frozenset()
-
-    def with_settings(self, settings: Mapping[str, Any]) -> "SentCase":
-        case = super().with_settings(settings)
-        assert isinstance(case, SentCase)
-        return replace(case, given=self.given | {name.replace("-", "_") for name in settings})

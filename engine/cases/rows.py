@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 
 from tokenwalk.engine.cases import expectations
 from tokenwalk.engine.cases.placeholders import Blanks, column_name, has_blank
-from tokenwalk.engine.inputs.messages import read_chat
+from tokenwalk.engine.inputs.messages import read_request
 from tokenwalk.engine.inputs.prompt import Prompt
-from tokenwalk.engine.inputs.requests import request_body, request_settings
+from tokenwalk.engine.inputs.requests import is_request_key, request_body, request_settings
 from tokenwalk.engine.inputs.table import TEXT, Row
 from tokenwalk.engine.inputs.values import text_of
 from tokenwalk.models.errors import InputError
@@ -78,7 +78,8 @@ def _prompt_of(template: _Template, blanks: Blanks) -> tuple[Prompt, dict[str, A
         raise InputError(f"{unsupported} cannot be honoured; write it into the prompt or the check, or clear it")
     column = _prompt_column(template, cells, blanks.columns)
     if column and isinstance(cells[column], list):
-        chat = read_chat(cells | {"messages": cells[column]})
+        keys = {name: cell for name, cell in cells.items() if is_request_key(name)}
+        chat = read_request(keys | {"messages": cells[column]})
         prompt, request = replace(frame, messages=chat, chat=True), dict(chat.settings)
     elif cells.get("tools"):
         raise InputError("it has tools, so its prompt must be a list of messages")

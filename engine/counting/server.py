@@ -10,7 +10,7 @@ from typing import Any, cast
 import msgspec
 
 from tokenwalk.engine import limits
-from tokenwalk.engine.cases.case import Case, SentCase, Start
+from tokenwalk.engine.cases.case import Case, Start
 from tokenwalk.engine.counting import requests as bodies
 from tokenwalk.engine.counting.responses import Drawn, Response, drawn_in
 from tokenwalk.engine.counting.spending import Spending
@@ -91,7 +91,7 @@ class ServerDraw:
             bodies.Wanted(
                 _app_sampler(case.sampler, own.sampler) if case.place else case.sampler, case.stops, self.plan.length
             ),
-            case.given if isinstance(case, SentCase) else (),
+            case.given,
             self._top,
             self._warn,
         )

@@ -4,11 +4,12 @@ import json
 import os
 import re
 from collections.abc import Callable, Collection, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from tokenwalk.engine.inputs.files import Piped, Source, as_prompt, read_file, read_text
-from tokenwalk.engine.inputs.messages import parse_chat, read_chat
+from tokenwalk.engine.inputs.messages import parse_json, read_request
 from tokenwalk.engine.inputs.records import LARGEST_FILE
 from tokenwalk.engine.inputs.table import Table, read_table, table_in
 from tokenwalk.engine.inputs.values import listed, text_of
@@ -45,22 +46,27 @@ def read_prompt(source: Source, warn: Warn, encoding: str | None, *, verbatim: b
 
 def _is_conversation(text: str) -> bool:
     try:
-        return text.lstrip()[:1] in ("[", "{") and bool(parse_chat(text))
+        return text.lstrip()[:1] in ("[", "{") and bool(read_request(parse_json(text)))
     except InputError:
         return False
 
 
-def read_conversation(messages: Any, warn: Warn, encoding: str | None) -> Chat:
-    """A conversation from its file, its list of turns or its request body."""
+def read_conversation(messages: Any, warn: Warn, encoding: str | None, *, for_a_server: bool = False) -> Chat:
+    """A conversation from its file, its list of turns or its request body.
+
+    One that only a server can honour is refused, unless it may be `for_a_server`. Its `refusal` then says why.
+    """
     name = str(messages) if is_source(messages) else Option("messages")
     text = read_text(messages, warn, encoding) if is_source(messages) else None
     try:
-        chat = messages if isinstance(messages, Chat) else read_chat(messages) if text is None else parse_chat(text)
+        chat = read_request(messages if text is None else parse_json(text))
+        if chat.refusal and not for_a_server:
+            raise InputError(chat.refusal)
     except InputError as error:
         raise InputError(name, ": ", *error.args) from None
     if text and (note := lookalike_note("".join(turn["content"] for turn in chat.messages))):
         warn(f"{name} {note}")
-    return chat
+    return replace(chat, refusal=f"{name}: {chat.refusal}") if chat.refusal else chat
 
 
 def read_schema(schema: Any, warn: Warn) -> str:

@@ -63,8 +63,10 @@ class CasesOptions(PromptOptions):
             with naming(entry.origin):
                 blanks = Blanks(entry.cells, suite.columns)
                 prompt, request = _prompt_of(template, blanks)
+                if prompt.messages and prompt.messages.refusal and not self.takes_server_requests:
+                    raise InputError(prompt.messages.refusal)
                 checks = expectations.checks_of(blanks, suite.folder, warn, shared) if hasattr(self, "match") else ()
-                case = Case(prompt, Sampler(seed=seed), checks, id=entry.id, origin=entry.origin)
+                case = Case(prompt, Sampler(seed=seed), checks, id=entry.id, origin=entry.origin, row=entry.cells)
                 cases.append(self.settled(case, request, warn, ()))
         noted = ((case.origin, lookalike_note(_whole_text(case.prompt))) for case in cases)
         if first := next((f"{origin} {note}" for origin, note in noted if note), None):

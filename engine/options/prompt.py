@@ -2,13 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, ClassVar
 
 from tokenwalk.engine import limits
-from tokenwalk.engine.cases.case import Case
+from tokenwalk.engine.cases.case import FROM_COLUMN, FROM_REQUEST, Case
 from tokenwalk.engine.checks.judge import Check
 from tokenwalk.engine.inputs.files import Source
-from tokenwalk.engine.inputs.messages import with_request
 from tokenwalk.engine.inputs.prompt import Prompt
 from tokenwalk.engine.inputs.sources import Warn, read_conversation, read_ids, read_prompt
 from tokenwalk.engine.runner.keywords import Options, option
@@ -32,6 +31,8 @@ class EncodingOption(Options):
 class ReadingOptions(EncodingOption):
     """How a text is read."""
 
+    takes_server_requests: ClassVar[bool] = False  # whether to read a request that only a server can honour
+
     special: bool = option(False, "read <|endoftext|> and its like as single tokens")
     bos: bool = option(False, "put the model's start token first")
     chat: bool = option(False, "wrap the text as a user's turn in the model's chat template")
@@ -44,12 +45,9 @@ class ReadingOptions(EncodingOption):
 
     def blank_prompt(self, warn: Warn) -> Prompt:
         """A prompt that has its conversation and its switches, but no text of its own yet."""
-        return self.prompt_in(self.messages, warn)
-
-    def prompt_in(self, messages: object, warn: Warn) -> Prompt:
-        chat = None if messages is None else read_conversation(messages, warn, self.encoding)
-        if chat and isinstance(messages, Mapping | list | tuple):
-            chat = with_request(chat, messages)
+        chat = None
+        if self.messages is not None:
+            chat = read_conversation(self.messages, warn, self.encoding, for_a_server=self.takes_server_requests)
         if chat and self.system is not None and chat.messages[0]["role"] == "system":
             raise InputError(Option("messages"), " has a system turn already, so it goes without ", Option("system"))
         is_chat = self.chat or self.system is not None or chat is not None
@@ -100,7 +98,12 @@ class PromptOptions(ReadingOptions):
         overruled = {*given, *(CONSTRAINTS if given.keys() & set(CONSTRAINTS) else ())}
         overruled |= {"order"} if "preset" in given else set()
         try:
-            case = case.with_settings({k: v for k, v in request.items() if hasattr(self, k) and k not in overruled})
+            case = case.with_settings(
+                {k: v for k, v in request.items() if hasattr(self, k) and k not in overruled}, FROM_REQUEST
+            )
+            own = case.prompt.messages.settings if case.prompt.messages else {}
+            in_columns = {k: FROM_COLUMN for k, v in request.items() if k in case.sources and own.get(k) != v}
+            case = replace(case, sources={**case.sources, **in_columns})
         except InputError as error:
             raise InputError("the request's ", *map(str, error.args)) from None
         return replace(

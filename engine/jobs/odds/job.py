@@ -18,7 +18,7 @@ from tokenwalk.engine.limits import Range
 from tokenwalk.engine.options.checks import CHECK_OPTIONS, CheckOptions
 from tokenwalk.engine.options.output import Destination, ForceOption, output_option
 from tokenwalk.engine.options.prompt import text_argument
-from tokenwalk.engine.options.server import DrawCasesOptions
+from tokenwalk.engine.options.server import DrawOptions
 from tokenwalk.engine.options.variants import VariantOptions
 from tokenwalk.engine.results.report import Aside, Output
 from tokenwalk.engine.runner.batches import Batch, run_batches
@@ -33,7 +33,7 @@ MOST_WALKS = 2_560_000  # in one run
 
 
 @dataclass(frozen=True)
-class OddsJob(Job[Odds], CheckOptions, DrawCasesOptions, VariantOptions, ForceOption):
+class OddsJob(Job[Odds], CheckOptions, DrawOptions, VariantOptions, ForceOption):
     """Count how often walks pass a check, and say whether a change helped.
 
     `vary={"temperature": [0.2, 1]}` gives a result for each combination, compared with the first. `cases` is a path,
