@@ -139,7 +139,7 @@ def test_other_tools_expectations(tmp_path, cells, passing, failing):
     ],
 )
 def test_a_bad_row_is_named_before_any_walk(odds, tmp_path, monkeypatch, row, message):
-    monkeypatch.setattr("tokenwalk.engine.counting.trials.draw_planned", None)
+    monkeypatch.setattr("tokenwalk.engine.counting.draw.draw_planned", None)
     with (tmp_path / "cases.jsonl").open("a") as file:
         file.write("\n" + row)
     status, out, err = odds()
