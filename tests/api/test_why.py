@@ -12,6 +12,8 @@ import tokenwalk
 from tests.support.fake_server import FakeServer
 from tests.support.reader_model import ReaderModel
 from tokenwalk.engine.inference.predictor import Predictor
+from tokenwalk.engine.inputs.prompt import Prompt
+from tokenwalk.engine.jobs.why.target import find_target
 from tokenwalk.engine.results.report import Table, spell
 from tokenwalk.engine.runner.handle import Handle
 from tokenwalk.models.load import Choice
@@ -103,6 +105,32 @@ def test_a_lead_is_the_same_wherever_the_spaces_are_typed(prompt, reply, options
     result = loaded().why(prompt, reply, **options)
     assert (result.target, result.rather_than, result.logprob) == (" cat", " dog", pytest.approx(10))
     assert "".join(part.text for part in result.parts) == TEXT
+
+
+@pytest.mark.parametrize(
+    ("prompt", "reply", "target", "rival", "before", "expected"),
+    [
+        (TEXT, " is 12 and", "12", "36", " is ", ("12", "36")),  # a digit's space is a token of its own
+        (TEXT, " is 12 and", "12", " 36", " is ", ("12", "36")),
+        (TEXT, " is 12 and", " 12", "36", " is", (" 12", " 36")),
+        (TEXT, " is 12 and", "12", "old", " is", (" 12", " old")),
+        (TEXT, " is old", "old", "12", " is", (" old", " 12")),
+        (TEXT, " is 12", "2", "8", " is 1", ("2", "8")),
+        (TEXT, " is $12", "12", "36", " is $", ("12", "36")),
+        (TEXT, " walked", "ed", "ing", " walk", ("ed", "ing")),
+        (TEXT, " cat,", ",", "and", " cat", (",", " and")),
+        (TEXT, " is\n12", "\n12", "36", " is", ("\n12", "\n36")),
+        (TEXT, "12", None, "36", "", (" 12", " 36")),
+        (TEXT + " ", "12", None, "36", "", (" 12", " 36")),
+        (TEXT + " ", "is 12", "12", "36", " is ", ("12", "36")),
+        (TEXT + "\n", "12", None, "36", "", ("12", "36")),
+    ],
+)
+def test_the_rival_takes_exactly_the_target_s_place(prompt, reply, target, rival, before, expected):
+    vocabulary = ReaderModel().vocabulary
+    _, found = find_target(vocabulary, Prompt(prompt), reply, target, rival, verbatim=False)
+    assert [vocabulary.spell(ids).decode() for ids in (found.before, found.tokens, found.rival)] == [before, *expected]
+    assert (*found.before, *found.rival) == vocabulary.encode(before + expected[1])
 
 
 def test_a_tool_s_definition_and_its_result_are_parts():

@@ -4,10 +4,10 @@ import math
 from dataclasses import dataclass
 
 from tokenwalk.engine.jobs.why.ablation import MOST_FINER
-from tokenwalk.engine.jobs.why.deletions import Target
 from tokenwalk.engine.jobs.why.job import WhyJob
 from tokenwalk.engine.jobs.why.parts import Part, Tokenised, finer
 from tokenwalk.engine.jobs.why.result import Finding, WhyReply, quoted, remark
+from tokenwalk.engine.jobs.why.target import Target
 from tokenwalk.engine.pictures.shading import NEUTRAL
 from tokenwalk.engine.tree.node import Node
 from tokenwalk.models.errors import InputError

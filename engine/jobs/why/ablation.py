@@ -7,9 +7,10 @@ from typing import Any
 
 from tokenwalk.engine.inference.predictor import Predictor
 from tokenwalk.engine.jobs.why.causes import LEAST_EFFECT, find_cause, most_experiments
-from tokenwalk.engine.jobs.why.deletions import NOTHING, Deletion, Experiments, Target
+from tokenwalk.engine.jobs.why.deletions import NOTHING, Deletion, Experiments
 from tokenwalk.engine.jobs.why.parts import Divisible, Part, finer, split, unfinished_sentence
 from tokenwalk.engine.jobs.why.result import Cause, Effect, WhyReply
+from tokenwalk.engine.jobs.why.target import Target
 from tokenwalk.engine.results.result import finite, made_by, scored
 from tokenwalk.engine.runner.job import Progress, Run
 from tokenwalk.engine.text.numbers import counted
@@ -18,7 +19,7 @@ MOST_FINER = 32  # parts within one part
 _OPENED = 3  # parts whose own parts are measured unasked
 
 
-class Inquiry:
+class Ablation:
     def __init__(self, predictor: Predictor, source: Divisible, target: Target, parts: list[Part], by: str) -> None:
         self._predictor, self._target, self._parts, self._by = predictor, target, parts, by
         self._experiments = Experiments(predictor, source, target)

@@ -10,16 +10,10 @@ import numpy as np
 from tokenwalk.engine.distribution import Distribution
 from tokenwalk.engine.inference.predictor import Predictor
 from tokenwalk.engine.jobs.why.parts import Divisible, Part, split
-from tokenwalk.models.text.vocabulary import Ids
+from tokenwalk.engine.jobs.why.target import Target
 
 Deletion = frozenset[Part]
 NOTHING: Deletion = frozenset()
-
-
-class Target(NamedTuple):
-    tokens: Ids
-    before: Ids = ()  # the start of the reply, which always stays
-    rival: Ids = ()  # with one, the figure is the target's logprob less the rival's
 
 
 class Reading(NamedTuple):

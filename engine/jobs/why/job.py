@@ -1,20 +1,17 @@
 """`why`: which parts of the prompt made a reply likely, or move a pass rate."""
 
-import re
-from bisect import bisect_left, bisect_right
 from collections import Counter
 from dataclasses import KW_ONLY, dataclass, replace
-from itertools import accumulate
 
 from tokenwalk.engine import limits
 from tokenwalk.engine.cases.case import Case
 from tokenwalk.engine.counting.trials import Counting, Rate, Trial, rate_fields, unfinished
 from tokenwalk.engine.counting.verdicts import compared
 from tokenwalk.engine.inputs.prompt import Prompt
-from tokenwalk.engine.jobs.why.ablation import MOST_FINER, Inquiry
-from tokenwalk.engine.jobs.why.deletions import Target
+from tokenwalk.engine.jobs.why.ablation import MOST_FINER, Ablation
 from tokenwalk.engine.jobs.why.parts import UNITS, Divisible, Part, Tokenised, Written, finer, merged, split
 from tokenwalk.engine.jobs.why.result import Measured, Why, WhyRate
+from tokenwalk.engine.jobs.why.target import Target, find_target
 from tokenwalk.engine.options.checks import CHECK_OPTIONS, CheckOptions
 from tokenwalk.engine.options.output import PictureJob
 from tokenwalk.engine.options.prompt import text_argument
@@ -24,9 +21,8 @@ from tokenwalk.engine.runner.handle import Handle
 from tokenwalk.engine.runner.job import Run
 from tokenwalk.engine.runner.keywords import option
 from tokenwalk.engine.text.numbers import counted
-from tokenwalk.engine.text.spacing import spaced
 from tokenwalk.models.errors import InputError, Option
-from tokenwalk.models.text.vocabulary import Ids, Vocabulary
+from tokenwalk.models.text.vocabulary import Vocabulary
 
 SHORT_PROMPT = 24  # words
 USUAL_PARTS, MOST_PARTS = 64, 256  # for a reply: beyond which sentences are joined; and which `by` may ask for
@@ -93,28 +89,13 @@ class WhyJob(PictureJob[Why], CheckOptions, DrawOptions):
             else:
                 is_short = sum(len(split(whole, "word")) for whole in source.wholes) <= SHORT_PROMPT
                 parts, by = self._parts(source, "word" if is_short else "sentence", USUAL_PARTS, MOST_PARTS)
-            inquiry = Inquiry(predictor, source, target, parts, by)
+            ablation = Ablation(predictor, source, target, parts, by)
             looks_closer = self.by is None and by != "word" and not self._asked
-            return (yield from inquiry.run(finds_cause=not self._within, looks_closer=looks_closer))
+            return (yield from ablation.run(finds_cause=not self._within, looks_closer=looks_closer))
 
     def _question(self, vocabulary: Vocabulary, prompt: Prompt, reply: str) -> tuple[Divisible, Target]:
-        ids = whole = prompt.context(vocabulary)
-        if not self.verbatim:
-            ids, (reply,) = spaced(vocabulary, whole, [reply])
-        if ids != whole:  # the space that ends the prompt has moved to the reply
-            prompt = replace(prompt, ids=ids) if prompt.ids else _without_last_space(prompt)
-        tokens = prompt.of(reply).tokens(vocabulary, after=ids)
-        first, last, start = _covering(vocabulary, tokens, self.target)
-        rival: Ids = ()
-        if (other := self.rather_than) is not None:
-            before = (*ids, *tokens[:first])
-            if start.strip():
-                other = start + other
-            elif not self.verbatim and not other[0].isspace():
-                other = " " + other if start or ids != whole else spaced(vocabulary, before, [other])[1][0]
-            if (rival := prompt.of(other).tokens(vocabulary, after=before)) == tokens[first:last]:
-                raise InputError(Option("rather_than"), " is the target itself")
-        return _source(prompt, vocabulary), Target(tokens[first:last], tokens[:first], rival)
+        prompt, target = find_target(vocabulary, prompt, reply, self.target, self.rather_than, verbatim=self.verbatim)
+        return _source(prompt, vocabulary), target
 
     def _parts(self, source: Divisible, usual_unit: str, usual: int, most: int) -> tuple[list[Part], str]:
         unit = self.by or usual_unit
@@ -161,27 +142,6 @@ class WhyJob(PictureJob[Why], CheckOptions, DrawOptions):
 
 def _source(prompt: Prompt, vocabulary: Vocabulary) -> Divisible:
     return Written(prompt) if prompt.ids is None else Tokenised(vocabulary, prompt.context(vocabulary))
-
-
-def _without_last_space(prompt: Prompt) -> Prompt:
-    source = Written(prompt)
-    end = source.open_end
-    return source.prompt([end._replace(text=" ", offset=end.end - 1)]) if end and end.text.endswith(" ") else prompt
-
-
-def _covering(vocabulary: Vocabulary, tokens: Ids, target: str | None) -> tuple[int, int, str]:
-    """Return the range of the tokens that hold the target, and the text of the first that comes before it."""
-    if target is None:
-        return 0, len(tokens), ""
-    data, wanted = vocabulary.spell(tokens), target.encode(errors="replace")
-    places = [found.start() for found in re.finditer(b"(?=%s)" % re.escape(wanted), data)]
-    within_a_word = {found.end() for found in re.finditer(rb"\w(?=\w)", data)}
-    whole_words = [at for at in places if not {at, at + len(wanted)} & within_a_word]
-    if (at := next(iter(whole_words or places), None)) is None:
-        raise InputError(Option("target"), f" must be words of the reply, which does not hold {target!r:.40}")
-    ends = [0, *accumulate(len(vocabulary.pieces[token]) for token in tokens)]
-    first = bisect_right(ends, at) - 1
-    return first, bisect_left(ends, at + len(wanted)), data[ends[first] : at].decode(errors="ignore")
 
 
 def _rate(trial: Trial) -> Rate:

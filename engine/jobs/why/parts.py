@@ -2,7 +2,7 @@
 
 import json
 from bisect import bisect_left, bisect_right
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 from itertools import accumulate, pairwise
 from typing import NamedTuple, Protocol
@@ -10,14 +10,17 @@ from typing import NamedTuple, Protocol
 import regex
 
 from tokenwalk.engine.inputs.prompt import Prompt
-from tokenwalk.engine.text.sentences import sentence_end
+from tokenwalk.engine.text.sentences import sentence_end, sentence_ends
 from tokenwalk.engine.text.turns import Turn
 from tokenwalk.models.text.vocabulary import Ids, Vocabulary
 
 UNITS = ("turn", "sentence", "word")
 _WORD = regex.compile(r"\p{Han}\p{P}*|[^\s\p{Han}]+")
 _WORD_START = regex.compile(rb"\S \S")  # tokenisers cut before the space, whatever stands around it
-_LOOK_AHEAD = 1000  # characters in which a sentence's end is looked for at once
+_ENDS: dict[str, Callable[[str], Iterator[int]]] = {
+    "sentence": sentence_ends,
+    "word": lambda text: (word.end() for word in _WORD.finditer(text)),
+}
 _RAW = "surrogateescape"  # a drawn text may hold half a character
 
 
@@ -37,23 +40,17 @@ class Part(NamedTuple):
 
 
 def split(whole: Part, unit: str) -> list[Part]:
-    """Return parts that tile `whole`, and own the blanks before them. A tool's definition is never split."""
+    """Return parts that tile `whole`. Each includes the blanks before it. A tool's definition is never split."""
     if unit == "turn" or whole.tool is not None:
         return [whole]
     text = whole.text
-    ends = _sentence_ends(text) if unit == "sentence" else (word.end() for word in _WORD.finditer(text))
-    last = len(text.rstrip())
-    cuts = [0, *(end for end in ends if end < last), len(text)]
+    cuts, last = [0], len(text.rstrip())
+    for end in _ENDS[unit](text):
+        length = len(text[cuts[-1] : end].rstrip())
+        if length and cuts[-1] + length < last:
+            cuts.append(cuts[-1] + length)
+    cuts.append(len(text))
     return [whole._replace(text=text[start:end], offset=whole.offset + start) for start, end in pairwise(cuts)]
-
-
-def _sentence_ends(text: str) -> Iterator[int]:
-    at = 0
-    while at < len(text):
-        end = sentence_end(text[max(at - _LOOK_AHEAD, 0) : at], ahead := text[at : at + _LOOK_AHEAD])
-        if end and (kept := len(ahead[:end].rstrip())):
-            yield at + kept
-        at += end or _LOOK_AHEAD // 2
 
 
 def merged(parts: Sequence[Part], most: int) -> list[Part]:
