@@ -1,6 +1,7 @@
 """A llama.cpp context, which is the `Memory` that `Sequences` plans over. It runs inside a `Process`."""
 
 import ctypes
+import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -9,6 +10,7 @@ import llama_cpp as llama
 from tokenwalk.models.errors import TokenwalkError
 from tokenwalk.models.gguf.library import first_error
 from tokenwalk.models.gguf.sequences import LONGEST_PASS, Full, Logits, Row
+from tokenwalk.models.gguf.threads import Threads
 from tokenwalk.models.model import Stopped
 
 _NO_ROOM, _ABORTED = 1, 2  # what llama_decode returns
@@ -17,14 +19,14 @@ _INTERRUPTIBLE = 16  # rows. A shorter pass ends soon anyway, and asking Python 
 
 class Context:
     def __init__(
-        self, model: Any, threads: int, is_stopped: Callable[[], bool], *, cells: int, sequences: int, rewinds: bool
+        self, model: Any, threads: Threads, is_stopped: Callable[[], bool], *, cells: int, sequences: int, rewinds: bool
     ) -> None:
         self.cells, self.sequences, self.rewinds = cells, sequences, rewinds
         self.passes = self.tokens_computed = 0
         options = llama.llama_context_default_params()
         options.n_ctx, options.n_seq_max = cells, sequences
         options.n_batch = options.n_ubatch = LONGEST_PASS
-        options.n_threads = options.n_threads_batch = threads
+        options.n_threads = options.n_threads_batch = threads.count
         options.kv_unified = options.swa_full = True  # sequences share cells, and a sliding window can go back
         self._context = llama.llama_init_from_model(model, options)
         if not self._context:
@@ -33,7 +35,7 @@ class Context:
         self._batch = llama.llama_batch_init(LONGEST_PASS, 0, 1)
         self._window: int = llama.llama_model_n_swa(model)
         self._size: int = llama.llama_vocab_n_tokens(llama.llama_model_get_vocab(model))
-        self._is_stopped = is_stopped
+        self._threads, self._is_stopped = threads, is_stopped
         self._abort, self._never = llama.ggml_abort_callback(lambda _: is_stopped()), llama.ggml_abort_callback()
 
     @property
@@ -70,9 +72,12 @@ class Context:
             batch.token[index], batch.pos[index], batch.seq_id[index][0], batch.logits[index] = row
             batch.n_seq_id[index] = 1
         llama.llama_set_abort_callback(self._context, self._abort if len(rows) >= _INTERRUPTIBLE else self._never, None)
+        llama.llama_set_n_threads(self._context, self._threads.count, self._threads.count)
+        began = time.monotonic()
         if status := llama.llama_decode(self._context, batch):
             failure = TokenwalkError(f"the model failed in llama.cpp: {first_error()}")
             raise {_NO_ROOM: Full(), _ABORTED: Stopped()}.get(status, failure)
+        self._threads.after_pass(began, time.monotonic())
         self.passes += 1
         self.tokens_computed += len(rows)
         wanted = (llama.llama_get_logits_ith(self._context, index) for index, row in enumerate(rows) if row.wanted)

@@ -1,5 +1,6 @@
 """A file's weights in llama.cpp, with a cache that grows as texts do. It runs inside a `Process`."""
 
+import time
 from collections.abc import Callable, Sequence
 
 import llama_cpp as llama
@@ -9,6 +10,7 @@ from tokenwalk.models.gguf.context import Context
 from tokenwalk.models.gguf.library import metadata, open_model
 from tokenwalk.models.gguf.runtime import Limits, predictions_of
 from tokenwalk.models.gguf.sequences import LONGEST_PASS, Logits, Row, Sequences
+from tokenwalk.models.gguf.threads import Threads
 from tokenwalk.models.model import Query
 from tokenwalk.models.onnx.machine import usable_memory
 
@@ -20,8 +22,9 @@ _FEWEST_SEQUENCES, _MOST_SEQUENCES = 6, 128
 
 class Weights:
     def __init__(self, is_stopped: Callable[[], bool], name: str, path: str, threads: int) -> None:
-        self._name, self._threads, self._is_stopped = name, threads, is_stopped
+        self._name, self._is_stopped = name, is_stopped
         self._model = open_model(name, path)
+        self._threads = Threads(threads, time.monotonic())
         self._metadata = metadata(self._model)
         self._rewinds, self._token_bytes, self._state_bytes = self._probe()
         spare = min(_SPARE_BYTES, usable_memory() // 16)
