@@ -26,13 +26,16 @@ R = TypeVar("R")
 
 @runtime_checkable
 class Local(Protocol):
-    """What a model that runs in this process offers besides. None of it changes a figure."""
+    """What a model that runs in this process offers besides. None of it changes a figure by more than its noise."""
 
     threads: int
     walks: int  # how many different ones may share a pass
 
     def focus(self) -> None:
         """The next batch goes on from the texts of the last. They get the model's `room`; others may be forgotten."""
+
+    def forget(self) -> None:
+        """Empty the cache of keys and values, so that the next passes are those of a model that has just loaded."""
 
 
 def window_start(index: int, context: int, stride: int | None = None) -> int:
@@ -137,6 +140,15 @@ class Predictor:
     def forget(self) -> None:
         with self._lock:
             self._cache.clear()
+
+    def start_afresh(self) -> None:
+        """Make the figures that follow independent of earlier work, on a model where that could show.
+
+        A noisy model gives the same bits for the same passes, and the passes depend on what is cached.
+        """
+        if self.local and self.model.can.noise:
+            self.forget()
+            self.local.forget()
 
     def after(self, ids: Sequence[int]) -> Distribution:
         return self.after_each([ids])[0]

@@ -46,6 +46,9 @@ class Context:
         llama.llama_batch_free(self._batch)
         llama.llama_free(self._context)
 
+    def clear(self) -> None:
+        llama.llama_memory_clear(self._memory, False)
+
     def bytes_of(self, sequence: int) -> int:
         return int(llama.llama_state_seq_get_size(self._context, sequence))
 

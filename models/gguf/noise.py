@@ -6,7 +6,7 @@ other way, and the layers magnify it. `python -m scripts.benchmark --only noise`
 
 import re
 
-QUANTISED = 0.3  # nats; see `Capabilities.noise`
+QUANTISED = 0.35  # nats; see `Capabilities.noise`
 _FLOAT = re.compile(r"(?<![a-z0-9])(b?f16|f32|fp16|fp32)(?![a-z0-9])", re.IGNORECASE)
 _INTEGER = re.compile(r"(?<![a-z0-9])([it]?q\d|mxfp4|nvfp4)", re.IGNORECASE)
 

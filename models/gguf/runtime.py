@@ -57,3 +57,6 @@ class GgufModel:
 
     def focus(self) -> None:
         """Nothing is to be done: llama.cpp skips the cells of other sequences."""
+
+    def forget(self) -> None:
+        self.process.call("forget")

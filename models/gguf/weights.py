@@ -50,6 +50,10 @@ class Weights:
             self._grow(longest)
         return self._sequences.answer(queries)
 
+    def forget(self) -> None:
+        self._context.clear()
+        self._sequences = Sequences(self._context)
+
     def work(self) -> tuple[int, int]:
         """Return the passes and the tokens that were computed since the cache last grew."""
         return self._context.passes, self._context.tokens_computed

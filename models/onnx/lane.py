@@ -92,7 +92,7 @@ class Lane:
             self._links.pop()
 
     def clear(self) -> None:
-        self._links, self._slots = [], {}
+        self._links, self._slots, self.wasted = [], {}, 0
 
     def keep(self, kept: NDArray[np.intp]) -> None:
         """Drop all other slots. `kept` is in order, and holds the ancestors of all that it holds."""

@@ -138,6 +138,7 @@ class Pool:
                     raise
 
     def clear(self) -> None:
+        self._focused = False
         for lane in self._lanes:
             lane.clear()
 

@@ -68,6 +68,9 @@ class LocalModel:
     def focus(self) -> None:
         self.pool.focus()
 
+    def forget(self) -> None:
+        self.pool.clear()
+
     def _run(self, plan: Pass, stop: Stop, *, lens: bool = False) -> list[Logits]:
         inputs: dict[str, NDArray[Any]] = {
             "embedded": self._embed(plan.tokens)[None],

@@ -19,6 +19,9 @@ from tokenwalk.models.model import Capabilities
 class TwoThreads(TableModel):
     threads, walks = 2, TableModel.batch
 
+    def forget(self):
+        self.asked.clear()
+
     def focus(self):
         pass
 
@@ -43,6 +46,15 @@ def test_an_error_on_another_core_reaches_the_caller():
 
     with pytest.raises(KeyError):
         Predictor(TwoThreads()).across_cores(work, range(1000))
+
+
+@pytest.mark.parametrize(("noise", "calls"), [(0, 1), (0.3, 0)])
+def test_only_a_noisy_model_loses_its_caches_to_a_fresh_start(noise, calls):
+    model = TwoThreads()
+    model.can, predictor = Capabilities(noise=noise), Predictor(model)
+    predictor.after((1, 2))
+    predictor.start_afresh()
+    assert len(model.asked) == calls and (predictor.cached((1, 2)) is None) == bool(noise)
 
 
 def test_long_walks_go_to_a_server_together():
