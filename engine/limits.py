@@ -60,6 +60,8 @@ THREADS = Range(1, 1024, whole=True)
 COUNT = Range(0, whole=True)
 LOGPROBS = Range(0, 1000, whole=True)
 
+MOST_WALKS = 2_560_000  # in one run of many cases and variants
+
 DEFAULT_TOP = 10
 DEFAULT_LENGTH = 16
 TURN_LENGTH = 512  # our own limit on the walks of a chat

@@ -3,7 +3,6 @@
 import asyncio
 import gc
 import os
-import shlex
 import signal
 import sys
 from argparse import Namespace
@@ -26,17 +25,16 @@ from tokenwalk.models.load import Choice, check_precision
 from tokenwalk.models.model import Identity
 from tokenwalk.tui.commands.flags import Parser
 from tokenwalk.tui.commands.options import declare, model_flags, options_of, threads_flag
-from tokenwalk.tui.commands.output import progress, report
+from tokenwalk.tui.commands.output import progress, report, shell_word
 from tokenwalk.tui.config import Config, config_path, read_config
 from tokenwalk.tui.explorer.runner import Runner
 from tokenwalk.tui.explorer.session import OPENING, Session
 from tokenwalk.tui.lessons import LESSONS, lesson
 from tokenwalk.tui.opening import Opening
-from tokenwalk.tui.terminal.capabilities import ascii_only
 
 if TYPE_CHECKING:
+    from tokenwalk.engine.jobs.odds.experiment import Experiment
     from tokenwalk.engine.jobs.odds.result import Odds
-    from tokenwalk.engine.jobs.odds.resumable import ResumableRun
     from tokenwalk.tui.explorer.state import Keymap
 
 
@@ -142,7 +140,7 @@ def _saved(options: Namespace, library: Library, passed_over: list[str]) -> Auto
     return Autosave.open(library, options.tree, progress) if is_saved else None
 
 
-def _tree_of_run(cases: "ResumableRun | Odds", config: Config, library: Library) -> Autosave | None:
+def _tree_of_run(cases: "Experiment | Odds", config: Config, library: Library) -> Autosave | None:
     """An empty tree for a saved run's model, which is trusted no more than an imported tree's."""
     if not isinstance(cases, ModelResult):
         return None
@@ -208,16 +206,8 @@ def _finish(session: Session, error: Exception | None, status: int) -> NoReturn:
             words = [f"--tree={autosave.name}"] if autosave.name.startswith("-") else ["--tree", autosave.name]
             # Naming a server lets it have the key, so never name one that only a file has named.
             words += ["--model", session.choice.name] if is_url(session.choice.name) and session.choice.named else []
-            print(f"Resume with: {' '.join(map(_quoted, [_program(), 'explore', *words]))}", flush=True)
+            print(f"Resume with: {' '.join(map(shell_word, [_program(), 'explore', *words]))}", flush=True)
     os._exit(status)
-
-
-def _quoted(word: str) -> str:
-    """For a shell, in characters that this terminal can show."""
-    if word.isprintable() and (word.isascii() or not ascii_only()):
-        return shlex.quote(word)
-    data = word.encode(sys.getfilesystemencoding(), "backslashreplace")
-    return "$'" + "".join(chr(byte) if bytes([byte]).isalnum() else f"\\x{byte:02x}" for byte in data) + "'"
 
 
 def _program() -> str:

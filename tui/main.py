@@ -59,6 +59,7 @@ def _run(arguments: Sequence[str]) -> int:
         try:
             with reporting_warnings():
                 options = parse(arguments)
+                options.arguments = arguments
                 if not gc.isenabled():
                     gc.freeze()
                     gc.enable()

@@ -18,8 +18,8 @@ from tokenwalk.engine.tree.tree import Tree
 from tokenwalk.models.errors import InputError
 
 if TYPE_CHECKING:
+    from tokenwalk.engine.jobs.odds.experiment import Experiment
     from tokenwalk.engine.jobs.odds.result import Odds
-    from tokenwalk.engine.jobs.odds.resumable import ResumableRun
 
 
 @dataclass(frozen=True)
@@ -34,22 +34,25 @@ class Opening(CheckOptions, CasesOptions):
     resume: bool = option(False, "open the newest tree")
     n: int | None = option(None, f"how many walks for each of the cases (default {WALKS_FOR_A_CASE})", limits.WALKS)
 
-    def run_of_cases(self) -> "ResumableRun | Odds | None":
+    def run_of_cases(self) -> "Experiment | Odds | None":
         """The cases to count, or the run that `odds` saved of them."""
         if self.cases is None:
             if self.n is not None:
                 raise InputError("--n needs --cases")
             return None
-        from tokenwalk.engine.jobs.odds import resumable
+        from tokenwalk.engine.counting.keeper import MemoryKeeper
+        from tokenwalk.engine.jobs.odds import saved
+        from tokenwalk.engine.jobs.odds.experiment import Arm, Experiment
 
         if self.tree is not None or self.resume:
             raise InputError("--cases opens a tree for each case, so it goes without --tree and --resume")
-        if not resumable.is_run(self.cases):
+        if not saved.is_run(self.cases):
             seed = random_seed() if self.seed is None else self.seed
-            return resumable.first_run(self.cases_of(self.suite(warn), self.text, seed, warn), self.n, seed)
+            arm = Arm(self.cases_of(self.suite(warn), self.text, seed, warn))
+            return Experiment([arm], self.n or WALKS_FOR_A_CASE, seed, greedy_n=self.n or 1, keeper=MemoryKeeper())
         if self != Opening(cases=self.cases, keep=self.keep):
             raise InputError(f"{self.cases} is a saved run, which has its own prompts, checks and settings")
-        return resumable.saved_run(self.cases, warn)
+        return saved.read_run(self.cases, warn).as_suite()
 
     def prompt(self) -> Prompt | None:
         if self.text is not None or self.has_other_prompt:

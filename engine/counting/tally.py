@@ -1,71 +1,83 @@
-"""Counting walks: which texts came, how many pass, and bounds on that rate which are certain."""
+"""Judging the walks of one case as they end, and counting them."""
 
 import math
 from collections import Counter
+from collections.abc import Mapping
+from typing import Any
 
 from tokenwalk.engine.checks.judge import Judge
+from tokenwalk.engine.checks.rule import UNDECIDED, Verdict
+from tokenwalk.engine.counting.outcomes import LikeliestFailure, Outcome
+from tokenwalk.engine.counting.records import Ending, StopReason, WalkRecord
 from tokenwalk.engine.inference.walks import Walk
-from tokenwalk.engine.stats.paired import Outcome
 from tokenwalk.engine.stats.rates import Rate
-from tokenwalk.models.text.vocabulary import Ids
 
 
 def verdict_of(walk: Walk, judge: Judge, *, length_counts: bool) -> bool | None:
-    """Judge an ended walk. A length ends it for good only if it `length_counts` as part of the question."""
-    ended = walk.finish == "stop" or (walk.finish == "length" and length_counts and not walk.full)
-    return judge(walk.text, ended=ended)
+    """Judge a walk that has ended, as a count does."""
+    return _judged(walk.text, Ending.of(walk), judge, length_counts).passes
+
+
+def _judged(text: str, ending: Ending, judge: Judge, length_counts: bool) -> Verdict:
+    return judge.verdict(text, ended=ending.is_final(length_counts=length_counts), cut=ending.is_cut)
+
+
+def obstacle_of(walk: Walk) -> StopReason:
+    return StopReason.of(Ending.of(walk), len(walk.tokens), walk.obstacle or "")
 
 
 class Tally:
-    """Counts a walk only once all earlier streams have ended, or a count taken midway would favour short walks."""
+    """Counts a walk only once all earlier ones have ended, or a count taken midway would favour short walks."""
 
-    def __init__(
-        self, judge: Judge | None, *, length_counts: bool, first_stream: int = 0, by_server: bool = False
-    ) -> None:
-        """Walks that were drawn `by_server` have no known chances, and so give no certain bounds."""
-        self.judge, self._length_counts, self.by_server = judge, length_counts, by_server
-        self.outcomes: list[Outcome] = []  # by stream
-        self.cut = self.blocked = 0
-        self.obstacles = Counter[str]()  # why the undecided walks did not end
-        self._next, self._waiting = first_stream, dict[int, Walk]()
-        self._seen: dict[Ids, Outcome] = {}
-        self._known = {True: 0.0, False: 0.0, None: 0.0}  # the probability of the distinct walks of each verdict
+    def __init__(self, judge: Judge | None, *, length_counts: bool, by_server: bool = False) -> None:
+        self._judge, self._length_counts, self._by_server = judge, length_counts, by_server
+        self.walks: dict[int, WalkRecord] = {}  # by number, from 0; also those that do not count yet
+        self.verdicts: list[Verdict] = []  # of those that count
+        self._distinct: dict[WalkRecord, Verdict] = {}
+        self._by_path: dict[str, WalkRecord] = {}
 
-    def add(self, ended: Walk) -> list[tuple[Walk, bool | None]]:
-        """Take a walk that has ended. Return those that count from now on, with their verdicts."""
-        self._waiting[ended.stream], counted = ended, []
-        while walk := self._waiting.pop(self._next, None):
-            self.outcomes.append(self._outcome(walk))
-            verdict = self.outcomes[-1][1]
-            self.cut += walk.finish == "length"
-            self.blocked += walk.finish == "blocked"
-            if verdict is None and (self.judge or (self.by_server and walk.finish == "blocked")):
-                self.obstacles[obstacle_of(walk, by_server=self.by_server)] += 1
-            self._next += 1
-            counted.append((walk, verdict))
-        return counted
+    def add(self, number: int, walk: WalkRecord) -> range:
+        """Take a walk that has ended. Return the numbers of the walks that count from now on."""
+        self.walks[number] = self._by_path.setdefault(walk.path, walk) if walk.path else walk
+        first = len(self.verdicts)
+        while (due := self.walks.get(len(self.verdicts))) is not None:
+            if due not in self._distinct:
+                self._distinct[due] = self._verdict(due)
+            self.verdicts.append(self._distinct[due])
+        return range(first, len(self.verdicts))
 
-    def _outcome(self, walk: Walk) -> Outcome:
-        if self.by_server:
-            return walk.text, None if walk.finish == "blocked" else self._verdict(walk)
-        if (tokens := tuple(walk.tokens)) not in self._seen:  # no walk starts another, so their chances add
-            self._seen[tokens] = walk.text, (verdict := self._verdict(walk))
-            self._known[verdict] += math.exp(walk.chance)
-        return self._seen[tokens]
-
-    def _verdict(self, walk: Walk) -> bool | None:
-        return verdict_of(walk, self.judge, length_counts=self._length_counts) if self.judge else None
+    def _verdict(self, walk: WalkRecord) -> Verdict:
+        if self._judge is None or (self._by_server and walk.ending.is_blocked):
+            return UNDECIDED
+        return _judged(walk.text, walk.ending, self._judge, self._length_counts)
 
     @property
     def rate(self) -> Rate:
-        least = min(self._known[True], 1.0)
-        rate = Rate.of(verdict for _, verdict in self.outcomes)
-        return rate._replace(at_least=least, at_most=max(1 - self._known[False], least))
+        """No walk is the start of another, so the chances of the distinct ones add up to certain bounds."""
+        chances = self._chances()
+        passing, failing = (math.fsum(p for (_, passes), p in chances.items() if passes is v) for v in (True, False))
+        least = min(passing, 1.0)
+        return Rate.of(each.passes for each in self.verdicts)._replace(at_least=least, at_most=max(1 - failing, least))
 
+    def _chances(self) -> Mapping[tuple[str, bool | None], float]:
+        chances: dict[tuple[str, bool | None], float] = {}
+        for walk, verdict in self._distinct.items():
+            if walk.logprob is not None:
+                key = walk.text, verdict.passes
+                chances[key] = chances.get(key, 0.0) + math.exp(walk.logprob)
+        return chances
 
-def obstacle_of(walk: Walk, *, by_server: bool = False) -> str:
-    """Why a walk did not come to an end of its own, in words that follow "were"."""
-    if walk.finish == "blocked":
-        return f"blocked: {walk.obstacle}"
-    length = walk.plan.length if by_server else len(walk.tokens)
-    return "cut off by the model's context" if walk.full else f"cut off at {length:,} tokens"
+    def trial_fields(self) -> dict[str, Any]:
+        """The fields of a `Trial` that come from its walks."""
+        walks = {number: self.walks[number] for number in range(len(self.verdicts))}
+        judged = [(walk.text, verdict) for walk, verdict in zip(walks.values(), self.verdicts, strict=True)]
+        commonest = Counter(judged).most_common()
+        places = {each: index for index, (each, _) in enumerate(commonest)}
+        failures = [LikeliestFailure(text, p) for (text, passes), p in self._chances().items() if passes is False]
+        return {
+            "outcomes": tuple(Outcome.of(text, verdict, count) for (text, verdict), count in commonest),
+            "streams": tuple(map(places.__getitem__, judged)),
+            "rate": self.rate if self._judge else None,
+            "likeliest_failure": max(failures, key=lambda each: each.chance, default=None),
+            "_walks": walks,
+        }

@@ -1,70 +1,44 @@
-"""A trial is the walks of one case under one variant, counted. Many trials share the model's passes."""
+"""A trial is the counted walks of one case under one variant. A suite's trial is the sum of its cases' trials."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, ClassVar
 
 from tokenwalk.engine.cases.case import Case
-from tokenwalk.engine.counting.draw import Draw, draw_all, draw_for
-from tokenwalk.engine.counting.spending import Spending
-from tokenwalk.engine.counting.tally import Tally
-from tokenwalk.engine.inference.predictor import Predictor
-from tokenwalk.engine.inference.walks import Plan, Walk
-from tokenwalk.engine.results.report import Line, Quoted
-from tokenwalk.engine.results.result import Branching, made_by, unlisted
-from tokenwalk.engine.runner.batches import Batch
-from tokenwalk.engine.runner.job import Progress
-from tokenwalk.engine.sampling.sampler import Sampler
-from tokenwalk.engine.stats import rates
+from tokenwalk.engine.counting.outcomes import LikeliestFailure, Outcome, Reason, merged, reasons_of
+from tokenwalk.engine.counting.records import Ending, StopReason, WalkRecord
+from tokenwalk.engine.results.result import Branching, as_json, unlisted
+from tokenwalk.engine.stats.change import Change
+from tokenwalk.engine.stats.rates import Estimate, Rate, mean_rate
 from tokenwalk.engine.text.numbers import counted
-from tokenwalk.models.text.vocabulary import Ids
-
-_WALK = 1000  # units of progress
 
 
 @dataclass(frozen=True, kw_only=True)
-class Rate:
+class RateFields:
+    """A rate as `blame` and `why` give it in their JSON."""
+
     matched: int
     n: int
     share: float
     low: float
     high: float
     undecided: int = 0
-
-    @property
-    def rate(self) -> rates.Rate:
-        return rates.Rate(self.matched, self.n, self.undecided)
+    chance: Estimate
+    rate: Rate = unlisted()
 
 
-def rate_fields(rate: rates.Rate) -> dict[str, Any]:
-    """The fields of a `Rate`."""
+def rate_fields(rate: Rate) -> dict[str, Any]:
+    """The keywords of a `RateFields`."""
     low, high = rate.interval
-    return {
-        "matched": rate.matched,
-        "n": rate.n,
-        "share": rate.share,
-        "low": low,
-        "high": high,
-        "undecided": rate.undecided,
-    }
-
-
-@dataclass(frozen=True, kw_only=True)
-class Outcome:
-    text: str
-    count: int
-    matches: bool | None  # None without a check, or if the walk is undecided
-    _tokens: Ids | None = unlisted(None)
-
-    def line(self, *, checked: bool) -> Line:
-        verdict = {True: "pass", False: "FAIL", None: "undecided" if checked else ""}[self.matches]
-        return Line((self.count, verdict, Quoted(self.text)), passes=self.matches, tokens=self._tokens)
+    counts = {"matched": rate.matched, "n": rate.n, "undecided": rate.undecided}
+    return counts | {"share": rate.share, "low": low, "high": high, "chance": rate.chance, "rate": rate}
 
 
 @dataclass(frozen=True, kw_only=True)
 class Comparison:
-    """How a trial's walks differ from another's. Walks that a server drew are unpaired, so none is gained or lost."""
+    """How a trial differs from another. Walks that a server drew are unpaired, so none is gained or lost."""
 
     gained: int | None
     lost: int | None
@@ -73,169 +47,213 @@ class Comparison:
     high: float
     verdict: str  # "better", "worse", "undecided" or "same"
     n_needed: int | None = None  # roughly how many walks for each case would settle an undecided one
+    _change: Change | None = unlisted(None)  # what it was worked out from, unless it was read from a file
+    _level: float = unlisted(0.0)  # the risk of a false verdict in each direction
 
     def __str__(self) -> str:
         change, low, high = (f"{100 * each:+z.0f}" for each in (self.change, self.low, self.high))
-        return f"{change}% ({low} to {high})"
+        return f"{change}%" if low == high else f"{change}% ({low} to {high})"
 
 
 @dataclass(frozen=True, kw_only=True)
-class Trial(Branching):
-    """Counted walks, of one case or of all. The rate and the bounds need a check."""
+class Counted(Branching):
+    """What the trial of a case and the trial of a suite share. Without a check there is no rate."""
 
-    id: str | None = None
+    derived: ClassVar[tuple[str, ...]] = (
+        *("distinct", "n", "cut", "blocked", "mean_tokens"),
+        *("matched", "undecided", "share", "low", "high", "chance", "at_least", "at_most", "reasons"),
+    )
+
     sampler: dict[str, Any]
     varied: dict[str, Any]
-    outcomes: tuple[Outcome, ...]
-    distinct: int
-    n: int
+    label: str = ""
     max_tokens: int | None
-    cut: int
-    blocked: int
-    matched: int | None = None
-    undecided: int | None = None
-    share: float | None = None
-    low: float | None = None
-    high: float | None = None
-    at_least: float | None = None
-    at_most: float | None = None
     server_drew: bool = False  # the walks are then unpaired, and there are no certain bounds
     server_top: int | None = None  # the draws come from this many tokens that a server lists, as under that top-k
+    answered_by: dict[str, Any] | None = None  # who drew the replies, and what a server tells of itself
+    outcomes: tuple[Outcome, ...]
+    likeliest_failure: LikeliestFailure | None
     comparison: Comparison | None = None
-    label: str = ""
-    streams: tuple[int, ...] = ()  # for each stream, the index of its outcome
-    asked: dict[str, Any] | None = None  # the prompt and its checks, so that a saved run can be opened
-    cases: tuple["Trial", ...] = ()
-    _case: Case | None = unlisted(None)
-    _before: "Trial | None" = unlisted(None)  # what it is compared with
-    _sampler: Sampler | None = unlisted(None)
-    _obstacles: Counter[str] = unlisted()
+    rate: Rate | None = unlisted(None)
 
     @property
-    def rate(self) -> rates.Rate | None:
-        if self.matched is None:
-            return None
-        bounds = () if self.at_least is None or self.at_most is None else (self.at_least, self.at_most)
-        return rates.Rate(self.matched, self.n, self.undecided or 0, *bounds)
+    def cases(self) -> "tuple[Trial, ...]":
+        """The trials of a table's cases. A lone prompt has none."""
+        return ()
+
+    @property
+    def trials(self) -> "tuple[Trial, ...]":
+        """The trial of each case, or of the lone prompt."""
+        raise NotImplementedError
+
+    def _all_walks(self) -> Iterator[WalkRecord]:
+        return (walk for trial in self.trials for walk in trial._walks.values())
+
+    @cached_property
+    def n(self) -> int:
+        return sum(each.count for each in self.outcomes)
+
+    @property
+    def distinct(self) -> int:
+        return len(self.outcomes)
+
+    @property
+    def cut(self) -> int:
+        return sum(walk.ending.is_cut for walk in self._all_walks())
+
+    @property
+    def blocked(self) -> int:
+        return sum(walk.ending.is_blocked for walk in self._all_walks())
+
+    @property
+    def mean_tokens(self) -> float | None:
+        lengths = [walk.tokens for walk in self._all_walks() if walk.ending is not Ending.UNANSWERED]
+        return sum(lengths) / len(lengths) if any(lengths) else None
+
+    @property
+    def matched(self) -> int | None:
+        return self.rate and self.rate.matched
+
+    @property
+    def undecided(self) -> int | None:
+        return self.rate and self.rate.undecided
+
+    @property
+    def share(self) -> float | None:
+        return self.rate and self.rate.share
+
+    @property
+    def low(self) -> float | None:
+        return self.rate and self.rate.interval[0]
+
+    @property
+    def high(self) -> float | None:
+        return self.rate and self.rate.interval[1]
+
+    @property
+    def chance(self) -> Estimate | None:
+        return self.rate and self.rate.chance
+
+    @property
+    def at_least(self) -> float | None:
+        return None if self.server_drew else self.rate and self.rate.at_least
+
+    @property
+    def at_most(self) -> float | None:
+        return None if self.server_drew else self.rate and self.rate.at_most
+
+    @cached_property
+    def reasons(self) -> tuple[Reason, ...] | None:
+        return self.rate and reasons_of(self.outcomes)
 
     @property
     def commonest_failure(self) -> str | None:
         return next((each.text for each in self.outcomes if each.matches is False), None)
 
+    @property
+    def stop_reasons(self) -> Counter[StopReason]:
+        """Why the walks that have no verdict did not come to an end of their own."""
+        found = Counter[StopReason]()
+        for trial in self.trials:
+            for walk, (_, passes) in zip(trial._walks.values(), trial.by_stream(), strict=False):
+                if passes is None and (self.rate or (self.server_drew and walk.ending.is_blocked)):
+                    found[StopReason.of(walk.ending, trial.max_tokens or 0, walk.cause)] += 1
+        return found
+
+
+@dataclass(frozen=True, kw_only=True)
+class Trial(Counted):
+    """The walks of one case, with all that it takes to judge them again or to go on with them."""
+
+    derived = (*Counted.derived, "asked", "walks")
+
+    id: str | None = None  # None for a prompt that is in no table
+    revision: str = ""  # of the model
+    prompt_digest: str = ""  # of its ids, where the model is stepped
+    prefill: str = ""  # the start of the reply that the prompt holds
+    request: dict[str, Any] | None = None  # what a server was sent besides the conversation
+    streams: tuple[int, ...] = ()  # for each walk, the index of its outcome
+    _case: Case = unlisted()
+    _walks: Mapping[int, WalkRecord] = field(default_factory=dict, repr=False, metadata={"unlisted": True})
+    _before: "Trial | None" = unlisted(None)  # what it is compared with
+    _seconds: float = unlisted(0.0)
+
+    @property
+    def trials(self) -> "tuple[Trial, ...]":
+        return (self,)
+
+    @property
+    def asked(self) -> dict[str, Any]:
+        """The prompt and its checks. A request is left out, since it would repeat the conversation."""
+        prompt, chat = self._case.prompt, self._case.prompt.messages
+        return replace(self._case, prompt=replace(prompt, messages=chat and replace(chat, request=None))).form()
+
+    @property
+    def walks(self) -> list[dict[str, Any]]:
+        """Each distinct walk, with the streams that drew it. Its text is that of their outcome."""
+        streams: dict[WalkRecord, list[int]] = {}
+        for number, walk in self._walks.items():
+            streams.setdefault(walk, []).append(number)
+        return [{"streams": numbers} | without_text(walk) for walk, numbers in streams.items()]
+
     def by_stream(self) -> list[tuple[str, bool | None]]:
         return [(self.outcomes[index].text, self.outcomes[index].matches) for index in self.streams]
 
 
-def unfinished(cut: int, length: int | None, obstacles: Counter[str]) -> Iterator[str]:
+def without_text(walk: WalkRecord) -> dict[str, Any]:
+    return {name: value for name, value in as_json(walk).items() if name != "text"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class SuiteTrial(Counted):
+    """The walks of all cases. Its sampler and length are those that every case has."""
+
+    derived = (*Counted.derived, "cases")
+
+    _cases: tuple[Trial, ...] = field(repr=False, metadata={"unlisted": True})
+
+    @property
+    def id(self) -> None:
+        return None
+
+    @property
+    def cases(self) -> tuple[Trial, ...]:
+        return self._cases
+
+    @property
+    def trials(self) -> tuple[Trial, ...]:
+        return self.cases
+
+    @classmethod
+    def of(cls, cases: Sequence[Trial]) -> "SuiteTrial":
+        first, rates = cases[0], [case.rate for case in cases if case.rate]
+        failures = [replace(case.likeliest_failure, case=case.id) for case in cases if case.likeliest_failure]
+        return cls(
+            model=first.model,
+            precision=first.precision,
+            sampler=_shared([case.sampler for case in cases]),
+            varied=first.varied,
+            label=first.label,
+            max_tokens=first.max_tokens if len({case.max_tokens for case in cases}) == 1 else None,
+            server_drew=first.server_drew,
+            server_top=first.server_top,
+            answered_by=_shared([case.answered_by or {} for case in cases]) or None,
+            outcomes=merged(each for case in cases for each in case.outcomes),
+            likeliest_failure=max(failures, key=lambda each: each.chance, default=None),
+            rate=mean_rate(rates) if rates else None,
+            _cases=tuple(cases),
+        )
+
+
+def _shared(settings: list[dict[str, Any]]) -> dict[str, Any]:
+    return {key: value for key, value in settings[0].items() if all(each.get(key) == value for each in settings)}
+
+
+def unfinished(cut: int, length: int | None, stop_reasons: Counter[StopReason]) -> Iterator[str]:
     """Sentences on the walks that did not come to an end of their own."""
-    for obstacle, count in obstacles.most_common(3):
-        yield f"{count:,} undecided, since {'it was' if count == 1 else 'they were'} {obstacle}"
-    if judged := cut - sum(count for obstacle, count in obstacles.items() if obstacle.startswith("cut")):
+    for reason, count in stop_reasons.most_common(3):
+        yield f"{count:,} undecided, since {'it was' if count == 1 else 'they were'} {reason}"
+    if judged := cut - sum(count for reason, count in stop_reasons.items() if reason.ending.is_cut):
         limit = "their length" if length is None else f"the length of {counted(length, 'token')}"
         stands = "counts as it stands" if judged == 1 else "count as they stand"
         yield f"{counted(judged, 'walk')} stopped at {limit}, and {stands}"
-
-
-class Count:
-    """A trial while its walks are being drawn."""
-
-    def __init__(self, predictor: Predictor, batch: Batch[Case], draw: Draw, *, keeps_walks: bool) -> None:
-        case, start = draw.case, draw.start
-        self.batch, self.case, self.first_stream, self.plan = batch, case, start.first_stream, draw.plan
-        self.length_counts = case.length_counts(start)
-        self.tally = Tally(
-            case.judge(start),
-            length_counts=self.length_counts,
-            first_stream=start.first_stream,
-            by_server=draw.by_server,
-        )
-        self.branches = draw.branches() if keeps_walks else None
-        top = None if draw.by_server else predictor.model.can.top
-        self._made_by: dict[str, Any] = made_by(predictor) | {"server_top": top}
-
-    def trial(self) -> Trial:
-        tally, rate, variant = self.tally, self.tally.rate, self.batch.variant
-        branches = self.branches.items if self.branches else []
-        tokens = {outcome: branch.tokens for outcome, branch in zip(tally.outcomes, branches, strict=False)}
-        outcomes = tuple(
-            Outcome(text=text, count=count, matches=matches, _tokens=tokens.get((text, matches)))
-            for (text, matches), count in Counter(tally.outcomes).most_common()
-        )
-        places = {(each.text, each.matches): index for index, each in enumerate(outcomes)}
-        bounds = {} if tally.by_server else {"at_least": rate.at_least, "at_most": rate.at_most}
-        return Trial(
-            **self._made_by,
-            **(rate_fields(rate) | bounds if tally.judge else {"n": rate.n}),
-            sampler=self.case.sampler.saved(),
-            varied=variant.varied,
-            outcomes=outcomes,
-            distinct=len(outcomes),
-            max_tokens=self.plan.length,
-            cut=tally.cut,
-            blocked=tally.blocked,
-            server_drew=tally.by_server,
-            id=self.case.id,
-            label=variant.label,
-            streams=tuple(map(places.__getitem__, tally.outcomes)),
-            asked=_without_request(self.case).form(),
-            _case=self.case,
-            _sampler=self.case.sampler,
-            _obstacles=tally.obstacles.copy(),
-            _branches=self.branches,
-        )
-
-
-def _without_request(case: Case) -> Case:
-    """A saved run has each conversation once."""
-    chat = case.prompt.messages
-    return replace(case, prompt=replace(case.prompt, messages=chat and replace(chat, request=None)))
-
-
-class Counting:
-    """Draws `n` walks for each case of each batch. `run_batches` calls `work` for each model."""
-
-    def __init__(self, batches: Sequence[Batch[Case]], n: int, spending: Spending, *, keeps_walks: bool) -> None:
-        self._n, self._spending, self._keeps_walks = n, spending, keeps_walks
-        self.trials: dict[Batch[Case], list[Trial | None]] = {batch: [None for _ in batch.cases] for batch in batches}
-        self.live: dict[Plan, tuple[int, Count]] = {}  # with the case's index in its batch
-        self.finished = 0  # trials
-        self._done, self._total = 0, _WALK * n * sum(map(len, self.trials.values()))
-
-    def work(self, predictor: Predictor, batches: list[Batch[Case]]) -> Iterator[Progress]:
-        can = predictor.model.can
-        if (top := can.top) and not can.whole_replies:
-            warning = (
-                f"the draws come from the server's top {top} tokens, so every figure is for a sampler with that top-k"
-            )
-            predictor.warn(warning)
-        for batch in batches if not can.whole_replies else ():
-            for case in batch.cases:
-                draw_for(predictor, case, whole_turn=True, keeps_tokens=False)  # any refusal comes before the work
-                yield Progress("Reading the prompts")
-        for drawn in draw_all(predictor, self._wanted(predictor, batches), self._spending):
-            verdicts = [verdict for draw, walk in drawn.walks for verdict in self._count(draw, walk)]
-            yield Progress(drawn.state, self._done, self._total, steps=drawn.steps(), verdicts=verdicts)
-
-    def _wanted(self, predictor: Predictor, batches: list[Batch[Case]]) -> Iterator[tuple[Draw, range]]:
-        """Case by case, so that a run that is stopped has whole cases to compare."""
-        for index, cases in enumerate(zip(*(batch.cases for batch in batches), strict=True)):
-            for batch, case in zip(batches, cases, strict=True):
-                draw = draw_for(predictor, case, whole_turn=True, keeps_tokens=self._keeps_walks)
-                count = Count(predictor, batch, draw, keeps_walks=self._keeps_walks)
-                self.live[count.plan] = index, count
-                yield draw, range(count.first_stream, count.first_stream + self._n)
-
-    def _count(self, draw: Draw, walk: Walk) -> list[tuple[int, bool]]:
-        """Note that the walk has grown. Return the streams that count from now on, with their verdicts."""
-        index, count = self.live[walk.plan]
-        share = _WALK // max(walk.plan.length, 1) if count.length_counts else 0  # a chat's walks seldom near theirs
-        share = 0 if draw.by_server else share
-        self._done += _WALK - share * max(len(walk.tokens) - 1, 0) if walk.finish else share
-        ended = count.tally.add(walk) if walk.finish else []
-        if count.branches:
-            count.branches.items.extend(draw.branch(each, passes) for each, passes in ended)
-        if len(count.tally.outcomes) == self._n:
-            self.trials[count.batch][index] = count.trial()
-            self.finished += 1
-            del self.live[walk.plan]
-        return [(each.stream, passes) for each, passes in ended if passes is not None]

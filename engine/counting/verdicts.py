@@ -1,150 +1,161 @@
-"""A variant's trials as one result, compared with another's, and that comparison in words."""
+"""Comparing a trial with another, and that comparison in words."""
 
-import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import TypeVar
 
-from tokenwalk.engine.counting.trials import Comparison, Outcome, Trial, rate_fields
+from tokenwalk.engine.counting.outcomes import Outcome
+from tokenwalk.engine.counting.setup import differences, has_same_prompt
+from tokenwalk.engine.counting.trials import Comparison, Counted, SuiteTrial, Trial
 from tokenwalk.engine.results.report import Cell, shortened
-from tokenwalk.engine.stats.paired import Pairs, levels, total
-from tokenwalk.engine.stats.rates import Rate
-from tokenwalk.engine.stats.unpaired import Samples
+from tokenwalk.engine.sampling.stages import STAGES
+from tokenwalk.engine.stats.change import CaseChange, Change
+from tokenwalk.engine.stats.paired import FALSE_ALARMS, Pairs, levels
 from tokenwalk.engine.text.numbers import counted, first_few
 
 _NAMED = 10  # cases in one sentence
+_EXAMPLES = 3  # of cases that fell
+C = TypeVar("C", bound=Counted)
 
 
-def summed(cases: Sequence[Trial]) -> Trial:
-    """The trial of all these cases' walks. Its sampler and length are those that all of them share."""
-    first, counts = cases[0], Counter[tuple[str, bool | None]]()
-    for case in cases:
-        counts.update({(each.text, each.matches): each.count for each in case.outcomes})
-    n = sum(case.n for case in cases)
-    figures: dict[str, Any] = {"n": n}
-    if rates := [case.rate for case in cases if case.rate]:
-        figures = rate_fields(Rate(sum(rate.matched for rate in rates), n, sum(rate.undecided for rate in rates)))
-    if rates and not first.server_drew:
-        figures["at_least"] = math.fsum(rate.at_least * rate.n for rate in rates) / n
-        figures["at_most"] = math.fsum(rate.at_most * rate.n for rate in rates) / n
-    return replace(
-        first,
-        **figures,
-        id=None,
-        sampler={key: value for key, value in first.sampler.items() if all(c.sampler.get(key) == value for c in cases)},
-        outcomes=tuple(
-            Outcome(text=text, count=count, matches=passes) for (text, passes), count in counts.most_common()
-        ),
-        distinct=len(counts),
-        max_tokens=first.max_tokens if len({case.max_tokens for case in cases}) == 1 else None,
-        cut=sum(case.cut for case in cases),
-        blocked=sum(case.blocked for case in cases),
-        streams=(),
-        asked=None,
-        cases=tuple(cases),
-        _obstacles=sum((case._obstacles for case in cases), Counter[str]()),
-    )
-
-
-def compared(before: Trial, after: Trial, comparisons: int) -> Trial:
+def compared(before: Counted, after: C, comparisons: int) -> C:
     """`after`, with its comparison and each of its cases'. `comparisons` is how many the run makes like this one."""
-    earlier = {case.id: case for case in before.cases or [before]}
-    cases = [case for case in after.cases or [after] if case.id in earlier]
-    if not cases or before.rate is None or after.rate is None:
+    earlier = {trial.id: trial for trial in before.trials if trial.rate and trial.n}
+    trials = [trial for trial in after.trials if trial.id in earlier and trial.rate and trial.n]
+    if not trials:
         return after
-    each: list[Pairs | Samples]
-    if before.server_drew or after.server_drew:
-        rates = [(old, new) for case in cases if (old := earlier[case.id].rate) and (new := case.rate)]
-        each = [Samples([its]) for its in rates]
-        whole: Pairs | Samples = Samples(rates)
-        walks = min(rate.n for rate in rates[0])
-    else:
-        pairs = [Pairs.of(earlier[case.id].by_stream(), case.by_stream()) for case in cases]
-        each, whole, walks = list(pairs), total(pairs), pairs[0].n
-    whole_level, case_level = levels([its.least_p for its in each], comparisons)
+    changes = [_change(earlier[trial.id], trial) for trial in trials]
+    whole_level, case_level = levels([Change([each]).least_p for each in changes], comparisons)
     done = {
-        case.id: replace(case, comparison=_comparison(its, case_level, walks), _before=earlier[case.id])
-        for case, its in zip(cases, each, strict=True)
+        trial.id: replace(trial, comparison=_comparison(Change([change]), case_level), _before=earlier[trial.id])
+        for trial, change in zip(trials, changes, strict=True)
     }
-    return replace(
-        after,
-        comparison=_comparison(whole, whole_level, walks),
-        cases=tuple(done.get(case.id, case) for case in after.cases),
-        _before=before,
+    if not isinstance(after, SuiteTrial):
+        return done[trials[0].id]  # type: ignore[return-value]
+    cases = tuple(done.get(case.id, case) for case in after.cases)
+    return replace(after, comparison=_comparison(Change(changes), whole_level), _cases=cases)
+
+
+def _change(before: Trial, after: Trial) -> CaseChange:
+    assert before.rate and after.rate
+    if before.server_drew or after.server_drew:
+        return CaseChange(before.rate, after.rate)
+    change = CaseChange(before.rate, after.rate, Pairs.of(before.by_stream(), after.by_stream()))
+    return change._replace(is_unchanged=_is_unchanged(before, after, change))
+
+
+def _is_unchanged(before: Trial, after: Trial, change: CaseChange) -> bool:
+    """Whether both were drawn from one distribution, so that any difference between their walks is luck or noise.
+
+    A revision does not cover a server or a user's own stage, so there the walks must bear it out by being equal.
+    """
+    if not has_same_prompt(before, after) or any(each.name != "seed" for each in differences(before, after)):
+        return False
+    if all(old == new for old, new in zip(before.by_stream(), after.by_stream(), strict=False)):
+        return before.sampler == after.sampler or (_is_pinned(before) and _is_pinned(after))
+    return (
+        _is_pinned(before)
+        and _is_pinned(after)
+        and Change([change]).verdict(FALSE_ALARMS / 1000) in ("same", "undecided")
     )
 
 
-def _comparison(test: Pairs | Samples, level: float, walks: int) -> Comparison:
-    (low, high), verdict = test.interval, test.verdict(level)
-    gained, lost = (test.gained, test.lost) if isinstance(test, Pairs) else (None, None)
-    growth = test.growth_needed(level) if verdict == "undecided" else None
-    needed = None if growth is None else int(float(f"{growth * walks:.2g}"))
+def _is_pinned(trial: Trial) -> bool:
+    """Whether what was recorded of the trial is all that its distribution depends on."""
+    has_own_stage = any(name not in STAGES for name in trial._case.sampler.active)
+    return bool(trial.revision and trial.prompt_digest) and not trial.server_top and not has_own_stage
+
+
+def _comparison(change: Change, level: float) -> Comparison:
+    (low, high), verdict, pairs = change.interval(), change.verdict(level), change.pairs
     return Comparison(
-        gained=gained, lost=lost, change=test.change, low=low, high=high, verdict=verdict, n_needed=needed
+        gained=pairs and pairs.gained,
+        lost=pairs and pairs.lost,
+        change=change.estimate,
+        low=low,
+        high=high,
+        verdict=verdict,
+        n_needed=change.walks_for_verdict(level) if verdict == "undecided" else None,
+        _change=change,
+        _level=level,
     )
 
 
-def with_verdict(trial: Trial, verdict: str) -> list[Trial]:
-    """The trial's cases that have this verdict, with the largest change first."""
-    found = [
-        (abs(case.comparison.change), case)
-        for case in trial.cases
-        if case.comparison and case.comparison.verdict == verdict
-    ]
-    return [case for _, case in sorted(found, key=lambda each: -each[0])]
+def with_verdict(result: Counted, verdict: str) -> list[Trial]:
+    """The suite's cases that have this verdict, with the largest change first."""
+    found = [case for case in result.cases if case.comparison and case.comparison.verdict == verdict]
+    return sorted(found, key=lambda case: -abs(_change_in(case)))
 
 
-def names(cases: Sequence[Trial]) -> str:
-    return first_few([f"{case.id:.40}" for case in cases], _NAMED)
+def _change_in(trial: Trial) -> float:
+    return trial.comparison.change if trial.comparison else 0.0
 
 
-def flip(case: Trial) -> tuple[str, str] | None:
+def names(trials: Sequence[Trial]) -> str:
+    return first_few([f"{trial.id or 'the prompt':.40}" for trial in trials], _NAMED)
+
+
+def flip(trial: Trial) -> tuple[str, Outcome] | None:
     """The commonest pair of replies of which the earlier passed and this one fails.
 
     Unpaired walks give the commonest reply of each kind.
     """
-    if case._before and (case.server_drew or case._before.server_drew):
-        passed = next((each.text for each in case._before.outcomes if each.matches), None)
-        return None if passed is None or case.commonest_failure is None else (passed, case.commonest_failure)
-    pairs = zip(case._before.by_stream() if case._before else (), case.by_stream(), strict=False)
-    lost = Counter((before[0], after[0]) for before, after in pairs if before[1] is True and after[1] is False)
+    if (before := trial._before) is None:
+        return None
+    if trial.server_drew or before.server_drew:
+        passed = next((each.text for each in before.outcomes if each.matches), None)
+        failure = next((each for each in trial.outcomes if each.matches is False), None)
+        return None if passed is None or failure is None else (passed, failure)
+    pairs = zip(before.by_stream(), (trial.outcomes[index] for index in trial.streams), strict=False)
+    lost = Counter((text, now) for (text, passed), now in pairs if passed and now.matches is False)
     return next((pair for pair, _ in lost.most_common(1)), None)
 
 
-def sentences(trial: Trial, name: str) -> Iterator[list[Cell]]:
-    """What the trial's comparison found. `name` is the trial's in these sentences."""
-    if (comparison := trial.comparison) is None:
+def sentences(result: Counted, name: str, *, of_baseline: bool = False) -> Iterator[list[Cell]]:
+    """What the comparison found. `name` is the result's in these sentences."""
+    if (comparison := result.comparison) is None:
         return
-    if comparison.gained is None:
-        pairs = "unpaired walks" if comparison.verdict != "undecided" else f"a change of {comparison} in unpaired walks"
-    else:
-        pairs = f"{counted(comparison.gained, 'walk')} gained and {comparison.lost:,} lost"
-    if comparison.verdict == "same":
+    if comparison.verdict == "same" and not (comparison.gained or comparison.lost or with_verdict(result, "worse")):
         yield [f"{name}: same, as no walk's outcome changed"]
     elif comparison.verdict != "undecided":
-        yield [f"{name}: {comparison.verdict}, {comparison}, with {pairs}"]
+        yield [f"{name}: {comparison.verdict}, {comparison}, with {_evidence(result, comparison)}"]
     else:
-        each = " for each case" if trial.cases else ""
-        advice = (
-            f"about {comparison.n_needed:,} walks{each} would settle a change this large"
-            if comparison.n_needed
-            else "no sign of a change either way"
-        )
-        if (more := (trial.undecided or 0) - ((trial._before and trial._before.undecided) or 0)) > 0:
-            advice = f"{more:,} more walks are undecided than before, and may hide a change"
-        yield [f"{name}: undecided, with {pairs}; {advice}"]
+        advice = _advice(result, comparison, of_baseline)
+        yield [f"{name}: undecided, {comparison}, with {_evidence(result, comparison)}; {advice}"]
     for verdict in ("better", "worse"):
-        if cases := with_verdict(trial, verdict):
+        if cases := with_verdict(result, verdict):
             yield [f"  {verdict}: {names(cases)}"]
-    fallen = with_verdict(trial, "worse")
+    fallen = with_verdict(result, "worse")
     if not fallen and comparison.verdict == "worse":
-        fallen = sorted(trial.cases, key=lambda case: case.comparison.change if case.comparison else 0)[:1] or [trial]
-    for case in fallen[:3]:
-        if replies := flip(case):
-            yield [
-                f"  {case.id or 'a walk':.40} passed with ",
-                shortened(replies[0]),
-                " and now fails with ",
-                shortened(replies[1]),
-            ]
+        fallen = [min(result.trials, key=_change_in)]
+    for trial in fallen[:_EXAMPLES]:
+        if replies := flip(trial):
+            passed, failure = replies
+            opening = f"  {trial.id or 'a walk':.40} passed with "
+            yield [opening, shortened(passed), " and now fails with ", failure.quoted, f" ({failure.reason})"]
+
+
+def _evidence(result: Counted, comparison: Comparison) -> str:
+    """Where every rate is certain, as for greedy walks, the evidence is the cases and not their equal walks."""
+    if comparison._change and comparison._change.is_certain:
+        if not isinstance(result, SuiteTrial):
+            return "both rates certain"
+        better, worse = (len(with_verdict(result, verdict)) for verdict in ("better", "worse"))
+        return f"{counted(better, 'case')} better, {worse:,} worse"
+    if comparison.gained is None:
+        return "unpaired walks"
+    return f"{counted(comparison.gained, 'walk')} gained and {comparison.lost:,} lost"
+
+
+def _advice(result: Counted, comparison: Comparison, of_baseline: bool) -> str:
+    earlier = [trial._before for trial in result.trials if trial._before]
+    walks_before = sum(trial.n for trial in earlier) or 1
+    expected = round(result.n * sum(trial.undecided or 0 for trial in earlier) / walks_before)
+    if (more := (result.undecided or 0) - expected) > 0:
+        return f"{more:,} more walks are undecided than before, and may hide a change"
+    if comparison.n_needed is None:
+        return "no sign of a change either way"
+    each = " for each case" if isinstance(result, SuiteTrial) else ""
+    where = ", in the baseline too," if of_baseline else ""
+    return f"about {comparison.n_needed:,} walks{each}{where} would settle a change this large"

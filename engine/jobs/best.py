@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from tokenwalk.engine import limits
+from tokenwalk.engine.cases.case import Case
 from tokenwalk.engine.counting.draw import draw_all, draw_for, tokens_done
 from tokenwalk.engine.inference.walks import Walk, greedy_under, merit
 from tokenwalk.engine.jobs.complete import RANKINGS
@@ -38,8 +39,7 @@ class BestJob(Job[Best], WalkOptions):
         "sum", "of the logprobs; the sum favours short walks", RANKINGS, label="rank by"
     )
 
-    def run(self, handle: Handle) -> Run[Best]:
-        case = self.case_of(None, handle.warn)
+    def run_on(self, handle: Handle, case: Case) -> Run[Best]:
         with handle.running(keep=self.keep) as predictor:
             draw = draw_for(predictor, case, whole_turn=True, keeps_tokens=True)
             first = draw.start.first_stream

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from tokenwalk.engine.cases.case import Case
 from tokenwalk.engine.inference.search import expand
 from tokenwalk.engine.jobs.search import Found, table_of
 from tokenwalk.engine.limits import Range
@@ -48,10 +49,10 @@ class ExpandJob(Job[Expansion], PromptOptions, KeepOption):
     depth: int = option(3, "how many tokens on", _SIZE, label="depth")
     width: int = option(3, "how many of the likeliest tokens after each", _SIZE, label="width")
 
-    def run(self, handle: Handle) -> Run[Expansion]:
+    def run_on(self, handle: Handle, case: Case) -> Run[Expansion]:
         if (most := sum(self.width**level for level in range(1, self.depth + 1))) > MOST_NODES:
             raise InputError(f"that would make over {MOST_NODES:,} nodes; lower the depth or the width")
-        case, made = self.case_of(None, handle.warn), dict[Ids, Branch]({(): Branch(())})
+        made = dict[Ids, Branch]({(): Branch(())})
         logprobs: dict[Ids, float] = {(): 0.0}
 
         def result() -> Expansion:

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 from tokenwalk.engine import limits
+from tokenwalk.engine.cases.case import Case
 from tokenwalk.engine.inference.predictor import Predictor
 from tokenwalk.engine.inference.search import Constraint, Outcome, beam_search, exact_search, verdict
 from tokenwalk.engine.options.prompt import KeepOption, text_argument
@@ -87,8 +88,11 @@ class SearchJob(Job[Search], ConstraintOptions, KeepOption):
     beams: int | None = option(None, "beam search of this width, not exact search", limits.BEAMS, label="beams")
     budget: int = option(5_000, "the most nodes that exact search explores", limits.BUDGET, label="budget")
 
-    def run(self, handle: Handle) -> Run[Search]:
-        case, outcome = self.case_of(self.text, handle.warn), Outcome([], 0)
+    def prepare(self, handle: Handle) -> Case:
+        return self.case_of(self.text, handle.warn)
+
+    def run_on(self, handle: Handle, case: Case) -> Run[Search]:
+        outcome = Outcome([], 0)
         usual = _CONSTRAINED_LENGTH if case.sampler.constraints else _LENGTH
         length = int(limits.SEARCH_LENGTH.check(case.max_tokens or usual, Option("max_tokens")))
         with handle.running(case.sampler, keep=self.keep) as predictor:

@@ -1,7 +1,7 @@
 """A result as tables and sentences, which the command prints and the app shows."""
 
 from collections.abc import Generator, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from tokenwalk.engine.sampling.sampler import Sampler
 from tokenwalk.engine.text.numbers import chance, show
@@ -50,6 +50,17 @@ class Table(NamedTuple):
 
 class Aside(str):
     """A remark that is no part of the result, so a command prints it on stderr."""
+
+
+class Resumable(Aside):
+    """The remark that a run's walks are kept in this file. A command adds the line that goes on from it."""
+
+    path: str
+
+    def __new__(cls, path: str) -> Self:
+        remark = super().__new__(cls, f"the walks so far are kept in {path}")
+        remark.path = path
+        return remark
 
 
 class Raw(str):

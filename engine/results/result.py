@@ -22,7 +22,9 @@ def unlisted(default: Any = MISSING) -> Any:
 
 
 def _listed(record: Any) -> list[tuple[str, Any]]:
-    return [(each.name, each.default) for each in fields(record) if not each.metadata]
+    """The names in the record's JSON, with their defaults. A class lists as `derived` the properties that are."""
+    own = [(each.name, each.default) for each in fields(record) if not each.metadata]
+    return own + [(name, None) for name in getattr(record, "derived", ())]
 
 
 def as_json(value: Any) -> Any:
@@ -91,7 +93,7 @@ def flat(records: Any) -> list[dict[str, Any]]:
         {
             name: value
             for name, value in row.items()
-            if not isinstance(value, tuple | bytes | dict) and not is_dataclass(value)
+            if not isinstance(value, tuple | list | bytes | dict) and not is_dataclass(value)
         }
         for row in rows
     ]

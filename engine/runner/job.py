@@ -54,7 +54,7 @@ class Job(Options, Generic[R]):
         """Turn the options into the subject of the work, such as a case."""
         raise NotImplementedError
 
-    def run_on(self, handle: Handle, subject: Any) -> Run[R]:
+    def run_on(self, handle: Handle, subject: Any, /) -> Run[R]:
         """Do the work on a subject that `prepare` gave, or that the app made from its tree.
 
         A job that the app never runs can define `run` in place of these two.
@@ -67,10 +67,10 @@ class Job(Options, Generic[R]):
 
     def printed(self, handle: Handle, *, as_json: bool) -> Output:
         """What the command prints. A job whose output can be long gives it piece by piece."""
-        result = yield from self.finish_or_print(handle, as_json=as_json)
+        result = yield from self.finish_or_print(self.run(handle), handle, as_json=as_json)
         yield from [json_line(result.to_dict())] if as_json else result.report()
 
-    def finish_or_print(self, handle: Handle, *, as_json: bool) -> Generator[Section, None, R]:
+    def finish_or_print(self, run: Run[R], handle: Handle, *, as_json: bool) -> Generator[Section, None, R]:
         """Run to the end. If Ctrl+C comes first, print what has been measured so far, and pass the interrupt on."""
         so_far: Callable[[], Result] | None = None
 
@@ -80,7 +80,7 @@ class Job(Options, Generic[R]):
             handle.progress(*progress[:3])
 
         try:
-            return wait(self.run(handle), watch)
+            return wait(run, watch)
         except KeyboardInterrupt:
             if so_far:
                 result = so_far()

@@ -71,6 +71,11 @@ class Sampler:
     def bias(self, token: int) -> float:
         return dict(self.biases).get(token, 0.0)
 
+    @property
+    def is_greedy(self) -> bool:
+        """Whether one token always wins, so that every walk is the same."""
+        return not (self.value("temperature") or self.value("dynatemp-range")) or self.value("top-k") == 1
+
     @cached_property
     def active(self) -> list[str]:
         """The stages that are on, in the order in which they run."""

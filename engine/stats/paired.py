@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from tokenwalk.engine.stats.rates import Z_95, level_among, sign_test
 
-Outcome = tuple[str, bool | None]  # a text and its verdict, which is None if it is undecided or there is no check
+Judged = tuple[str, bool | None]  # a text and its verdict, which is None if it is undecided or there is no check
 
 FALSE_ALARMS = 0.05  # the chance of any verdict of better or worse, in a whole run, where nothing has changed
 POWER = NormalDist().inv_cdf(0.8)  # for the estimate of how many walks would settle a comparison
@@ -21,7 +21,7 @@ class Pairs(NamedTuple):
     may_lose: int = 0
 
     @classmethod
-    def of(cls, before: Sequence[Outcome], after: Sequence[Outcome]) -> "Pairs":
+    def of(cls, before: Sequence[Judged], after: Sequence[Judged]) -> "Pairs":
         """Two undecided walks with one text do not differ."""
         pairs = [(a[1], b[1]) for a, b in zip(before, after, strict=False) if a != b]
         open_ = [pair for pair in pairs if None in pair]
@@ -42,15 +42,10 @@ class Pairs(NamedTuple):
     def least_p(self) -> float:
         return 0.5**self.differing
 
-    @property
-    def change(self) -> float:
-        return (self.gained - self.lost) / self.n if self.n else 0.0
-
-    @property
-    def interval(self) -> tuple[float, float]:
-        """Bonett and Price's 95% interval, stretched over both ways that the undecided walks could have gone."""
+    def interval(self, deviations: float = Z_95) -> tuple[float, float]:
+        """Bonett and Price's interval, stretched over both ways that the undecided walks could have gone."""
         least, most = (self.gained, self.lost + self.may_lose), (self.gained + self.may_gain, self.lost)
-        return max(self._end(*least, -Z_95), -1.0), min(self._end(*most, Z_95), 1.0)
+        return max(self._end(*least, -deviations), -1.0), min(self._end(*most, deviations), 1.0)
 
     def _end(self, gained: int, lost: int, deviations: float) -> float:
         up, down = (gained + 1) / (self.n + 2), (lost + 1) / (self.n + 2)
@@ -88,4 +83,6 @@ def levels(least: list[float], comparisons: int) -> tuple[float, float]:
     level = FALSE_ALARMS / 2 / comparisons
     if len(least) == 1:
         return level, level
+    if min(least) > level / 2:  # no case can get a verdict from its test, so the whole has all the risk
+        return level, level / 2
     return level / 2, level_among(level / 2, least)

@@ -2,18 +2,32 @@
 
 import math
 from bisect import bisect_right
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from statistics import fmean
 from typing import NamedTuple
 
 Z_95 = 1.959963984540054  # standard deviations that hold 95%
+ROUNDING = 1e-6  # two shares that are closer than this differ only by float32's rounding
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """The best estimate of a true rate, and its interval."""
+
+    estimate: float
+    low: float
+    high: float
 
 
 class Rate(NamedTuple):
     matched: int
     n: int
     undecided: int = 0
-    at_least: float = 0.0  # bounds on the true share that need no statistics
+    at_least: float = 0.0  # bounds on the true rate that need no statistics
     at_most: float = 1.0
+    best: Estimate | None = None  # set where more is known than this count tells
 
     @classmethod
     def of(cls, verdicts: Iterable[bool | None]) -> "Rate":
@@ -34,9 +48,17 @@ class Rate(NamedTuple):
         return _wilson(self.matched, self.n)[0], _wilson(self.matched + self.undecided, self.n)[1]
 
     @property
+    def is_certain(self) -> bool:
+        return self.at_most - self.at_least < ROUNDING
+
+    @property
+    def chance(self) -> Estimate:
+        """The one figure that is printed. Undecided walks do not pass in its estimate."""
+        return self.best or Estimate(*map(self._bounded, (self.share, *self.interval)))
+
+    @property
     def estimate(self) -> float:
-        """The share, moved inside the certain bounds."""
-        return self._bounded(self.share)
+        return self.chance.estimate
 
     def _bounded(self, share: float) -> float:
         return min(max(share, self.at_least), self.at_most)
@@ -44,11 +66,13 @@ class Rate(NamedTuple):
     def __str__(self) -> str:
         if self.undecided == self.n:
             return "undecided"
-        low, high = (percent(self._bounded(end)) for end in self.interval)
+        if self.is_certain:
+            return f"exactly {percent(self.estimate)}"
+        interval = f"({percent(self.chance.low)[:-1]}-{percent(self.chance.high)})"
         if self.undecided:
             most = self._bounded((self.n - self.failed) / self.n)
-            return f"{percent(self.estimate)} to {percent(most)} ({low[:-1]}-{high})"
-        return f"{percent(self.estimate)} ({low[:-1]}-{high})"
+            return f"{percent(self.estimate)} to {percent(most)} {interval}"
+        return f"{percent(self.estimate)} {interval}"
 
     @property
     def bounds(self) -> str:
@@ -56,11 +80,51 @@ class Rate(NamedTuple):
         return f"{math.floor(100 * self.at_least + 1e-4)}% to {math.ceil(100 * self.at_most - 1e-4)}%"
 
 
-def _wilson(matched: int, n: int) -> tuple[float, float]:
+def pooled(rates: Sequence[Rate]) -> Rate:
+    """The count of all these walks together."""
+    return Rate(sum(rate.matched for rate in rates), sum(rate.n for rate in rates), sum(r.undecided for r in rates))
+
+
+class Spread(NamedTuple):
+    """How far the true mean of some rates can lie from what was counted."""
+
+    least: float  # the mean if no undecided walk passes
+    most: float  # and if all of them do
+    down: float  # how far luck can have raised the first
+    up: float  # and lowered the second
+
+
+def spread_of(rates: Sequence[Rate], deviations: float = Z_95) -> Spread:
+    """Each case weighs the same. Certain ones add no error; the others are pooled by their number of walks."""
+    by_size = defaultdict[int, list[Rate]](list)
+    least = most = math.fsum(rate.at_least for rate in rates if rate.is_certain) / len(rates)
+    down = up = 0.0
+    for rate in rates:
+        if not rate.is_certain:
+            by_size[rate.n].append(rate)
+    for alike in by_size.values():
+        count, weight = pooled(alike), len(alike) / len(rates)
+        hopeful = count._replace(matched=count.matched + count.undecided)
+        least, most = least + weight * count.share, most + weight * hopeful.share
+        down = math.hypot(down, weight * (count.share - _wilson(count.matched, count.n, deviations)[0]))
+        up = math.hypot(up, weight * (_wilson(hopeful.matched, count.n, deviations)[1] - hopeful.share))
+    return Spread(least, most, down, up)
+
+
+def mean_rate(rates: Sequence[Rate]) -> Rate:
+    """The rate of a suite, from those of its cases."""
+    at_least, at_most = fmean(rate.at_least for rate in rates), fmean(rate.at_most for rate in rates)
+    estimate, spread = fmean(rate.estimate for rate in rates), spread_of(rates)
+    low, high = max(spread.least - spread.down, at_least), min(spread.most + spread.up, at_most)
+    best = Estimate(estimate, min(low, estimate), max(high, estimate))
+    return pooled(rates)._replace(at_least=at_least, at_most=at_most, best=best)
+
+
+def _wilson(matched: int, n: int, deviations: float = Z_95) -> tuple[float, float]:
     if not n:
         return 0.0, 1.0
-    centre = (matched + Z_95**2 / 2) / (n + Z_95**2)
-    reach = Z_95 * math.sqrt(matched * (n - matched) / n + Z_95**2 / 4) / (n + Z_95**2)
+    centre = (matched + deviations**2 / 2) / (n + deviations**2)
+    reach = deviations * math.sqrt(matched * (n - matched) / n + deviations**2 / 4) / (n + deviations**2)
     return centre - reach if matched else 0.0, centre + reach if matched < n else 1.0
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from tokenwalk.engine.distribution import Floats
 from tokenwalk.engine.stats.paired import POWER
-from tokenwalk.engine.stats.rates import Rate
+from tokenwalk.engine.stats.rates import Z_95, Rate, pooled, spread_of
 
 _NEGLIGIBLE = 1e-30  # a probability far below any level
 
@@ -21,22 +21,20 @@ class Samples:
 
     @cached_property
     def _pooled(self) -> tuple[Rate, Rate]:
-        before, after = (
-            Rate(sum(rate.matched for rate in side), sum(rate.n for rate in side), sum(rate.undecided for rate in side))
-            for side in zip(*self.cases, strict=True)
-        )
-        return before, after
+        return pooled([before for before, _ in self.cases]), pooled([after for _, after in self.cases])
 
     @property
     def change(self) -> float:
         before, after = self._pooled
         return after.share - before.share
 
-    @property
-    def interval(self) -> tuple[float, float]:
-        """Newcombe's 95% interval, stretched over both ways that the undecided walks could have gone."""
-        before, after = self._pooled
-        return _least_lead(after, before), -_least_lead(before, after)
+    def interval(self, deviations: float = Z_95) -> tuple[float, float]:
+        """Newcombe's interval, stretched over both ways that the undecided walks could have gone."""
+        before, after = (spread_of(side, deviations) for side in zip(*self.cases, strict=True))
+        return (
+            after.least - before.most - math.hypot(after.down, before.up),
+            after.most - before.least + math.hypot(after.up, before.down),
+        )
 
     @property
     def least_p(self) -> float:
@@ -91,9 +89,3 @@ def _passes_in(n: int, others: int, passes: int) -> tuple[int, Floats]:
 
 def _log_choose(n: int, k: int) -> float:
     return math.lgamma(n + 1) - math.lgamma(k + 1) - math.lgamma(n - k + 1)
-
-
-def _least_lead(first: Rate, second: Rate) -> float:
-    """The low end of the interval for the first share less the second."""
-    most = (second.matched + second.undecided) / second.n
-    return first.share - most - math.hypot(first.share - first.interval[0], second.interval[1] - most)

@@ -70,12 +70,15 @@ def _name_of(path: Path) -> str:
     return unquote(path.name.removesuffix(_SUFFIX))
 
 
+def data_folder() -> Path:
+    from platformdirs import user_data_dir
+
+    return Path(os.environ.get("TOKENWALK_DATA_DIR") or user_data_dir("tokenwalk")).expanduser()
+
+
 class Library:
     def __init__(self, folder: Path | None = None) -> None:
-        from platformdirs import user_data_dir
-
-        data = Path(os.environ.get("TOKENWALK_DATA_DIR") or user_data_dir("tokenwalk")).expanduser()
-        self.folder = folder or data / "trees"
+        self.folder = folder or data_folder() / "trees"
         self.clipboard = self.folder.parent / "clipboard.txt"
         self._shut_out_others()
 
@@ -87,7 +90,7 @@ class Library:
 
     def _shut_out_others(self) -> None:
         """Take away others' access. A data folder that also holds other files, such as a home, is left as it is."""
-        ours, data = [self.folder, self.clipboard], self.folder.parent
+        ours, data = [self.folder, self.clipboard, self.folder.parent / "runs"], self.folder.parent
         with suppress(OSError):
             if (held := set(data.iterdir())) and held <= set(ours):
                 ours.append(data)

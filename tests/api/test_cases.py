@@ -12,7 +12,7 @@ from tests.support.table_model import TableModel, chat_model
 from tokenwalk.engine.cases.expectations import checks_of
 from tokenwalk.engine.cases.placeholders import Blanks
 from tokenwalk.engine.checks.judge import Judge
-from tokenwalk.engine.jobs.odds.result import read_run
+from tokenwalk.engine.jobs.odds.saved import read_run
 from tokenwalk.engine.stats.paired import Pairs
 
 EATING = "Aurore likes eating"
@@ -67,8 +67,12 @@ def test_a_case_s_walks_depend_on_its_id_and_not_on_its_neighbours(toy):
 
 def test_the_table_puts_the_worst_first_with_its_commonest_failure(odds):
     head, first, *rest = odds("--seed", 1).out.splitlines()
-    assert head.split() == ["case", "pass", "fail", "undecided", "commonest", "failure"]
-    assert first.split()[0] in ("bread", "cheese") and '" ' in first and rest[1].split() == ["any", "32", "0", "0"]
+    assert head.split() == ["case", "pass", "fail", "undecided", "why", "it", "fails"]
+    assert (
+        first.split()[0] in ("bread", "cheese")
+        and "does not match" in first
+        and rest[1].split() == ["any", "32", "0", "0"]
+    )
 
 
 @pytest.mark.parametrize(
@@ -251,7 +255,7 @@ def test_undecided_walks_never_make_a_verdict():
 
 
 def test_the_gate_passes_the_same_and_fails_a_regression_by_name(odds, tmp_path):
-    status, out, _ = odds("--n", 40, "-o", "run.json", "--json")
+    status, out, _ = odds("--n", 40, "--seed", 1, "-o", "run.json", "--json")
     assert status == 0 and (tmp_path / "run.json").read_text() == out
     assert read_run(tmp_path / "run.json", print).to_dict() == json.loads(out)
     status, out, _ = odds("--baseline", "run.json")
@@ -266,7 +270,7 @@ def test_the_gate_passes_the_same_and_fails_a_regression_by_name(odds, tmp_path)
 
 
 def test_settings_that_differ_from_the_baseline_are_named(odds):
-    odds("-o", "run.json", "--top-k", "3", "--stop", "jam")
+    odds("--seed", 1, "-o", "run.json", "--top-k", "3", "--stop", "jam")
     assert "settings that differ" not in odds("--baseline", "run.json", "--top-k", "3", "--stop", "jam").out
     out = odds("--baseline", "run.json", "--temperature", "0.5", "--max-tokens", "5").out
     assert 'max-tokens 5 (was 16), stop unset (was ["jam"]), top-k unset (was 3), temperature 0.5 (was unset)' in out
@@ -276,24 +280,27 @@ def test_varied_reordered_and_long_settings_are_not_misreported_against_a_baseli
     def regex(last):
         return "--regex", f" (bread|cheese|pizza|rabbit stew|snail)( with {last})?"
 
-    odds("-o", "run.json", "--stop", "jam", "--stop", "ham", *regex("jam"))
+    odds("--seed", 1, "-o", "run.json", "--stop", "jam", "--stop", "ham", *regex("jam"))
     same = ("--baseline", "run.json", "--stop", "ham", "--stop", "jam")
     assert "settings that" not in odds(*same, *regex("jam"), "--vary", "top-k=1,2", "--vary", "max-tokens=3,4").out
     assert "settings that differ from the baseline's: regex\n" in odds(*same, *regex("butter")).out
 
 
 def test_cases_on_one_side_only_are_named_and_a_wrong_baseline_refused(odds, tmp_path):
-    odds("-o", "run.json")
+    odds("--seed", 1, "-o", "run.json")
     (tmp_path / "b.json").write_text(json.dumps([CASES[0], CASES[1] | {"id": "new"}]))
     status, out, _ = odds("--baseline", "run.json", cases="b.json")
-    assert status == 0 and "only in the baseline: any, cheese" in out and "not compared: new" in out
+    assert status == 4 and "only in the baseline: any, cheese" in out and "not compared: new" in out
     (tmp_path / "c.json").write_text(json.dumps([CASES[1] | {"id": "new"}]))
     assert "has none of these cases" in odds("--baseline", "run.json", cases="c.json").err
-    assert "b.json is not a run" in odds("--baseline", "b.json").err and "exists" in odds("-o", "run.json").err
+    assert (
+        "b.json is not a run" in odds("--baseline", "b.json").err
+        and "exists" in odds("--seed", 1, "-o", "run.json").err
+    )
 
 
 def test_a_least_share_that_must_pass(odds, toy):
-    assert (odds("--min-pass", 0.3).status, odds("--min-pass", 0.95).status) == (0, 3)
+    assert (odds("--seed", 1, "--min-pass", 0.3).status, odds("--seed", 1, "--min-pass", 0.95).status) == (0, 3)
     assert "which is under 95%" in toy.odds(cases=CASES, min_pass=0.95).failures[0]
 
 
@@ -354,7 +361,7 @@ def test_rows_without_ids_that_have_moved_are_refused(toy, tmp_path):
 
 
 def test_walks_that_have_become_undecided_are_said_to_hide_a_change(odds):
-    odds("-o", "run.json", "--n", 4)
+    odds("--seed", 1, "-o", "run.json", "--n", 4)
     assert "12 more walks are undecided than before" in odds("--baseline", "run.json", "--regex", " zzz").out
 
 

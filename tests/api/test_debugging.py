@@ -11,8 +11,8 @@ from pytest import approx
 import tokenwalk
 from tests.support.table_model import TableModel
 from tokenwalk.engine.checks.judge import Check, Judge
+from tokenwalk.engine.counting.records import Ending, WalkRecord
 from tokenwalk.engine.counting.tally import Tally
-from tokenwalk.engine.inference.walks import Walk
 from tokenwalk.engine.jobs.blame import search as blame
 from tokenwalk.engine.stats.rates import Rate
 
@@ -69,7 +69,7 @@ def test_wilson_s_interval():
 def test_a_walk_counts_only_once_all_earlier_streams_have_ended():
     tally = Tally(None, length_counts=True)
     for stream, counted in ((1, 0), (3, 0), (0, 2), (2, 4)):
-        tally.add(Walk(stream, [stream], finish="stop"))
+        tally.add(stream, WalkRecord(str(stream), Ending.STOP))
         assert tally.rate.n == counted
 
 

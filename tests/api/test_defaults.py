@@ -29,10 +29,13 @@ def chat(shell):
     return tokenwalk.load()
 
 
-def test_a_chat_s_walks_go_to_the_end_of_the_turn_and_those_that_we_cut_are_undecided(chat):
+def test_a_chat_s_walks_go_to_the_end_of_the_turn_and_those_that_we_cut_are_undecided(chat, monkeypatch):
     endless = {"chat": True, "n": 1, "regex": "a+b{600}", "seed": 1}
+    looping = chat.odds("The cat", match="c", **endless).results[0]
+    assert (looping.max_tokens, looping.cut, looping.outcomes[0].reason) == (512, 1, "loops")
+    monkeypatch.setattr("tokenwalk.engine.limits.TURN_LENGTH", 3)  # too short to show a loop
     trial = chat.odds("The cat", match="c", **endless).results[0]
-    assert (trial.max_tokens, trial.cut, trial.undecided, trial.matched) == (512, 1, 1, 0)
+    assert (trial.max_tokens, trial.cut, trial.undecided, trial.matched) == (3, 1, 1, 0)
     assert (trial.low, trial.high, trial.at_least, trial.at_most) == (0, 1, 0, 1)
     assert chat.odds("The cat", not_match="c", **endless).results[0].undecided == 1
     assert chat.odds("The cat", match="a", **endless).results[0].matched == 1
@@ -55,7 +58,7 @@ def test_a_blocked_walk_is_undecided_and_its_cause_is_named(shell):
 
 def test_the_estimate_and_its_interval_stay_within_the_certain_bounds():
     assert str(Rate(3, 60, 0, 0.064, 0.99)) == "6% (6-14%)"
-    assert str(Rate(10, 10, 0, 1, 1)) == "100% (100-100%)"
+    assert str(Rate(10, 10, 0, 1, 1)) == "exactly 100%"
     assert str(Rate(2, 10, 3)) == "20% to 50% (6-76%)"
 
 

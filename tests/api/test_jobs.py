@@ -43,8 +43,10 @@ class LikeliestJob(Job[Likeliest], PromptOptions):
     _: KW_ONLY
     count: int = option(1, "how many to name", Range(1, 5, whole=True), label="names")
 
-    def run(self, handle):
-        case = self.case_of(self.text, handle.warn)
+    def prepare(self, handle):
+        return self.case_of(self.text, handle.warn)
+
+    def run_on(self, handle, case):
         with handle.running() as predictor:
             yield Progress("Reading")
             return Likeliest(ids=tuple(predictor.after(case.start(predictor.vocabulary).text.ids).top(self.count)))

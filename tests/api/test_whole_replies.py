@@ -360,11 +360,12 @@ def test_why_takes_server_draws(ask, server):
     assert ask("why", "--match", ",", "--n", 2, "--server-draws")["start"]["matched"] == 2
 
 
-def test_a_gate_is_an_error_if_a_case_got_no_reply(server):
+def test_a_gate_cannot_tell_if_a_case_got_no_reply(server):
     model, cases = tokenwalk.load(server.url), [{"prompt": "One?"}, {"prompt": "Two?"}]
     server.fault = on_replies(lambda request: Reply(500, {"error": "down"}) if "Two" in str(request.body) else None)
-    with pytest.raises(tokenwalk.TokenwalkError, match="every request failed for 2"):
-        model.odds(cases=cases, chat=True, match="Yes", n=3, min_pass=0)
+    with pytest.warns(tokenwalk.TokenwalkWarning):
+        run = model.odds(cases=cases, chat=True, match="Yes", n=3, min_pass=0, seed=1)
+    assert run.status == 4 and "no walk has a verdict in 2" in run.failures[0]
 
 
 def test_a_refusal_that_quotes_one_request_changes_no_other(server):

@@ -30,7 +30,7 @@ def test_cases_are_strata_so_those_that_never_vary_take_no_power():
 
 
 def test_the_interval_is_newcombes():
-    assert Samples([(Rate(48, 80), Rate(56, 70))]).interval == approx((0.0524, 0.3339), abs=1e-4)
+    assert Samples([(Rate(48, 80), Rate(56, 70))]).interval() == approx((0.0524, 0.3339), abs=1e-4)
 
 
 def test_undecided_walks_never_make_a_verdict():

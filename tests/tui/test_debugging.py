@@ -86,7 +86,7 @@ async def test_a_grid_is_about_whole_replies_and_enter_adopts_a_row():
     async with explore(toy(), text=EATING) as user:
         await user.keys(*CHECKED, "enter", "w", *["down"] * 5, *"top-k=1,2", "enter")
         size = user.tree.size
-        assert user.text.strip() == EATING and user.row("top-k 1").split()[3:5] == ["1", "0%"]
+        assert user.text.strip() == EATING and "top-k 1 exactly 0%" in " ".join(user.screen.split())
         await user.keys("down", "enter")
         assert user.tree.sampler.value("top-k") == 2 and user.tree.size == size
 

@@ -2,12 +2,12 @@
 
 import sys
 from argparse import Namespace
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import fields
 from typing import Any
 
-from tokenwalk.engine.results.report import Section
+from tokenwalk.engine.results.report import Aside, Resumable, Section
 from tokenwalk.engine.runner.handle import Handle, Loaded
 from tokenwalk.engine.runner.job import Job
 from tokenwalk.models.errors import TokenwalkError, reason
@@ -16,7 +16,7 @@ from tokenwalk.models.load import PRECISIONS, Choice
 from tokenwalk.models.spec import spread
 from tokenwalk.tui.commands.flags import Parser
 from tokenwalk.tui.commands.options import choice_of, declare, model_flags, options_of
-from tokenwalk.tui.commands.output import discard, print_section, progress
+from tokenwalk.tui.commands.output import discard, print_section, progress, shell_word
 
 
 def _takes_others(job: type[Job[Any]]) -> bool:
@@ -42,11 +42,22 @@ def run_job(options: Namespace) -> None:
     with closing(job.printed(handle, as_json=options.json)) as sections:
         for section in _own_faults(sections):
             try:
-                print_section(section)
+                print_section(_with_command(section, options.arguments) if isinstance(section, Resumable) else section)
             except BrokenPipeError:
                 if not job.is_gate:
                     raise
                 discard(sys.stdout)
+
+
+def _with_command(kept: Resumable, arguments: Sequence[str]) -> Aside:
+    """The remark, with the command that goes on from its file."""
+    words, given = ["tokenwalk", arguments[0], "--resume", kept.path], iter(arguments[1:])
+    for word in given:
+        if word == "--resume":
+            next(given, None)
+        elif not word.startswith("--resume="):
+            words.append(word)
+    return Aside(f"{kept}. To go on: {' '.join(map(shell_word, words))}")
 
 
 def _own_faults(sections: Iterator[Section]) -> Iterator[Section]:

@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import shlex
 import sys
 import time
 import warnings
@@ -31,6 +32,14 @@ def prepare_streams() -> None:
 
 def flag(option: str) -> str:
     return "--" + option.replace("_", "-")
+
+
+def shell_word(word: str) -> str:
+    """The word quoted for a shell, in characters that this terminal can show."""
+    if word.isprintable() and (word.isascii() or not ascii_only()):
+        return shlex.quote(word)
+    data = word.encode(sys.getfilesystemencoding(), "backslashreplace")
+    return "$'" + "".join(chr(byte) if bytes([byte]).isalnum() else f"\\x{byte:02x}" for byte in data) + "'"
 
 
 def report(message: str | TokenwalkError | Warning) -> None:

@@ -44,16 +44,15 @@ async def open_case(ui: Explorer, trial: Trial, keep: int | None) -> OpenCase:
             return OpenCase(trial, "These are the recorded replies, without a tree, since a server draws whole ones.")
         start = await ui.runner.run(lambda model: case.start(model.vocabulary))
         # Without its prompt, or the settings of the prompt's request would overrule the case's own.
-        running = Running(
-            OddsJob(n=trial.n, _case=replace(case, prompt=Prompt(), place=start)), as_command=True, keep=keep
-        )
+        placed = replace(case, prompt=Prompt(), place=start)
+        running = Running(OddsJob(n=trial.n), subject=placed, as_command=True, keep=keep)
         await running.until_a_key(ui)
     except TokenwalkError as error:
         reason = (
             "Only the file names its model, so that is not used until you agree." if ui.session.untrusted else error
         )
         return OpenCase(trial, f"These are the recorded replies, without a tree. {reason}")
-    today: Trial | None = running.result.results[0] if running.result else None
+    today: Trial | None = running.result.results[0].trials[0] if running.result else None
     branches = Branches.after(predictor.keeping(keep), case, start)
     if today and today._branches:
         branches.items.extend(today._branches.items[: today.n])

@@ -87,14 +87,19 @@ def _news(job: Job[Any], subject: object, handle: Handle) -> Iterator[tuple[Prog
     warnings: list[str] = []
     handle.warn = lambda *parts: warnings.append("".join(parts))
     run, due = job.run(handle) if subject is None else job.run_on(handle, subject), 0.0
+    held: list[tuple[int, bool]] = []  # verdicts go with a result, so that the Tree and the table agree at any stop
     while True:
         try:
             progress, result = next(run), None
         except StopIteration as end:
+            if held:
+                yield Progress("Drawing", verdicts=held), None, []
             yield None, end.value, warnings
             return
         if progress.partial and (now := time.monotonic()) >= due:
             result = progress.partial()
             due = now + (time.monotonic() - now) / _SHARE_FOR_RESULTS
-        yield progress, result, warnings[:]
+        held = [*held, *progress.verdicts]
+        released, held = (held, []) if result else ([], held)
+        yield progress._replace(verdicts=released), result, warnings[:]
         warnings.clear()

@@ -5,10 +5,13 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from tokenwalk.engine.cases.edits import carry_edit, wording_in
-from tokenwalk.engine.counting.trials import Trial
+from tokenwalk.engine.counting.keeper import MemoryKeeper
+from tokenwalk.engine.counting.trials import Counted, Trial
+from tokenwalk.engine.jobs.odds.experiment import Arm, Experiment
+from tokenwalk.engine.jobs.odds.job import OddsJob
 from tokenwalk.engine.jobs.odds.result import Odds
-from tokenwalk.engine.jobs.odds.resumable import ResumableRun, Side
 from tokenwalk.engine.results.report import Cell, Line, Section, Table
+from tokenwalk.engine.sampling.grid import Variant
 from tokenwalk.engine.text.numbers import counted
 from tokenwalk.models.errors import InputError, TokenwalkError
 from tokenwalk.tui.explorer.cases import OpenCase, open_case
@@ -34,19 +37,20 @@ class Cases(TableView):
         "pass. Better or worse is said only where luck cannot explain the change."
     )
 
-    def __init__(self, name: str, source: ResumableRun | Odds, keep: int | None = None) -> None:
+    def __init__(self, name: str, source: Experiment | Odds, keep: int | None = None) -> None:
         """`keep` is the rule for a text longer than the context, as the command line gave it."""
         self._name, self._keep = name, keep
-        self._work = source if isinstance(source, ResumableRun) else None  # None once nothing is left to draw
+        self._work = source if isinstance(source, Experiment) else None  # None once nothing is left to draw
         self._is_recorded = self._work is None
-        self._sides = list(self._work.sides) if self._work else []
-        self._seed = source.seed
+        self._arms = self._work.arms if self._work else []
+        self._keeper = self._work.keeper if self._work else MemoryKeeper()  # so that no walk is drawn twice
+        self._seed, self._n = source.seed, source.n
         self._drawing: asyncio.Task[None] | None = None
         self._fault = ""
         self._warned = set[str]()
         self.result: Odds | None = None
         self.case: OpenCase | None = None  # the one last opened
-        self._side = Side(())  # and its variant
+        self._arm = Arm(())  # and its variant
         self._tried: str | None = None  # and its new wording that was last run
         if isinstance(source, Odds):
             self._take(source)
@@ -61,7 +65,7 @@ class Cases(TableView):
         """Show the result. Once the highlight has been moved, it stays with its case as the rows change places."""
         highlighted = self.line.case if self.line and self.index else None
         self.result = result
-        sections = list(result.report())
+        sections = list(replace(result, partial=False).report())  # the frame shows the progress
         self.show([*_legend(result, sections), *sections])
         self.index = next((at for at, line in enumerate(self.table.lines) if line.case == highlighted), 0)
 
@@ -81,8 +85,8 @@ class Cases(TableView):
             self._drawing.cancel()
             self._drawing = None
 
-    async def _draw_cases(self, ui: Explorer, work: ResumableRun) -> None:
-        running = Running(work, as_command=True, keep=self._keep, warned=self._warned)
+    async def _draw_cases(self, ui: Explorer, work: Experiment) -> None:
+        running = Running(OddsJob(), subject=work, as_command=True, keep=self._keep, warned=self._warned)
         running.on_result = lambda: self._take(running.result)
         self._fault = ""
         try:
@@ -107,9 +111,9 @@ class Cases(TableView):
         if ui.session.loading:
             what, done, total, _ = ui.runner.progress or ("Loading the model", 0, 0, False)
             return [(f"{what}: {done / total:.0%}" if total else what, "accent")]
-        side = next((side for side in self._sides if len(side.trials) < len(side.cases)), self._sides[-1])
-        finished = f"{len(side.trials):,} of {counted(len(side.cases), 'case')}"
-        return [(" · ".join(filter(None, [side.label, finished, "" if ui.job else ui.activity])), "accent")]
+        done = min(len(each.cases) for each in self.result.results) if self.result else 0
+        finished = f"{done:,} of {counted(len(self._work.arms[0].cases), 'case')}"
+        return [(" · ".join(filter(None, [finished, "" if ui.job else ui.activity])), "accent")]
 
     def advice(self, ui: Explorer) -> str:
         """The highlighted case's question."""
@@ -131,7 +135,7 @@ class Cases(TableView):
         if self not in ui.overlays:
             ui.say(f"{ui.keymap.name('dismiss')} goes back to the cases, and {ui.keymap.name('quit')} quits.")
 
-    def trials_of(self, id: str | None) -> list[tuple[Trial, Trial]]:
+    def trials_of(self, id: str | None) -> list[tuple[Counted, Trial]]:
         """Each variant that has the case, with its trial of that case."""
         variants = self.result.results if self.result else ()
         return [(variant, case) for variant in variants for case in variant.cases if case.id == id]
@@ -141,14 +145,14 @@ class Cases(TableView):
         assert self.line
         await self.open(ui, *min(self.trials_of(self.line.case), key=lambda each: each[1].matched or 0))
 
-    async def open(self, ui: Explorer, variant: Trial, trial: Trial) -> None:
+    async def open(self, ui: Explorer, variant: Counted, trial: Trial) -> None:
         self._pause()
         last = self.case
         if not (last and last.trial.streams is trial.streams and last.is_open(ui)):
             self.case, self._tried = await open_case(ui, trial, self._keep), None
         # A saved run's cases are drawn again for a new wording, so that nothing else sets the two apart.
         recorded = (replace(each._case, id=each.id) for each in variant.cases if each._case)
-        self._side = next((side for side in self._sides if side.label == variant.label), None) or Side(list(recorded))
+        self._arm = next((arm for arm in self._arms if arm.variant.label == variant.label), Arm(list(recorded)))
         assert self.case
         self._come_back(ui)
         ui.open(Replies(self, variant, self.case))
@@ -173,12 +177,11 @@ class Cases(TableView):
             self._come_back(ui)
             return
         self._pause()
-        old, edited = self._side, opened.trial._case.prompt
+        old, edited = self._arm, opened.trial._case.prompt
         cases = await ui.runner.run(lambda model: carry_edit(model.vocabulary, old.cases, edited, new))
         same = {case.id for case, was in zip(cases, old.cases, strict=True) if case == was}
-        old.label, known = "old wording", {id: old.trials[id] for id in same if id in old.trials}
-        self._sides = [old, Side(cases, "new wording", known)]
-        self._work, self._is_recorded = ResumableRun(self._sides, opened.trial.n, self._seed), False
+        self._arms = [Arm(old.cases, Variant("old wording")), Arm(cases, Variant("new wording"))]
+        self._work, self._is_recorded = Experiment(self._arms, self._n, self._seed, keeper=self._keeper), False
         self.result, self.index, self._tried = None, 0, new
         self.show(())
         self._come_back(ui)
@@ -206,7 +209,7 @@ class Replies(TableView):
         "still shows the recorded ones, and the tree holds both."
     )
 
-    def __init__(self, cases: Cases, variant: Trial, case: OpenCase) -> None:
+    def __init__(self, cases: Cases, variant: Counted, case: OpenCase) -> None:
         self._cases, self._variant, self._case, self.start = cases, variant, case, case.start
         trial = case.trial
         outcomes = sorted(trial.outcomes, key=lambda each: (False, None, True).index(each.matches))

@@ -211,10 +211,10 @@ class Walks(TableView):
         question = counted if keywords.get("vary") else (case.sampler, tree.max_tokens, case.stops)
         if issubclass(kind, CheckOptions) and (again or question != counted):
             forget_verdicts(tree, start)  # or the Tree would mix two rates
-        if issubclass(kind, PromptOptions):
-            keywords["_case"] = case if issubclass(kind, WalkOptions) else replace(case, max_tokens=None)
-        planter = Planter(tree, start, tree.sampler)
-        running = Running(kind.of(**keywords), planter, on_result=self._show_run)
+        job, planter = kind.of(**keywords), Planter(tree, start, tree.sampler)
+        if isinstance(job, PromptOptions) and not isinstance(job, WalkOptions):  # the tree's length is for walks
+            case = job.settled(replace(case, max_tokens=None), {}, ui.say)
+        running = Running(job, planter, on_result=self._show_run, subject=case)
         earlier = list(again.running.result.report()) if again else []
         self._runs[self._title] = _Run(running, planter, first_stream, question, earlier)
         was, self.index = self.index, 0

@@ -8,7 +8,8 @@ from typing import Any
 
 from tokenwalk.engine import limits
 from tokenwalk.engine.cases.case import Case
-from tokenwalk.engine.counting.trials import Rate, rate_fields, unfinished
+from tokenwalk.engine.counting.records import StopReason
+from tokenwalk.engine.counting.trials import RateFields, rate_fields, unfinished
 from tokenwalk.engine.jobs.blame.search import SPARE_TOKENS, Inquiry, check_size
 from tokenwalk.engine.jobs.odds.job import OddsJob
 from tokenwalk.engine.options.checks import CHECK_OPTIONS, CheckOptions
@@ -18,14 +19,14 @@ from tokenwalk.engine.results.result import ModelResult, Token, flat, made_by, t
 from tokenwalk.engine.runner.handle import Handle
 from tokenwalk.engine.runner.job import Job, Progress, Run
 from tokenwalk.engine.runner.keywords import option
-from tokenwalk.engine.stats.rates import Rate as Share
+from tokenwalk.engine.stats.rates import Rate
 from tokenwalk.engine.text.spacing import spaced
 from tokenwalk.models.errors import InputError, Option
 from tokenwalk.models.text.vocabulary import Ids
 
 
 @dataclass(frozen=True, kw_only=True)
-class RatedToken(Rate, Token):
+class RatedToken(RateFields, Token):
     pass
 
 
@@ -34,7 +35,7 @@ class Blame(ModelResult):
     """The chance of passing the check after the prompt, and after each token of the reply."""
 
     matches: bool  # the reply itself
-    start: Rate
+    start: RateFields
     tokens: tuple[RatedToken, ...]
     decisive: int | None
     instead: RatedToken | None
@@ -42,7 +43,7 @@ class Blame(ModelResult):
     max_tokens: int
     cut: int
     blocked: int
-    _obstacles: Counter[str] = unlisted()
+    _obstacles: Counter[StopReason] = unlisted()
 
     def rows(self) -> list[dict[str, Any]]:
         """One row for each token."""
@@ -122,13 +123,13 @@ class BlameJob(Job[Blame], CheckOptions):
         verdict = inquiry.verdict
         assert verdict
 
-        def rated(id: int, rate: Share) -> RatedToken:
+        def rated(id: int, rate: Rate) -> RatedToken:
             return RatedToken(**token(vocabulary, id), **rate_fields(rate))
 
         return Blame(
             **made_by(predictor),
             matches=verdict.passes,
-            start=Rate(**rate_fields(verdict.rates[0])),
+            start=RateFields(**rate_fields(verdict.rates[0])),
             tokens=tuple(map(rated, tokens, verdict.rates[1:])),
             decisive=verdict.decisive,
             instead=rated(*verdict.instead) if verdict.instead else None,
@@ -141,7 +142,9 @@ class BlameJob(Job[Blame], CheckOptions):
 
     def _commonest_failure(self, handle: Handle, case: Case) -> Run[tuple[Case, Ids]]:
         """The failing reply that `odds` lists first, and the case with the length that it was judged at."""
-        trial = (yield from OddsJob(keep=self.keep, _case=case).run(handle)).results[0]
+        with handle.running() as predictor:
+            case.start(predictor.vocabulary)  # a server that has no tokens refuses this before any request
+        trial = (yield from OddsJob(keep=self.keep).run_on(handle, case)).results[0]
         failure = next((each for each in trial.outcomes if each.matches is False), None)
         if failure is None or failure._tokens is None:
             raise InputError(f"none of {trial.n:,} walks fails, so give the REPLY to blame")

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from tokenwalk.engine.checks.judge import Judge
+from tokenwalk.engine.counting.records import StopReason
 from tokenwalk.engine.counting.tally import obstacle_of, verdict_of
 from tokenwalk.engine.distribution import largest
 from tokenwalk.engine.inference.predictor import Predictor
@@ -40,7 +41,7 @@ class Verdict(NamedTuple):
     instead: tuple[int, Rate] | None  # the token that would most surely have led to the other outcome
     cut: int  # the walks that were ended by their length
     blocked: int
-    obstacles: Counter[str]  # why the undecided walks did not end
+    obstacles: Counter[StopReason]  # why the undecided walks did not end
 
 
 class Inquiry:
@@ -49,7 +50,7 @@ class Inquiry:
         self._plan, self._reply, self._judge, self._n, self._length_counts = plan, reply, judge, n, length_counts
         self._passed: dict[tuple[int, int, int], bool | None] = {}  # by place, the token drawn there, and stream
         self._done = self._total = 0
-        self._finishes, self._obstacles = Counter[str | None](), Counter[str]()
+        self._finishes, self._obstacles = Counter[str | None](), Counter[StopReason]()
         self.verdict: Verdict | None = None
 
     def run(self, predictor: Predictor) -> Iterator[tuple[int, int]]:

@@ -1,158 +1,173 @@
-"""A run as a gate in CI: why it fails, and the files that it writes."""
+"""The gate: whether a run is shown to be safe, shown to be worse, or neither, and why."""
 
-import json
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any
-from xml.etree import ElementTree
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import NamedTuple
 
-from tokenwalk.engine.cases.case import Case
-from tokenwalk.engine.counting.trials import Trial
-from tokenwalk.engine.counting.verdicts import flip, names, with_verdict
-from tokenwalk.engine.inputs.delimited import Writer
-from tokenwalk.engine.inputs.prompt import Prompt
-from tokenwalk.engine.jobs.odds.result import Odds
-from tokenwalk.engine.stats.rates import percent
-from tokenwalk.engine.text.numbers import first_few
-from tokenwalk.engine.text.tokens import running
-from tokenwalk.models.errors import InputError, TokenwalkError
+from tokenwalk.engine import limits
+from tokenwalk.engine.counting.records import Ending
+from tokenwalk.engine.counting.trials import Comparison, Counted, SuiteTrial, Trial
+from tokenwalk.engine.counting.verdicts import names, with_verdict
+from tokenwalk.engine.stats.change import CaseChange, Change, detectable_fall
+from tokenwalk.engine.stats.paired import FALSE_ALARMS
+from tokenwalk.engine.stats.rates import ROUNDING
+from tokenwalk.engine.text.numbers import counted
 
-_CHANGES = 6  # of settings, that are named
-_VALUE = 40  # characters of a setting's value, past which only its name is given
-
-
-class GateFailed(TokenwalkError):
-    status = 3
+TOLERANCE = 0.05
+_ONE_CASE = 5  # times the tolerance, by which a single case may fall
 
 
-def counterparts(baseline: Odds, variants: Sequence[dict[str, Any]]) -> list[Trial]:
-    """For each variant, the baseline's that shares most of its values. Among equals, it is the one in its place.
+class Status(IntEnum):
+    """The exit status of a gate."""
 
-    So a variant whose wording has been edited is still compared with its earlier self.
-    """
-
-    def best(place: int, varied: dict[str, Any]) -> Trial:
-        def likeness(at: int) -> tuple[int, bool]:
-            return sum(baseline.results[at].varied.get(name) == value for name, value in varied.items()), at == place
-
-        return baseline.results[max(range(len(baseline.results)), key=likeness)]
-
-    return [best(place, varied) for place, varied in enumerate(variants)]
+    PASSED = 0
+    FAILED = 3
+    UNSURE = 4
 
 
-def check_places(before: Trial, cases: Iterable[Case]) -> None:
-    """Refuse cases without ids whose rows have moved, since each would be compared with another."""
-    earlier = {trial.id: trial._case.prompt for trial in before.cases if trial._case}
-    ids = {_wording(prompt): id for id, prompt in earlier.items()}
-    for number, case in enumerate(cases, 1):
-        wording, old = _wording(case.prompt), earlier.get(case.id)
-        if case.id == str(number) and wording in ids and old and _wording(old) != wording:
-            raise InputError(f"{case.origin} was case {ids[wording]} in the baseline; give the rows ids that pair them")
+class GateFinding(NamedTuple):
+    status: Status
+    label: str  # of the variant
+    message: str
+    cases: Sequence[Trial] = ()  # those at fault
+
+    def __str__(self) -> str:
+        return f"{self.label}: {self.message}" if self.label else self.message
 
 
-def _wording(prompt: Prompt) -> str:
-    return json.dumps([prompt.text, prompt.system, prompt.messages and prompt.messages.messages], sort_keys=True)
+def status_of(findings: Sequence[GateFinding]) -> Status:
+    return min((each.status for each in findings), default=Status.PASSED)
 
 
-def differences(before: Trial, after: Trial) -> Iterator[str]:
-    """Sentences on the cases that are on one side only, or are checked in another way."""
-    earlier, now = ({case.id: case for case in trial.cases or [trial]} for trial in (before, after))
-    if gone := [case for id, case in earlier.items() if id not in now]:
-        yield f"only in the baseline: {names(gone)}"
-    if new := [case for id, case in now.items() if id not in earlier]:
-        yield f"not in the baseline, so not compared: {names(new)}"
-    changed = [case for id, case in now.items() if id in earlier and _checks(case) != _checks(earlier[id])]
-    if changed:
-        yield f"checked differently in the baseline: {names(changed) if after.cases else 'the prompt'}"
+@dataclass(frozen=True)
+class Gate:
+    min_pass: float | None = None
+    tolerance: float = TOLERANCE
+    max_requests: float = math.inf
+
+    def findings(self, result: Counted, baseline: Counted | None) -> list[GateFinding]:
+        """What keeps one variant from passing. What cannot be told is said only if nothing is shown to be worse."""
+        failures = [*(self._falls(result) if baseline else ()), *self._too_few(result)]
+        doubts = [*_without_verdict(result), *(self._doubts(result, baseline) if baseline else ())]
+        return failures + [each for each in doubts if not failures or each.cases]
+
+    def _falls(self, result: Counted) -> Iterator[GateFinding]:
+        cases = [case for case in with_verdict(result, "worse") if _fell(case, _ONE_CASE * self.tolerance)]
+        if _fell(result, self.tolerance):
+            whole = " as a whole" if isinstance(result, SuiteTrial) else ""
+            yield GateFinding(Status.FAILED, result.label, f"worse than the baseline{whole}: {result.comparison}")
+        if cases:
+            hint = "; if this server's greedy replies vary, record and run with --n 8" * any(map(_is_one_reply, cases))
+            yield GateFinding(Status.FAILED, result.label, f"worse than the baseline in {names(cases)}{hint}", cases)
+
+    def _too_few(self, result: Counted) -> Iterator[GateFinding]:
+        def is_under(each: Counted) -> bool:
+            return bool(each.rate and self.min_pass is not None and each.rate.estimate < self.min_pass - ROUNDING)
+
+        if result.rate and self.min_pass is not None and is_under(result):
+            estimate = math.floor(1e4 * (result.rate.estimate + ROUNDING / 2)) / 100  # never rounded up to the limit
+            message = f"{estimate:g}% pass, which is under {self.min_pass * 100:g}%{_undecided_walks(result, '; ')}"
+            yield GateFinding(Status.FAILED, result.label, message, list(filter(is_under, result.trials)))
+
+    def _doubts(self, result: Counted, baseline: Counted) -> Iterator[GateFinding]:
+        ids = {trial.id for trial in result.trials}
+        if gone := [trial for trial in baseline.trials if trial.id not in ids]:
+            message = (
+                f"this run lacks {counted(len(gone), 'case')} of the baseline ({names(gone)}); if that is meant, "
+                "record the baseline again"
+            )
+            yield GateFinding(Status.UNSURE, result.label, message)
+        if hiding := [trial for trial in result.trials if self._may_hide_a_fall(trial) and result.cases]:
+            cause = _undecided_walks(hiding[0], ": ") or ": the baseline has no verdict there, so record it again"
+            message = f"undecided walks may hide a fall in {names(hiding)}{cause}"
+            yield GateFinding(Status.UNSURE, result.label, message, hiding)
+        comparison = result.comparison
+        assert comparison and comparison._change
+        fall = comparison._change.largest_fall
+        if fall > ROUNDING and fall > 2 * self.tolerance - ROUNDING:
+            message = (
+                f"a fall of {_points(2 * self.tolerance)} is neither shown nor ruled out, as the change is "
+                f"{comparison}; {self._way_to_settle(result, baseline, comparison)}"
+            )
+            yield GateFinding(Status.UNSURE, result.label, message)
+
+    def _may_hide_a_fall(self, trial: Trial) -> bool:
+        before, after = trial._before and trial._before.rate, trial.rate
+        if not (before and after) or after.undecided == after.n:
+            return False
+        if before.undecided == before.n:
+            return after.estimate <= 1 - _ONE_CASE * self.tolerance
+        rise = after.undecided / after.n - before.undecided / before.n
+        return rise > 0 and rise >= _ONE_CASE * self.tolerance
+
+    def _way_to_settle(self, result: Counted, baseline: Counted, comparison: Comparison) -> str:
+        assert comparison._change
+        walks = comparison._change.walks_for_gate(self.tolerance, comparison._level)
+        if walks is not None:
+            return f"to settle it, {self._recording(result, walks)}"
+        if comparison._change.hidden_fall == 0:
+            return "only a larger --tolerance can settle it"
+        if result.rate and baseline.rate and result.rate.undecided / result.n < baseline.rate.undecided / baseline.n:
+            return f"in the baseline, {_undecided_walks(baseline)}, and record it again"
+        return _undecided_walks(result)
+
+    def _recording(self, result: Counted, walks: int) -> str:
+        """The advice to record a baseline with so many walks for each case."""
+        total = walks * len(result.trials)
+        if walks > limits.WALKS.high or total > limits.MOST_WALKS:
+            return f"raise --tolerance or add cases, since it would take {walks:,} walks for each"
+        requests = f" --max-requests {total}" if result.server_drew and total > self.max_requests else ""
+        return f"record the baseline with --n {walks}{requests}, and run against it with the same"
+
+    def as_baseline(self, result: Counted) -> str:
+        """A sentence on how small a fall the result could show as a baseline."""
+        rates = [trial.rate for trial in result.trials if trial.rate]
+        fall, unchanged = detectable_fall(rates), Change([CaseChange(rate, rate) for rate in rates])
+        size = "no fall" if fall == math.inf else f"a fall of about {_points(fall)}" if fall else "any fall"
+        walks = unchanged.walks_for_gate(self.tolerance, FALSE_ALARMS / 4)
+        if unchanged.is_certain or unchanged.largest_fall <= self.tolerance:
+            advice = ""
+        elif walks is None:
+            advice = _undecided_walks(result, "; ")
+        else:
+            advice = f"; to settle a tolerance of {_points(self.tolerance)}, {self._recording(result, walks)}"
+        return f"as a baseline, this run can show {size}{advice}"
 
 
-def changed_settings(pairs: Iterable[tuple[Trial, Trial]]) -> Iterator[str]:
-    """A sentence on the settings that differ between baseline and run, other than those that the run varies."""
-    changes: dict[str, None] = {}
-    for before, after in pairs:
-        earlier = {case.id: _settings(case) for case in before.cases or [before]}
-        varied = {name.replace("_", "-") for name in after.varied}
-        for case in after.cases or [after]:
-            new = _settings(case)
-            old = earlier.get(case.id, new)
-            for name in old | new:
-                was, now = old.get(name, "unset"), new.get(name, "unset")
-                if was != now and name not in varied:
-                    changes[name if max(len(was), len(now)) > _VALUE else f"{name} {now} (was {was})"] = None
-    if changes:
-        yield f"settings that differ from the baseline's: {first_few(list(changes), _CHANGES)}"
+def _fell(result: Counted, by: float) -> bool:
+    comparison = result.comparison
+    return bool(comparison and comparison.verdict == "worse" and comparison.change <= ROUNDING - by)
 
 
-def _settings(trial: Trial) -> dict[str, str]:
-    own = {"model": trial.model, "precision": trial.precision, "max-tokens": trial.max_tokens}
-    settings = own | {"stop": sorted(trial._case.stops if trial._case else ()) or None} | trial.sampler
-    return {name: json.dumps(value, ensure_ascii=False) for name, value in settings.items() if value is not None}
+def _is_one_reply(trial: Trial) -> bool:
+    return trial.server_drew and trial.n == 1
 
 
-def _checks(trial: Trial) -> object:
-    return trial._case and trial._case.checks
+def _without_verdict(result: Counted) -> Iterator[GateFinding]:
+    if silent := [trial for trial in result.trials if trial.undecided == trial.n]:
+        message = f"no walk has a verdict in {names(silent)}{_undecided_walks(silent[0], ': ')}"
+        yield GateFinding(Status.UNSURE, result.label, message, silent)
 
 
-def check_answered(run: Odds) -> None:
-    """A gate neither passes nor fails on a case for which a server gave no reply."""
-    for trial in run.results:
-        if silent := [case for case in trial.cases if case.server_drew and case.blocked == case.n]:
-            cause = next(iter(silent[0]._obstacles), "blocked")
-            raise TokenwalkError(f"the gate cannot be judged, since every request failed for {names(silent)}; {cause}")
+def _undecided_walks(result: Counted, opening: str = "") -> str:
+    """How many walks are undecided, the commonest reason, and its cure. Nothing if none is."""
+    for reason, _ in result.stop_reasons.most_common(1):
+        count = f"{result.undecided:,} of {counted(result.n, 'walk')} {'is' if result.undecided == 1 else 'are'}"
+        return f"{opening}{count} undecided ({reason}); {_CURES[reason.ending]}"
+    return ""
 
 
-def failures(trial: Trial, min_pass: float | None, *, has_baseline: bool) -> Iterator[str]:
-    name = f"{trial.label}: " if trial.label else ""
-    if has_baseline and (cases := with_verdict(trial, "worse")):
-        yield f"{name}worse than the baseline in {names(cases)}"
-    elif has_baseline and trial.comparison and trial.comparison.verdict == "worse":
-        yield f"{name}worse than the baseline as a whole: {trial.comparison}"
-    if min_pass is not None and (trial.share or 0) < min_pass:
-        yield f"{name}{trial.matched:,} of {trial.n:,} walks pass, which is under {min_pass * 100:g}%"
+_CURES = {
+    Ending.LENGTH: "give --max-tokens, and a reply is judged as it stands at that length",
+    Ending.CONTEXT: "shorten the prompt, or give a --max-tokens that fits",
+    Ending.UNANSWERED: "once the server answers, --resume sends only the requests that failed",
+    Ending.BLOCKED: "remove that cause",
+    Ending.UNKNOWN: "find their cause",
+}
 
 
-def as_json(run: Odds, min_pass: float | None) -> Iterator[str]:
-    yield json.dumps(run.to_dict(), allow_nan=False) + "\n"
-
-
-def as_csv(run: Odds, min_pass: float | None) -> Iterator[str]:
-    writer, rows = Writer(",", raw=False), run.case_rows()
-    yield "\ufeff" + writer.line(rows[0])  # without the mark, Excel does not read a file as UTF-8
-    yield from (writer.line(row.values()).encode(errors="backslashreplace").decode() for row in rows)
-
-
-def as_junit(run: Odds, min_pass: float | None) -> Iterator[str]:
-    """A test for each case. Under a gate, tests fail only if the gate does; without one, if any walk does."""
-    root, is_gate = ElementTree.Element("testsuites", name="tokenwalk"), bool(run._against) or min_pass is not None
-    for trial in run.results:
-        suite = ElementTree.SubElement(root, "testsuite", name=running(trial.label or "cases"))
-        whole = list(failures(trial, min_pass, has_baseline=bool(run._against)))
-        limit = min_pass if min_pass is not None and (trial.share or 0) < min_pass else None
-        for case in trial.cases or [trial]:
-            is_worse = bool(run._against and case.comparison and case.comparison.verdict == "worse")
-            fails = is_worse or (case.share or 0) < (limit or 0) if is_gate else case.commonest_failure is not None
-            _add_test(suite, case.id or "prompt", _account(case) if fails else "", _reply(case))
-        if trial.cases and is_gate:
-            _add_test(suite, "all cases", "; ".join(whole), "")
-        suite.attrib |= {"tests": str(len(suite)), "failures": str(len(suite.findall("*/failure"))), "errors": "0"}
-    ElementTree.indent(root)
-    yield ElementTree.tostring(root, "unicode", xml_declaration=False) + "\n"
-
-
-def _add_test(suite: ElementTree.Element, name: str, failure: str, details: str) -> None:
-    test = ElementTree.SubElement(suite, "testcase", classname=suite.attrib["name"], name=running(name))
-    if failure:
-        ElementTree.SubElement(test, "failure", message=running(failure)).text = running(details)
-
-
-def _account(case: Trial) -> str:
-    change = f"; {case.comparison.verdict}, {case.comparison}" if case.comparison else ""
-    return f"{case.matched:,} of {case.n:,} walks pass ({percent(case.share or 0)}){change}"
-
-
-def _reply(case: Trial) -> str:
-    if replies := flip(case):
-        return f"passed with: {replies[0]}\nnow fails with: {replies[1]}"
-    return "" if case.commonest_failure is None else f"commonest failure: {case.commonest_failure}"
-
-
-FORMATS: dict[str, Callable[[Odds, float | None], Iterator[str]]] = {".json": as_json, ".csv": as_csv, ".xml": as_junit}
+def _points(share: float) -> str:
+    points = float(f"{100 * share:.2g}")
+    return f"{points:g} point{'' if points == 1 else 's'}"

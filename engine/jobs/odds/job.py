@@ -1,5 +1,6 @@
 """`odds`: how often a model passes a check, on one case or many, and whether a change helped."""
 
+import hashlib
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
@@ -8,28 +9,44 @@ from pathlib import Path
 from tokenwalk.engine import limits
 from tokenwalk.engine.cases.case import Case
 from tokenwalk.engine.cases.rows import WALKS_FOR_A_CASE
-from tokenwalk.engine.counting.trials import Counting, Trial
-from tokenwalk.engine.counting.verdicts import compared, summed
-from tokenwalk.engine.inputs.files import Source
+from tokenwalk.engine.counting.counter import Counting
+from tokenwalk.engine.counting.spending import Spending
+from tokenwalk.engine.inputs.files import Source, read_text
+from tokenwalk.engine.inputs.sources import Warn
 from tokenwalk.engine.inputs.values import several
-from tokenwalk.engine.jobs.odds import gate
-from tokenwalk.engine.jobs.odds.result import Odds, read_run
+from tokenwalk.engine.jobs.odds import resume
+from tokenwalk.engine.jobs.odds.baseline import Baseline, counterpart, on_same_noise
+from tokenwalk.engine.jobs.odds.delivery import Delivery, RunFailed
+from tokenwalk.engine.jobs.odds.experiment import Arm, Experiment
+from tokenwalk.engine.jobs.odds.gate import TOLERANCE, Gate
+from tokenwalk.engine.jobs.odds.outputs import Outputs
+from tokenwalk.engine.jobs.odds.partial import (
+    SUFFIX,
+    EarlierRun,
+    PartialFile,
+    is_partial,
+    new_path,
+    read_earlier,
+    unfinished_runs,
+)
+from tokenwalk.engine.jobs.odds.result import Odds
+from tokenwalk.engine.jobs.odds.saved import LARGEST_RUN, parse_run
 from tokenwalk.engine.limits import Range
 from tokenwalk.engine.options.checks import CHECK_OPTIONS, CheckOptions
 from tokenwalk.engine.options.output import Destination, ForceOption, output_option
 from tokenwalk.engine.options.prompt import text_argument
 from tokenwalk.engine.options.server import DrawOptions
 from tokenwalk.engine.options.variants import VariantOptions
-from tokenwalk.engine.results.report import Aside, Output
+from tokenwalk.engine.results.report import Output
 from tokenwalk.engine.runner.batches import Batch, run_batches
 from tokenwalk.engine.runner.handle import Handle
-from tokenwalk.engine.runner.job import Job, Progress, Run, json_line, wait
+from tokenwalk.engine.runner.job import Job, Run, json_line, wait
 from tokenwalk.engine.runner.keywords import option
+from tokenwalk.engine.sampling.grid import variants_of
 from tokenwalk.engine.sampling.sampler import random_seed
-from tokenwalk.models.errors import InputError, Option
+from tokenwalk.models.errors import InputError, Option, TokenwalkError
 
 WALKS = 100
-MOST_WALKS = 2_560_000  # in one run
 
 
 @dataclass(frozen=True)
@@ -37,7 +54,7 @@ class OddsJob(Job[Odds], CheckOptions, DrawOptions, VariantOptions, ForceOption)
     """Count how often walks pass a check, and say whether a change helped.
 
     `vary={"temperature": [0.2, 1]}` gives a result for each combination, compared with the first. `cases` is a path,
-    a list of dicts or a data frame. If a gate fails, the result's `failures` say why.
+    a list of dicts or a data frame. Unless a gate passes, the result's `failures` say why.
     """
 
     title = "count"
@@ -48,145 +65,181 @@ class OddsJob(Job[Odds], CheckOptions, DrawOptions, VariantOptions, ForceOption)
         None, f"how many walks (default {WALKS}, or {WALKS_FOR_A_CASE} for each case)", limits.WALKS, label="walks"
     )
     baseline: Source | None = option(
-        None, "compare with this run; status 3 if worse", placeholder="RUN.json", kind="file"
+        None, "compare with this run; status 3 if worse, and 4 if it cannot tell", placeholder="RUN.json", kind="file"
+    )
+    tolerance: float | None = option(
+        None,
+        f"the fall from the baseline that you can live with (default {TOLERANCE})",
+        Range(0, 1),
+        placeholder="SHARE",
     )
     min_pass: float | None = option(None, "status 3 if a smaller share passes", Range(0, 1), placeholder="SHARE")
+    resume: Source | None = option(
+        None,
+        "use the walks of this run, whole or partial, and draw only those it lacks",
+        placeholder="RUN",
+        kind="file",
+    )
     output: Destination | Sequence[Destination] | None = output_option(
-        "write the run as .json, .csv or JUnit's .xml", default=()
+        "write the run as .json, .csv, JUnit's .xml, or .md for a pull request", default=()
     )
 
     @property
-    def _has_cases(self) -> bool:
-        return self.cases is not None or bool(self._cases)
+    def is_gate(self) -> bool:
+        return self.baseline is not None or self.min_pass is not None
 
-    def run(self, handle: Handle) -> Run[Odds]:
-        paths = self._paths()
-        baseline = None if self.baseline is None else read_run(self.baseline, handle.warn)
-        seed = baseline.seed if baseline else random_seed()
+    @property
+    def _gate(self) -> Gate:
+        return Gate(self.min_pass, TOLERANCE if self.tolerance is None else self.tolerance, self.max_requests)
+
+    def prepare(self, handle: Handle) -> Experiment:
+        has_cases = self.cases is not None
+        baseline = None if self.baseline is None else _read_baseline(self.baseline, handle.warn)
+        earlier = None if self.resume is None else read_earlier(self.resume, handle.warn)
+        if earlier and not (has_cases or self.text is not None or self.has_other_prompt or self.vary):
+            raise InputError(Option("resume"), " goes with the prompt or the cases, and the settings, of that run")
+        model_run = earlier or baseline
+        seed = model_run.seed if model_run else random_seed()
+        n = self.n or (model_run.n if model_run else WALKS_FOR_A_CASE if has_cases else WALKS)
         batches = self.batches(handle, self.text, seed)
-        n = self.n or (WALKS_FOR_A_CASE if self._has_cases else WALKS)
-        if baseline:
-            batches, n = (
-                [
-                    self._paired(batch, baseline, before)
-                    for batch, before in zip(batches, _befores(baseline, batches), strict=True)
-                ],
-                self.n or _walks_of(baseline),
-            )
         self._check(batches, n)
-        batches = self.routed(batches)
-        if self._case:  # another job's, which will need its tokens; a server that has none refuses before any request
-            with handle.running() as predictor:
-                self._case.start(predictor.vocabulary)
-        counting = Counting(batches, n, self.spending(), keeps_walks=not self._has_cases)
-        first = next(iter(batches[0].cases))
-        seed = first.sampler.seed if not self._has_cases or self.seed is not None else seed
-        result = partial(self._result, counting, seed, baseline)
-        for progress in run_batches(batches, counting.work, keep=self.keep):
-            if self.vary or self._has_cases:  # a tree's counts would mix them
-                progress = progress._replace(steps=(), verdicts=())
-            has_result = counting.finished if self._has_cases else progress.total
-            yield progress._replace(partial=partial(result, whole=False)) if has_result else progress
-        run = result(whole=True)
-        if self.baseline is not None or self.min_pass is not None:
-            gate.check_answered(run)
-        for path in paths:
-            self.write(path, gate.FORMATS[path.suffix.lower()](run, self.min_pass))
-        return run
-
-    def printed(self, handle: Handle, *, as_json: bool) -> Output:
-        """Ctrl+C still prints the cases that are finished."""
-        latest = Progress("")
-
-        def watch(progress: Progress) -> None:
-            nonlocal latest
-            latest = progress
-            handle.progress(*progress[:3])
-
-        try:
-            run = wait(self.run(handle), watch)
-        except KeyboardInterrupt:
-            if self._has_cases and latest.partial:
-                yield from [json_line(latest.partial().to_dict())] if as_json else latest.partial().report()
-            raise
-        yield from [json_line(run.to_dict())] if as_json else run.report()
-        yield from (Aside(f"wrote {path}") for path in several(self.output))
-        if run.failures:
-            raise gate.GateFailed("; ".join(run.failures))
-
-    def _paths(self) -> list[Path]:
-        for name in several(self.output):
-            if Path(name).suffix.lower() not in gate.FORMATS:
-                raise InputError(Option("output"), f" must end with one of {', '.join(gate.FORMATS)}, unlike {name}")
-        return [path for name in several(self.output) if (path := self.free_path(name))]
-
-    def _paired(self, batch: Batch[Case], baseline: Odds, before: Trial) -> Batch[Case]:
-        """The batch with each case on the noise that it had in the baseline."""
-        gate.check_places(before, batch.cases)
-        if baseline.partial or before.rate is None:
-            raise InputError(Option("baseline"), " must be a whole run, made with a check")
-        earlier = {trial.id: trial._case for trial in before.cases or [before]}
-        keeps_seed, cases = self.seed is not None or "seed" in batch.variant.settings, []
-        if not earlier.keys() & {case.id if self._has_cases else None for case in batch.cases}:
-            raise InputError(Option("baseline"), " has none of these cases, so nothing can be compared")
-        for case in batch.cases:
-            old = earlier.get(case.id if self._has_cases else None)
-            sampler = case.sampler if keeps_seed or not old else replace(case.sampler, seed=old.sampler.seed)
-            cases.append(replace(case, sampler=sampler, id=old.id if old else case.id))
-        return replace(batch, cases=cases)
+        arms = [self._arm(place, batch, baseline, earlier) for place, batch in enumerate(batches)]
+        batches = [Batch(batch.handle, arm.cases, arm.variant) for batch, arm in zip(batches, arms, strict=True)]
+        if earlier and earlier.trials and not resume.keys_of(batches) & earlier.trials.keys():
+            raise InputError("the run of ", Option("resume"), " has none of these cases under these variants")
+        greedy_n = self.n or (n if baseline and _greedy_replies_vary(baseline) else 1)
+        finished = resume.without_requests(earlier, batches, n, greedy_n) if earlier else None
+        if finished is None:
+            arms = [arm._replace(handle=each.handle) for arm, each in zip(arms, self.routed(batches), strict=True)]
+        if self.seed is not None or not has_cases:
+            seed = arms[0].cases[0].sampler.seed
+        file = PartialFile(self._partial_path(batches, earlier, handle.warn), seed, n, handle.warn, earlier)
+        return Experiment(
+            arms,
+            n,
+            seed,
+            has_cases=has_cases,
+            greedy_n=greedy_n,
+            keeper=resume.FileKeeper(file, earlier, handle.warn),
+            gate=self._gate if self.is_gate else None,
+            against=str(self.baseline) if baseline else "",
+            finished=finished,
+        )
 
     def _check(self, batches: list[Batch[Case]], n: int) -> None:
         cases = [case for batch in batches for case in batch.cases]
-        if len(cases) * n > MOST_WALKS:
-            raise InputError(f"that is {len(cases) * n:,} walks, and the limit for one run is {MOST_WALKS:,}")
-        is_gate = self.baseline is not None or self.min_pass is not None
-        if (bare := next((case for case in cases if not case.checks), None)) and (
-            is_gate or any(c.checks for c in cases)
-        ):
+        if len(cases) * n > limits.MOST_WALKS:
+            raise InputError(f"that is {len(cases) * n:,} walks, and the limit for one run is {limits.MOST_WALKS:,}")
+        bare = next((case for case in cases if not case.checks), None)
+        if bare and (self.is_gate or any(case.checks for case in cases)):
             raise InputError(f"{bare.origin or 'the prompt'} has no check; give it one, or give ", *CHECK_OPTIONS)
+        if self.tolerance is not None and self.baseline is None and self.min_pass is not None:
+            raise InputError(Option("tolerance"), " is the fall from a ", Option("baseline"), ", and none is given")
 
-    def _result(self, counting: Counting, seed: int, baseline: Odds | None, *, whole: bool) -> Odds:
-        if self._has_cases:
-            trials = [summed(cases) for each in counting.trials.values() if (cases := list(filter(None, each)))]
-        else:
-            live = {count.batch: count.trial() for _, count in counting.live.values()}
-            found = (cases[0] or live.get(batch) for batch, cases in counting.trials.items())
-            trials = [replace(trial, id=None) for trial in found if trial]
-        first, notes = trials[0], list[str]()
+    def _arm(self, place: int, batch: Batch[Case], baseline: Odds | None, earlier: EarlierRun | None) -> Arm:
+        """The batch on the noise that it had in the run that is resumed, or else in the baseline."""
+        cases, variant, has_cases = list(batch.cases), batch.variant, self.cases is not None
+        keeps_seed = self.seed is not None or "seed" in variant.settings
+        before = None
         if baseline:
-            befores = _befores(baseline, list(counting.trials))
-            earlier = {batch.variant.label: before for batch, before in zip(counting.trials, befores, strict=True)}
-            notes += gate.differences(earlier[first.label], first) if whole else ()
-            notes += gate.changed_settings((earlier[trial.label], trial) for trial in trials)
-            for label, before in earlier.items():
-                if before.label and before.label != label:
-                    notes.append(f"{label or 'this run'} is compared with the baseline's {before.label}")
-            trials = [compared(earlier[trial.label], trial, len(trials)) for trial in trials]
-        else:
-            trials[1:] = [compared(first, trial, len(counting.trials) - 1) for trial in trials[1:]]
-        failures = (
-            each for trial in trials for each in gate.failures(trial, self.min_pass, has_baseline=bool(baseline))
+            before = Baseline(counterpart(baseline, place, variant.varied), cases, has_cases=has_cases)
+            if earlier is None or earlier.seed == baseline.seed:
+                cases = on_same_noise(cases, before.saved.trials, has_cases=has_cases, keeps_seed=keeps_seed)
+        if earlier:
+            trials = (trial for trial in earlier.trials.values() if trial.label == variant.label)
+            cases = on_same_noise(cases, trials, has_cases=has_cases, keeps_seed=keeps_seed)
+        return Arm(cases, variant, batch.handle, before)
+
+    def _partial_path(self, batches: list[Batch[Case]], earlier: EarlierRun | None, warn: Warn) -> Path:
+        """Where the run is kept as it goes. In the data folder, runs of the same prompts start with the same name."""
+        if earlier and earlier.file:
+            return earlier.file
+        if json := next((each for each in several(self.output) if Path(each).suffix.lower() == ".json"), None):
+            return Path(f"{json}{SUFFIX}")
+        digest = hashlib.blake2b(digest_size=4)
+        for batch in batches:
+            digest.update(ascii((batch.handle.choice.name, batch.variant.label)).encode())
+        for case in batches[0].cases:
+            digest.update(ascii(case.prompt).encode())
+        for path in [] if earlier else unfinished_runs(digest.hexdigest())[:1]:
+            warn("an unfinished run of these prompts is kept; to use its walks, give ", Option("resume"), f" {path}")
+        return new_path(digest.hexdigest())
+
+    def run_on(self, handle: Handle, subject: Experiment | Case) -> Run[Odds]:
+        """Draw and count. A case is the app's or another job's, and only its sampler can vary."""
+        experiment = self._varied(subject, handle.warn) if isinstance(subject, Case) else subject
+        if experiment.finished is not None:
+            return experiment.result(experiment.finished, whole=True)
+        batches = [Batch(arm.handle or handle, arm.cases, arm.variant) for arm in experiment.arms]
+        spending = self.spending()
+        counting = Counting(
+            batches,
+            experiment.n,
+            spending,
+            keeps_walks=not experiment.has_cases,
+            keeper=experiment.keeper,
+            greedy_n=experiment.greedy_n,
         )
-        return Odds(
-            model=first.model,
-            precision=first.precision,
-            seed=seed,
-            results=tuple(trials),
-            partial=self._has_cases and not whole,
-            failures=tuple(failures) if whole else (),
-            notes=tuple(notes),
-            _against=str(self.baseline) if baseline else "",
-            _branches=first._branches,
-        )
+        so_far = partial(_result, experiment, counting, spending, whole=False)
+        for progress in run_batches(batches, counting.work, keep=self.keep):
+            if self.vary:  # a tree's counts would mix the variants
+                progress = progress._replace(steps=(), verdicts=())
+            has_result = counting.finished if experiment.has_cases else progress.total
+            yield progress._replace(partial=so_far) if has_result else progress
+        return _result(experiment, counting, spending, whole=True)
+
+    def _varied(self, case: Case, warn: Warn) -> Experiment:
+        variants = variants_of(self.vary or (), case.sampler, warn)
+        arms = [Arm([case.with_settings(variant.settings)], variant) for variant in variants]
+        n = self.n or WALKS
+        return Experiment(arms, n, case.sampler.seed, has_cases=False, greedy_n=n if case.place else 1)
+
+    def _delivery(self, handle: Handle) -> Delivery:
+        outputs = Outputs(several(self.output), self, self.baseline, [self.cases, self.messages, self.file])
+        return Delivery(self.prepare(handle), outputs, self._gate)
+
+    def finish(self, handle: Handle) -> Odds:
+        delivery = self._delivery(handle)
+        try:
+            return wait(delivery.run(self.run_on(handle, delivery.experiment)), lambda each: handle.progress(*each[:3]))
+        finally:
+            if kept := delivery.kept():
+                handle.warn(f"{kept}, which ", Option("resume"), " goes on from")
+
+    def printed(self, handle: Handle, *, as_json: bool) -> Output:
+        """Whatever was measured is printed, also after Ctrl+C or a fault."""
+        delivery, result, fault = self._delivery(handle), None, None
+        try:
+            run = delivery.run(self.run_on(handle, delivery.experiment))
+            result = yield from self.finish_or_print(run, handle, as_json=as_json)
+        except (TokenwalkError, KeyboardInterrupt) as error:
+            result, fault = error.result if isinstance(error, RunFailed) else None, error
+        if result:
+            yield from [json_line(result.to_dict())] if as_json else result.report()
+        yield from delivery.asides()
+        if fault:
+            raise fault
+        if result and result.status:
+            raise RunFailed("; ".join(result.failures), result=result, status=result.status)
 
 
-def _befores(baseline: Odds, batches: list[Batch[Case]]) -> list[Trial]:
-    return gate.counterparts(baseline, [batch.variant.varied for batch in batches])
+def _result(experiment: Experiment, counting: Counting, spending: Spending, *, whole: bool) -> Odds:
+    """A lone prompt shows the walks that it has so far. A table of cases shows only those that are finished."""
+    trials = {batch: list(filter(None, its)) for batch, its in counting.trials.items()}
+    for _, count in () if experiment.has_cases else counting.live.values():
+        trials[count.batch] = [count.trial()]
+    return replace(experiment.result(list(trials.values()), whole=whole), usage=spending.usage())
 
 
-def _walks_of(run: Odds) -> int:
-    first = run.results[0]
-    return (first.cases[0] if first.cases else first).n
+def _read_baseline(source: Source, warn: Warn) -> Odds:
+    text = read_text(source, warn, None, LARGEST_RUN)
+    if is_partial(text) or (run := parse_run(text, source)).partial:
+        raise InputError(Option("baseline"), f" must be a whole run; finish {source} with ", Option("resume"))
+    return run
+
+
+def _greedy_replies_vary(run: Odds) -> bool:
+    return any(each.distinct > 1 and each._case.sampler.is_greedy for result in run.results for each in result.trials)
 
 
 JOB = OddsJob

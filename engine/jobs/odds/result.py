@@ -1,180 +1,191 @@
-"""The result of `odds`: a trial for each variant, as tables and as a run that can be read again."""
+"""The result of `odds`: the trials of each variant, as rows and as tables."""
 
-import json
 from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass, fields
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
-from tokenwalk.engine.cases.case import Case
-from tokenwalk.engine.counting.trials import Comparison, Outcome, Trial, unfinished
+from tokenwalk.engine.counting.records import StopReason
+from tokenwalk.engine.counting.trials import Counted, SuiteTrial, Trial, unfinished
 from tokenwalk.engine.counting.verdicts import sentences
-from tokenwalk.engine.inputs.files import MB, Source, read_text
-from tokenwalk.engine.inputs.sources import Warn
+from tokenwalk.engine.jobs.odds.gate import GateFinding
 from tokenwalk.engine.results.report import Aside, Cell, Line, Section, Table, shortened
-from tokenwalk.engine.results.result import Branching, flat, unlisted
+from tokenwalk.engine.results.result import Branching, unlisted
 from tokenwalk.engine.text.numbers import counted
-from tokenwalk.models.errors import InputError
 
-_MOST_OUTCOMES, _MOST_CASES = 20, 40  # lines that the command prints
-_NO_COLUMNS = ("asked", "comparison", "label", "server_drew", "server_top")
-_LARGEST_RUN = 1_000 * MB
+VERSION = 2  # of a run's JSON. Release 0.3.0 wrote version 1, and did not say so.
+_MOST_OUTCOMES, _MOST_CASES, _MOST_REASONS = 20, 40, 5  # lines that the command prints
+_FIGURES = ("model", "precision", "id", "distinct", "n", "max_tokens", "cut", "blocked", "matched", "undecided")
+_FIGURES += ("share", "low", "high", "at_least", "at_most")  # type: ignore[assignment]
+_COMPARED = {"gained": "gained", "lost": "lost", "change": "change", "change_low": "low", "change_high": "high"}
+_COMPARED |= {"verdict": "verdict", "n_needed": "n_needed"}
 
 
 @dataclass(frozen=True, kw_only=True)
 class Odds(Branching):
     """What walks gave under each variant, all on the same streams. `save` keeps the walks of the first."""
 
+    version: int
     seed: int
-    results: tuple[Trial, ...]
+    n: int  # walks for each case
+    results: tuple[Counted, ...]
     partial: bool = False  # it was stopped, and holds only the cases that were finished
-    failures: tuple[str, ...] = ()  # why the gate fails, if it does
+    status: int = 0  # of the gate
+    failures: tuple[str, ...] = ()  # why that is not 0
     notes: tuple[str, ...] = ()  # how the cases differ from the baseline's
+    usage: dict[str, int] | None = None  # the requests that this run sent to a server, and their tokens
     _against: str = unlisted("")  # the baseline's name
+    _findings: Sequence[GateFinding] | None = unlisted(None)  # None if the run is no gate
+
+    def as_suite(self) -> "Odds":
+        """The saved run as the app lists it, with a lone prompt as its only case."""
+        results = tuple(
+            each
+            if each.cases
+            else replace(SuiteTrial.of([replace(each.trials[0], id="1")]), comparison=each.comparison)
+            for each in self.results
+        )
+        return replace(self, results=results, _against="the baseline" if results[0].comparison else "")
 
     def rows(self) -> list[dict[str, Any]]:
         """One row for each case under each variant, or without cases for each outcome; with the variant's settings."""
         if self.results[0].cases:
             return self.case_rows()
-        return [_named(trial) | outcome | _figures(trial) for trial in self.results for outcome in flat(trial.outcomes)]
+        return [
+            _named(result)
+            | {"text": each.text, "count": each.count, "matches": each.matches, "reason": each.reason or None}
+            | _figures(result)
+            for result in self.results
+            for each in result.outcomes
+        ]
 
     def case_rows(self) -> list[dict[str, Any]]:
         return [
-            {"id": case.id} | _named(trial) | _figures(case) | {"commonest_failure": case.commonest_failure}
-            for trial in self.results
-            for case in trial.cases or [trial]
+            {"id": trial.id}
+            | _named(result)
+            | _figures(trial)
+            | {
+                "commonest_failure": trial.commonest_failure,
+                "reason": trial.reasons[0].reason if trial.reasons else None,
+            }
+            for result in self.results
+            for trial in result.trials
         ]
 
     def report(self) -> Iterator[Section]:
         yield Aside(f"seed {self.seed}")
         first = self.results[0]
         if first.cases:
-            yield self._table_of_cases()
+            yield self.table_of_cases()
         if first.label:
             yield self._table_of_variants()
         elif not first.cases:
             lines = [each.line(checked=first.rate is not None) for each in first.outcomes]
             yield Table((">walks", "" if first.rate is None else "check", "text"), lines, _MOST_OUTCOMES)
-        if self.partial:
-            yield f"PARTIAL: stopped after {counted(min(len(trial.cases) for trial in self.results), 'case')}"
+        if self.partial and first.cases:
+            yield f"PARTIAL: stopped after {counted(min(len(result.cases) for result in self.results), 'case')}"
         if not first.label and first.rate and first.n:
-            bounds = "" if first.server_drew else f"; the true rate must be {first.rate.bounds}"
+            has_bounds = not (first.server_drew or first.rate.is_certain)
+            bounds = f"; the true rate must be {first.rate.bounds}" if has_bounds else ""
             yield f"{first.matched:,} of {first.n:,} pass: {first.rate}{bounds}"
         if not first.label and not first.cases:
             yield f"{counted(first.n, 'walk')} gave {counted(first.distinct, 'distinct text')}"
-        for trial in self.results:
-            yield from sentences(
-                trial, " ".join(filter(None, [trial.label, self._against and f"against {self._against}"]))
-            )
-        if top := next((trial.server_top for trial in self.results if trial.server_top), None):
+        yield from self.reason_lines()
+        for result in self.results:
+            name = " ".join(filter(None, [result.label, self._against and f"against {self._against}"]))
+            yield from sentences(result, name, of_baseline=bool(self._against))
+        yield from self.remarks()
+
+    def remarks(self) -> Iterator[str]:
+        """What else bears on the figures."""
+        if top := next((result.server_top for result in self.results if result.server_top), None):
             yield f"these figures hold under top-k {top}, since the server lists only that many tokens"
         yield from self.notes
-        obstacles = sum((trial._obstacles for trial in self.results), Counter[str]())
-        yield from unfinished(sum(trial.cut for trial in self.results), first.max_tokens, obstacles)
+        reasons = sum((result.stop_reasons for result in self.results), Counter[StopReason]())
+        lengths = {result.max_tokens for result in self.results}
+        length = lengths.pop() if len(lengths) == 1 else None
+        yield from unfinished(sum(result.cut for result in self.results), length, reasons)
+
+    def reason_lines(self) -> Iterator[list[Cell]]:
+        """The commonest reasons of failure, which the variants share the room for."""
+        most = max(_MOST_REASONS // len(self.results), 1)
+        for number, result in enumerate(self.results[:_MOST_REASONS]):
+            name = f"{self.name_of(number)}: " if len(self.results) > 1 else ""
+            reasons = result.reasons or ()
+            yield from ([f"  {name}", *each.cells(result.n)] for each in reasons[:most])
+            if len(reasons) > most and not name:
+                yield [f"  and {counted(len(reasons) - most, 'other reason')}, which --json lists"]
+
+    def name_of(self, number: int) -> str:
+        """The short name of a variant. Over a table of cases it is a letter."""
+        if not self.results[0].cases:
+            return self.results[number].label
+        return chr(ord("A") + number) if number < 26 else str(number + 1)
 
     def _table_of_variants(self) -> Table:
         checked, lines = self.results[0].rate is not None, []
-        for number, trial in enumerate(self.results):
-            label, change = f"{_letter(number)}  {trial.label}" if trial.cases else trial.label, trial.comparison
-            commonest: list[Cell] = [
-                cell for each in trial.outcomes[:1] for cell in (shortened(each.text, 40), each.count)
-            ]
-            cells = [str(trial.rate), str(change or ""), change.verdict if change else ""] if checked else commonest
+        for number, result in enumerate(self.results):
+            label = f"{self.name_of(number)}  {result.label}" if result.cases else result.label
+            change, cells = result.comparison, list[Cell](["", ""])
+            if checked:
+                cells = [str(result.rate), str(change or ""), change.verdict if change else ""]
+            elif result.outcomes:
+                cells = [shortened(result.outcomes[0].text, 40), result.outcomes[0].count]
+            length = None if result.mean_tokens is None else f"{result.mean_tokens:.1f}"
             passes = False if change and change.verdict == "worse" else None
-            lines.append(Line((label, *(cells or ["", ""]), trial.distinct), passes=passes, sampler=trial._sampler))
+            sampler = result.trials[0]._case.sampler
+            lines.append(Line((label, *cells, result.distinct, length), passes=passes, sampler=sampler))
         heads = (">pass (95%)", ">change", "verdict") if checked else ("commonest", ">walks")
-        return Table(("settings", *heads, ">distinct"), lines)
+        return Table(("settings", *heads, ">distinct", ">tokens"), lines)
 
-    def _table_of_cases(self) -> Table:
+    def table_of_cases(self) -> Table:
         """A line for each case, worst first. With variants, each has a column of the walks that pass."""
-        by_id = [{case.id: case for case in trial.cases} for trial in self.results]
-        rows = sorted(([each.get(id) for each in by_id] for id in by_id[0]), key=_worst_first)
-        first, lines = self.results[0], []
-        if first.rate is None:
-            return Table(
-                ("case", ">distinct", "commonest"), [_unchecked_line(row[0]) for row in rows if row[0]], _MOST_CASES
-            )
-        for row in rows:
-            worst = min(filter(None, row), key=lambda case: case.matched or 0)
-            rate, failure = worst.rate, worst.commonest_failure
-            assert rate
-            cells: list[Cell] = [rate.matched, rate.failed, rate.undecided] if len(row) == 1 else []
-            for case in row if len(row) > 1 else ():
-                cells.append(f"{case.matched}/{case.n}" if case else "")
-            verdicts = {case.comparison.verdict for case in row if case and case.comparison} & {"better", "worse"}
-            reply = "" if failure is None else shortened(failure, 60)
-            lines.append(
-                Line(
-                    (f"{worst.id:.40}", *cells, ", ".join(sorted(verdicts)), reply),
-                    passes=not rate.failed,
-                    case=worst.id,
-                )
-            )
-        heads = [f">{_letter(at)}" for at in range(len(by_id))] if len(by_id) > 1 else [">pass", ">fail", ">undecided"]
-        return Table(("case", *heads, "", "commonest failure"), lines, _MOST_CASES)
+        by_id = [{case.id: case for case in result.cases} for result in self.results]
+        rows = sorted(([each.get(id) for each in by_id] for id in by_id[0]), key=worst_first)
+        if self.results[0].rate is None:
+            lines = [_unchecked_line(row[0]) for row in rows if row[0]]
+            return Table(("case", ">distinct", "commonest"), lines, _MOST_CASES)
+        heads = [">pass", ">fail", ">undecided"]
+        if len(by_id) > 1:
+            heads = [f">{self.name_of(number)}" for number in range(len(by_id))]
+        return Table(("case", *heads, "", "why it fails", ""), list(map(self._case_line, rows)), _MOST_CASES)
+
+    def _case_line(self, row: Sequence[Trial | None]) -> Line:
+        """The failure that is shown is from the variant in which fewest walks pass."""
+        worst = min(filter(None, row), key=lambda case: case.share or 0)
+        assert worst.rate
+        counts: list[Cell] = [worst.rate.matched, worst.rate.failed, worst.rate.undecided]
+        whose = ""
+        if len(row) > 1:
+            counts = [f"{case.matched}/{case.n}" if case else "" for case in row]
+            whose = f"{self.name_of(next(at for at, case in enumerate(row) if case is worst))}: "
+        verdicts = {case.comparison.verdict for case in row if case and case.comparison} & {"better", "worse"}
+        why: list[Cell] = [whose + worst.reasons[0].reason, worst.reasons[0]._quoted] if worst.reasons else ["", ""]
+        cells = (f"{worst.id:.40}", *counts, ", ".join(sorted(verdicts)), *why)
+        return Line(cells, passes=None if worst.rate.undecided == worst.n else not worst.rate.failed, case=worst.id)
 
 
-def _named(trial: Trial) -> dict[str, Any]:
-    return {"settings": trial.label} | trial.varied
+def _named(result: Counted) -> dict[str, Any]:
+    return {"settings": result.label} | result.varied
 
 
-def _letter(number: int) -> str:
-    return chr(ord("A") + number) if number < 26 else str(number + 1)
-
-
-def _worst_first(row: list[Trial | None]) -> tuple[bool, float, float]:
+def worst_first(row: Sequence[Trial | None]) -> tuple[bool, float, float]:
+    """The order of cases, each given by its trials under all variants."""
     cases = list(filter(None, row))
     is_worse = any(case.comparison and case.comparison.verdict == "worse" for case in cases)
     rates = [case.rate for case in cases if case.rate]
-    return (
-        not is_worse,
-        -max((rate.failed / rate.n for rate in rates), default=0),
-        min((r.share for r in rates), default=0),
-    )
+    failing = max((rate.failed / rate.n for rate in rates), default=0)
+    return not is_worse, -failing, min((rate.share for rate in rates), default=0)
 
 
 def _unchecked_line(case: Trial) -> Line:
     return Line((f"{case.id:.40}", case.distinct, shortened(case.outcomes[0].text, 60)), case=case.id)
 
 
-def _figures(trial: Trial) -> dict[str, Any]:
-    """The trial's single values, with its comparison's."""
-    own = {key: value for key, value in flat([trial])[0].items() if key not in _NO_COLUMNS}
-    names = {"low": "change_low", "high": "change_high"}
-    return own | {
-        names.get(each.name, each.name): getattr(trial.comparison, each.name, None) for each in fields(Comparison)
-    }
-
-
-def read_run(source: Source, warn: Warn) -> Odds:
-    """A run that `odds` wrote as JSON."""
-    try:
-        run = json.loads(read_text(source, warn, None, _LARGEST_RUN))
-        results = tuple(map(_read_trial, run["results"]))
-        return Odds(
-            model=results[0].model,
-            precision=results[0].precision,
-            seed=int(run["seed"]),
-            results=results,
-            partial=bool(run.get("partial")),
-        )
-    except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
-        cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error)
-        raise InputError(f"{source} is not a run that `tokenwalk odds -o RUN.json` wrote: {cause:.100}") from None
-
-
-def _read_trial(form: dict[str, Any]) -> Trial:
-    own = {each.name: form[each.name] for each in fields(Trial) if not each.metadata and each.name in form}
-    own |= {
-        "outcomes": tuple(
-            Outcome(text=str(o["text"]), count=int(o["count"]), matches=o["matches"]) for o in form["outcomes"]
-        ),
-        "cases": tuple(map(_read_trial, form.get("cases", ()))),
-        "streams": tuple(form.get("streams", ()) if "cases" in form else form["streams"]),
-        "comparison": Comparison(**form["comparison"]) if "comparison" in form else None,
-    }
-    case = None if "cases" in form else Case.of_form(form["asked"], form["sampler"])
-    trial = Trial(**own, _case=case, _obstacles=Counter())
-    if not trial.cases and len(trial.by_stream()) != trial.n:
-        raise ValueError("its streams are not its walks")
-    return trial
+def _figures(result: Counted) -> dict[str, Any]:
+    """The single values of a trial, of its comparison and of its best estimate."""
+    figures = {name: getattr(result, name) for name in _FIGURES}
+    figures |= {column: getattr(result.comparison, name, None) for column, name in _COMPARED.items()}
+    chance = result.chance
+    figures |= {"chance": chance and chance.estimate, "chance_low": chance and chance.low}
+    return figures | {"chance_high": chance and chance.high, "mean_tokens": result.mean_tokens}

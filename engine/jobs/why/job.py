@@ -5,7 +5,9 @@ from dataclasses import KW_ONLY, dataclass, replace
 
 from tokenwalk.engine import limits
 from tokenwalk.engine.cases.case import Case
-from tokenwalk.engine.counting.trials import Counting, Rate, Trial, rate_fields, unfinished
+from tokenwalk.engine.counting.counter import Counting
+from tokenwalk.engine.counting.records import StopReason
+from tokenwalk.engine.counting.trials import RateFields, Trial, rate_fields, unfinished
 from tokenwalk.engine.counting.verdicts import compared
 from tokenwalk.engine.inputs.prompt import Prompt
 from tokenwalk.engine.jobs.why.ablation import MOST_FINER, Ablation
@@ -122,10 +124,9 @@ class WhyJob(PictureJob[Why], CheckOptions, DrawOptions):
             walks = f"{n * len(batches):,} walks, {n:,} for each of {len(batches)} prompts"
             handle.warn(f"this draws {walks}, with up to one request for each of their tokens")
         counting = Counting(batches, n, self.spending(), keeps_walks=False)
-        for progress in run_batches(batches, counting.work, keep=self.keep):
-            yield progress._replace(steps=(), verdicts=())
+        yield from run_batches(batches, counting.work, keep=self.keep)
         first, *others = trials = [trial for (trial,) in counting.trials.values() if trial]
-        obstacles = sum((trial._obstacles for trial in trials), Counter[str]())
+        obstacles = sum((trial.stop_reasons for trial in trials), Counter[StopReason]())
         return WhyRate(
             model=first.model,
             precision=first.precision,
@@ -144,9 +145,9 @@ def _source(prompt: Prompt, vocabulary: Vocabulary) -> Divisible:
     return Written(prompt) if prompt.ids is None else Tokenised(vocabulary, prompt.context(vocabulary))
 
 
-def _rate(trial: Trial) -> Rate:
+def _rate(trial: Trial) -> RateFields:
     assert trial.rate
-    return Rate(**rate_fields(trial.rate))
+    return RateFields(**rate_fields(trial.rate))
 
 
 def _rated(part: Part, trial: Trial) -> Measured:

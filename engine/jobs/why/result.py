@@ -7,7 +7,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from tokenwalk.engine.counting.trials import Comparison, Rate
+from tokenwalk.engine.counting.trials import Comparison, RateFields
 from tokenwalk.engine.jobs.why.causes import LEAST_EFFECT
 from tokenwalk.engine.jobs.why.deletions import Reading
 from tokenwalk.engine.jobs.why.parts import Part
@@ -38,7 +38,7 @@ class Measured:
     impossible: bool = False  # without it the target's probability is 0, as only in a table model
     lead_in: bool = False  # it is among the last words, which the reply goes on from
     parts: tuple["Measured", ...] = ()  # its own sentences or words, if they were measured too
-    rate: Rate | None = None
+    rate: RateFields | None = None
     comparison: Comparison | None = None
     _part: Part = unlisted()
     _which: str = unlisted("")  # such as " (2 of 3)", where other parts have the same text
@@ -96,7 +96,7 @@ class Why(ModelResult):
     parts: tuple[Measured, ...]
     logprob: float | None = None
     cause: Cause | None = None
-    start: Rate | None = None
+    start: RateFields | None = None
     _model: Identity = unlisted()
 
     def title(self) -> str:
@@ -260,7 +260,7 @@ class WhyReply(Why):
 class WhyRate(Why):
     legend = ("better without it", "", "", "", "worse without it")
 
-    start: Rate = field()
+    start: RateFields = field()
     seed: int
     _remarks: tuple[str, ...] = unlisted()
 
