@@ -32,7 +32,8 @@ class Outcome:
 
     @property
     def reasons(self) -> tuple[str, ...]:
-        return (self.reason, *self.other_reasons) if self.reason else ()
+        """A run of format 1 did not record them."""
+        return (self.reason or "fails", *self.other_reasons) if self.matches is False else ()
 
     @property
     def quoted(self) -> Quoted:
@@ -75,10 +76,10 @@ def reasons_of(outcomes: Sequence[Outcome]) -> tuple[Reason, ...]:
     counts, examples = Counter[str](), dict[str, Outcome]()
     for each in outcomes:
         counts.update(dict.fromkeys(each.reasons, each.count))
-        examples.setdefault(each.reason, each)
+        examples.setdefault(next(iter(each.reasons), ""), each)
     found = []
     for reason, count in counts.most_common():
         example = examples.get(reason) or next(each for each in outcomes if reason in each.reasons)
-        quoted = example.quoted if example.reason == reason else shortened(example.text, _EXCERPT)
+        quoted = example.quoted if example.reasons[0] == reason else shortened(example.text, _EXCERPT)
         found.append(Reason(reason=reason, count=count, example=example.text, _quoted=quoted))
     return tuple(found)

@@ -99,11 +99,11 @@ class Counted(Branching):
 
     @property
     def cut(self) -> int:
-        return sum(walk.ending.is_cut for walk in self._all_walks())
+        return sum(trial._cut_and_blocked()[0] for trial in self.trials)
 
     @property
     def blocked(self) -> int:
-        return sum(walk.ending.is_blocked for walk in self._all_walks())
+        return sum(trial._cut_and_blocked()[1] for trial in self.trials)
 
     @property
     def mean_tokens(self) -> float | None:
@@ -177,6 +177,11 @@ class Trial(Counted):
     _walks: Mapping[int, WalkRecord] = field(default_factory=dict, repr=False, metadata={"unlisted": True})
     _before: "Trial | None" = unlisted(None)  # what it is compared with
     _seconds: float = unlisted(0.0)
+    _stated: tuple[int, int] | None = unlisted(None)  # a run of format 1 says how many were cut and blocked, not which
+
+    def _cut_and_blocked(self) -> tuple[int, int]:
+        endings = [walk.ending for walk in self._walks.values()]
+        return self._stated or (sum(each.is_cut for each in endings), sum(each.is_blocked for each in endings))
 
     @property
     def trials(self) -> "tuple[Trial, ...]":

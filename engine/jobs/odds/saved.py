@@ -202,6 +202,7 @@ def trial_of(saved: SavedTrial) -> Trial:
         rate=None if saved.matched is None else counted._replace(at_least=saved.at_least, at_most=saved.at_most),
         comparison=_comparison_of(saved),
         _case=case,
+        _stated=(saved.cut, saved.blocked) if saved.walks is None else None,
         _walks=_walks_of_version_1(saved, case) if saved.walks is None else _walks_of(saved, name),
     )
     return with_greedy_bounds(trial)
