@@ -29,6 +29,7 @@ class Progress(NamedTuple):
     partial: Callable[[], Result] | None = None  # makes the result so far
     steps: Sequence[Step] = ()  # the tokens drawn since the last report, for a tree
     verdicts: Sequence[tuple[int, bool]] = ()  # and the streams judged since then
+    found: str = ""  # an early answer, given once. The command prints it at once, and the app shows `partial`.
 
 
 Run = Generator[Progress, None, T]
@@ -73,14 +74,16 @@ class Job(Options, Generic[R]):
     def finish_or_print(self, run: Run[R], handle: Handle, *, as_json: bool) -> Generator[Section, None, R]:
         """Run to the end. If Ctrl+C comes first, print what has been measured so far, and pass the interrupt on."""
         so_far: Callable[[], Result] | None = None
-
-        def watch(progress: Progress) -> None:
-            nonlocal so_far
-            so_far = progress.partial or so_far
-            handle.progress(*progress[:3])
-
         try:
-            return wait(run, watch)
+            with closing(run):
+                while True:
+                    progress = next(run)
+                    so_far = progress.partial or so_far
+                    if progress.found:
+                        yield Aside(progress.found)
+                    handle.progress(*progress[:3])
+        except StopIteration as end:
+            return end.value  # type: ignore[no-any-return]
         except KeyboardInterrupt:
             if so_far:
                 result = so_far()

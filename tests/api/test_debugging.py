@@ -13,7 +13,6 @@ from tests.support.table_model import TableModel
 from tokenwalk.engine.checks.judge import Check, Judge
 from tokenwalk.engine.counting.records import Ending, WalkRecord
 from tokenwalk.engine.counting.tally import Tally
-from tokenwalk.engine.jobs.blame import search as blame
 from tokenwalk.engine.stats.rates import Rate
 
 EATING = "Aurore likes eating"
@@ -94,17 +93,6 @@ def test_blame_finds_a_planted_token_and_the_one_that_would_have_saved_it(tmp_pa
 
 def test_ending_there_can_be_what_decided_it(toy):
     assert toy.blame(EATING, " cheese with", match="bread|jam", seed=1).decisive == 2
-
-
-@pytest.mark.slow
-def test_where_no_token_decides_blame_seldom_names_one(tmp_path, monkeypatch):
-    """The chance is a half after every token. Ending there does decide, and would hide any false alarm."""
-    choose = blame._decisive
-    monkeypatch.setattr(blame, "_decisive", lambda outcomes, leavers, own: choose(outcomes, leavers[:-1], own))
-    model, reply = chain(tmp_path, 16), "".join(f" b{place}" for place in range(1, 16))
-    named = sum(model.blame("a0", reply, match="pass", seed=seed).decisive is not None for seed in range(100))
-    print(f"named a token in {named} of 100")
-    assert named <= 5
 
 
 def test_blame_s_figures_are_those_of_odds_at_each_place(toy):

@@ -3,6 +3,7 @@
 import json
 
 import tokenwalk
+from tests.support.planted import PROMPT, planted_reply, steps
 from tests.support.table_model import TableModel, chat_model
 from tests.tui.driving import explore, toy, until
 from tokenwalk.engine.inputs.prompt import Prompt
@@ -80,6 +81,36 @@ async def test_blame_goes_to_the_decisive_token_and_enter_takes_the_other():
         assert user.text.endswith("jam")
         await user.keys("enter")
         assert user.text == f" {EATING} bread with butter"
+
+
+async def test_a_long_reply_has_a_column_for_each_measured_stretch(tmp_path):
+    model, reply = planted_reply(tmp_path, steps((41, 0.8), (40, 0)))
+    async with explore(model._handle.predictor.model, text=PROMPT, size=(120, 48)) as user:
+        user.tree.move(user.tree.extend(user.tree.cursor, user.ui.vocabulary.encode(reply), "typed"))
+        await user.keys("W", *"pass", "enter")
+        assert '·w40 decided it, in "w36 w37' in user.screen and user.text.endswith(" w40")
+        assert user.ui.overlay.result.decisive == 40 and "of 32 walks pass" in user.screen
+        await user.keys("home", "right")
+        assert user.text.endswith("w10。") and "w9 w10。" in user.screen
+
+
+async def test_a_stopped_blame_keeps_what_it_has_measured():
+    class Stalling(TableModel):
+        def predict(self, queries, stop):
+            if len(self.asked) == 150:
+                self.gate.clear()
+            return super().predict(queries, stop)
+
+    async with explore(model := Stalling(context=512)) as user:
+        await user.keys("i", *" the cat" * 20, "enter", "W", *"dog dog dog")
+        model.asked.clear()
+        user.post("enter")
+        await until(lambda: not model.gate.is_set() and "Blame:" in user.screen)
+        user.post("x")
+        await until(lambda: not user.ui.job)
+        model.gate.set()
+        await user.settle()
+        assert "has no verdict yet" in user.screen and user.ui.overlay.result.partial and user.ui.overlay.result.start.n
 
 
 async def test_a_grid_is_about_whole_replies_and_enter_adopts_a_row():

@@ -1,80 +1,50 @@
 """`blame`: at which token a reply's outcome was settled."""
 
-from collections import Counter
-from collections.abc import Iterator
 from dataclasses import KW_ONLY, dataclass, replace
+from functools import partial
 from itertools import takewhile
-from typing import Any
+from typing import NamedTuple
 
 from tokenwalk.engine import limits
-from tokenwalk.engine.cases.case import Case
-from tokenwalk.engine.counting.records import StopReason
-from tokenwalk.engine.counting.trials import RateFields, rate_fields, unfinished
-from tokenwalk.engine.jobs.blame.search import SPARE_TOKENS, Inquiry, check_size
+from tokenwalk.engine.cases.case import Case, Start
+from tokenwalk.engine.counting.trials import RateFields, rate_fields
+from tokenwalk.engine.inference.predictor import Predictor
+from tokenwalk.engine.inference.walks import Plan
+from tokenwalk.engine.jobs.blame.places import Places
+from tokenwalk.engine.jobs.blame.result import Blame, RatedToken
+from tokenwalk.engine.jobs.blame.scouting import LONGEST_SENTENCE
+from tokenwalk.engine.jobs.blame.search import Search, SentenceSearch, TokenSearch
 from tokenwalk.engine.jobs.odds.job import OddsJob
 from tokenwalk.engine.options.checks import CHECK_OPTIONS, CheckOptions
 from tokenwalk.engine.options.prompt import text_argument
-from tokenwalk.engine.results.report import Aside, Bar, Cell, Line, Section, Table
-from tokenwalk.engine.results.result import ModelResult, Token, flat, made_by, token, unlisted
+from tokenwalk.engine.results.report import spell
+from tokenwalk.engine.results.result import made_by, token
 from tokenwalk.engine.runner.handle import Handle
 from tokenwalk.engine.runner.job import Job, Progress, Run
 from tokenwalk.engine.runner.keywords import option
 from tokenwalk.engine.stats.rates import Rate
 from tokenwalk.engine.text.spacing import spaced
 from tokenwalk.models.errors import InputError, Option
-from tokenwalk.models.text.vocabulary import Ids
+from tokenwalk.models.text.vocabulary import Ids, Vocabulary
+
+SPARE_TOKENS = 32  # by default, a walk may be this much longer than the reply
+MOST_DRAWS = 1_000_000  # the reply's tokens times the walks for each
+_SEARCHES = {"sentence": SentenceSearch, "token": TokenSearch}
 
 
-@dataclass(frozen=True, kw_only=True)
-class RatedToken(RateFields, Token):
-    pass
+class Blamed(NamedTuple):
+    """A case, and its reply as text or as the tokens that were drawn. Without one, the commonest failure is taken."""
 
-
-@dataclass(frozen=True, kw_only=True)
-class Blame(ModelResult):
-    """The chance of passing the check after the prompt, and after each token of the reply."""
-
-    matches: bool  # the reply itself
-    start: RateFields
-    tokens: tuple[RatedToken, ...]
-    decisive: int | None
-    instead: RatedToken | None
-    seed: int
-    max_tokens: int
-    cut: int
-    blocked: int
-    _obstacles: Counter[StopReason] = unlisted()
-
-    def rows(self) -> list[dict[str, Any]]:
-        """One row for each token."""
-        return [row | {"decisive": index == self.decisive} for index, row in enumerate(flat(self.tokens))]
-
-    def report(self) -> Iterator[Section]:
-        yield Aside(f"seed {self.seed}")
-        lines = [Line(("", "(the prompt)", str(self.start.rate), Bar(self.start.share), ""))]
-        for index, each in enumerate(self.tokens):
-            mark = "< decisive" if index == self.decisive else ""
-            lines.append(Line((index, each.bytes, str(each.rate), Bar(each.share), mark)))
-        yield Table((">", "after", ">pass (95%)", "", ""), lines)
-        yield self.conclusion()
-        yield from unfinished(self.cut, self.max_tokens, self._obstacles)
-
-    def conclusion(self) -> list[Cell]:
-        opening = f"The reply {'passes' if self.matches else 'fails'}. "
-        if self.decisive is None:
-            return [opening, "No token moved the chance by more than the noise; more walks may find one."]
-        name = self.tokens[self.decisive].bytes if self.decisive < len(self.tokens) else "Ending there"
-        other: list[Cell] = (
-            [" After ", self.instead.bytes, f" instead, {self.instead.rate} pass."] if self.instead else []
-        )
-        return [opening, name, " decided it.", *other]
+    case: Case
+    reply: str | Ids | None
 
 
 @dataclass(frozen=True)
 class BlameJob(Job[Blame], CheckOptions):
     """Find the token at which a reply came to pass or fail a check.
 
-    It estimates the chance of passing after each token, and names the one that would have changed the outcome.
+    It estimates the chance of passing along the reply, and names the token that would have changed the outcome. In a
+    long reply it finds the sentence first.
     """
 
     prompt: str | None = text_argument("PROMPT")
@@ -82,63 +52,71 @@ class BlameJob(Job[Blame], CheckOptions):
         "REPLY", "what the model wrote, or - for stdin; default: the commonest that fails"
     )
     _: KW_ONLY
-    n: int = option(32, "how many walks judge each place", limits.WALKS)
+    n: int = option(32, "how many walks judge a place", limits.WALKS)
+    by: str | None = option(
+        None,
+        f"find the sentence first, or measure every token; default: sentence, if over {LONGEST_SENTENCE} tokens",
+        tuple(_SEARCHES),
+    )
     max_tokens: int | None = option(
         None,
         f"the length of each walk, with the reply (default: the reply's + {SPARE_TOKENS}; in a chat, the whole turn)",
         limits.LENGTH,
     )
-    _reply: Ids | None = None  # the app's, as it was drawn
 
-    def run(self, handle: Handle) -> Run[Blame]:
-        prompt, reply = (
-            (None, self.prompt) if self.has_other_prompt and self.reply is None else (self.prompt, self.reply)
-        )
+    def prepare(self, handle: Handle) -> Blamed:
+        only_reply_is_given = self.has_other_prompt and self.reply is None
+        prompt, reply = (None, self.prompt) if only_reply_is_given else (self.prompt, self.reply)
         case = self.case_of(prompt, handle.warn)
         if not case.checks:
             raise InputError("blame needs a check: ", *CHECK_OPTIONS)
-        tokens = self._reply or ()
-        if reply is None and self._reply is None:
-            case, tokens = yield from self._commonest_failure(handle, case)
+        return Blamed(case, reply)
+
+    def run_on(self, handle: Handle, subject: Blamed) -> Run[Blame]:
+        case, reply = subject
+        if reply is None:
+            case, reply = yield from self._commonest_failure(handle, case)
         with handle.running(case.sampler, keep=self.keep) as predictor:
-            vocabulary = predictor.vocabulary
-            start = case.start(vocabulary)
-            if reply is not None:
-                ids, replies = tuple(start.text.ids), [reply]
-                if not self.verbatim:
-                    ids, replies = spaced(vocabulary, ids, replies)
-                start, tokens = case.start(vocabulary, ids), case.prompt.of(replies[0]).tokens(vocabulary, after=ids)
-            tokens = tuple(takewhile(lambda each: each not in vocabulary.ends, tokens))
-            check_size(len(tokens), self.n)
-            plan = case.plan(start, max(len(tokens) + SPARE_TOKENS, limits.TURN_LENGTH if start.is_chat else 0))
-            if plan.length < len(tokens):
-                raise InputError(Option("max_tokens"), f" counts the whole reply, which has {len(tokens):,} tokens")
+            start, tokens = self._tokenised(predictor.vocabulary, case, reply)
+            plan = self._plan(case, start, len(tokens))
             if top := predictor.model.can.top:
                 handle.warn(f"the draws come from the server's top {top} tokens, so every figure is for that top-k")
             judge = case.judge(start)
             assert judge
-            inquiry = Inquiry(plan, tokens, judge, self.n, length_counts=case.length_counts(start))
-            for done, total in inquiry.run(predictor):
-                yield Progress("Blaming", done, total)
-        verdict = inquiry.verdict
-        assert verdict
+            places = Places(predictor, plan, tokens, judge, length_counts=case.length_counts(start))
+            by = self.by or ("sentence" if len(tokens) > LONGEST_SENTENCE else "token")
+            search = _SEARCHES[by](places, self.n)
+            so_far, told = partial(_result, predictor, plan, search, by, is_partial=True), set[range]()
+            for _ in search.run():
+                found = ""
+                if (suspect := search.suspect) and suspect not in told and len(tokens) > len(suspect):
+                    told.add(suspect)
+                    found = "".join(map(spell, so_far().suspicion()))
+                yield Progress(
+                    "Blaming", places.work_done, places.work_begun + search.work_ahead(), so_far, found=found
+                )
+        return _result(predictor, plan, search, by, is_partial=False)
 
-        def rated(id: int, rate: Rate) -> RatedToken:
-            return RatedToken(**token(vocabulary, id), **rate_fields(rate))
+    def _tokenised(self, vocabulary: Vocabulary, case: Case, reply: str | Ids) -> tuple[Start, Ids]:
+        """Where the reply starts, and its tokens up to any end-of-text."""
+        start = case.start(vocabulary)
+        if isinstance(reply, str):
+            ids = tuple(start.text.ids)
+            if not self.verbatim:
+                ids, (reply,) = spaced(vocabulary, ids, [reply])
+            start, reply = case.start(vocabulary, ids), case.prompt.of(reply).tokens(vocabulary, after=ids)
+        return start, tuple(takewhile(lambda each: each not in vocabulary.ends, reply))
 
-        return Blame(
-            **made_by(predictor),
-            matches=verdict.passes,
-            start=RateFields(**rate_fields(verdict.rates[0])),
-            tokens=tuple(map(rated, tokens, verdict.rates[1:])),
-            decisive=verdict.decisive,
-            instead=rated(*verdict.instead) if verdict.instead else None,
-            seed=case.sampler.seed,
-            max_tokens=plan.length,
-            cut=verdict.cut,
-            blocked=verdict.blocked,
-            _obstacles=verdict.obstacles,
-        )
+    def _plan(self, case: Case, start: Start, length: int) -> Plan:
+        if length * self.n > MOST_DRAWS:
+            raise InputError(
+                f"{length:,} tokens with {self.n:,} walks each is over the limit of {MOST_DRAWS:,}; "
+                "move the reply's start into the prompt"
+            )
+        plan = case.plan(start, max(length + SPARE_TOKENS, limits.TURN_LENGTH if start.is_chat else 0))
+        if plan.length < length:
+            raise InputError(Option("max_tokens"), f" counts the whole reply, which has {length:,} tokens")
+        return replace(plan, chances=False)
 
     def _commonest_failure(self, handle: Handle, case: Case) -> Run[tuple[Case, Ids]]:
         """The failing reply that `odds` lists first, and the case with the length that it was judged at."""
@@ -149,6 +127,32 @@ class BlameJob(Job[Blame], CheckOptions):
         if failure is None or failure._tokens is None:
             raise InputError(f"none of {trial.n:,} walks fails, so give the REPLY to blame")
         return case if case.prompt.chat else replace(case, max_tokens=trial.max_tokens), failure._tokens
+
+
+def _result(predictor: Predictor, plan: Plan, search: Search, by: str, *, is_partial: bool) -> Blame:
+    places, decisive = search.places, search.decisive
+
+    def rated(id: int, rate: Rate) -> RatedToken:
+        return RatedToken(**token(predictor.vocabulary, id), **rate_fields(rate))
+
+    return Blame(
+        **made_by(predictor),
+        matches=places.reply_passes,
+        by=by,
+        start=RateFields(**rate_fields(search.rate(0))),
+        tokens=tuple(rated(id, search.rate(place)) for place, id in enumerate(places.reply, 1)),
+        decisive=decisive.start if decisive and len(decisive) == 1 else None,
+        decisive_span=(decisive[0], decisive[-1]) if decisive else None,
+        instead=rated(*search.instead) if search.instead else None,
+        seed=plan.sampler.seed,
+        max_tokens=plan.length,
+        cut=places.finishes["length"],
+        blocked=places.finishes["blocked"],
+        partial=is_partial,
+        _suspect=search.suspect,
+        _stop_reasons=places.stop_reasons.copy(),
+        _model=predictor.model.identity,
+    )
 
 
 JOB = BlameJob

@@ -1,155 +1,153 @@
-"""At which token of a reply its outcome was settled.
+"""The two searches for where a reply's outcome was settled: at every token, or by sentence and then by token."""
 
-Each place of the reply is judged by streams 0 to n-1. A stream that draws the reply's own token there is the same walk
-as that stream at the next place, so it is drawn only from where it leaves the reply.
-"""
-
-import math
-from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from typing import NamedTuple
 
-from tokenwalk.engine.checks.judge import Judge
-from tokenwalk.engine.counting.records import StopReason
-from tokenwalk.engine.counting.tally import obstacle_of, verdict_of
-from tokenwalk.engine.distribution import largest
-from tokenwalk.engine.inference.predictor import Predictor
-from tokenwalk.engine.inference.walks import Plan, Walk, draw_planned
-from tokenwalk.engine.sampling.trace import Trace
+from tokenwalk.engine.jobs.blame.places import Fork, Places
+from tokenwalk.engine.jobs.blame.scouting import Scouting
 from tokenwalk.engine.stats.rates import Rate, shared_level, sign_test
-from tokenwalk.models.errors import InputError
-from tokenwalk.models.text.vocabulary import Ids
 
-SPARE_TOKENS = 32  # by default, a walk may be this much longer than the reply
-MOST_DRAWS = 1_000_000  # the reply's tokens times the walks for each
-_FALSE_ALARMS = 0.05
-_ALTERNATIVES, _LIKELY = 4, math.log(0.01)
+_FALSE_ALARMS = 0.05  # the chance of naming anything in a run where nothing moves the chance
+_TOKEN_LEVEL, _SENTENCE_LEVEL, _SLOPE_LEVEL = 0.02, 0.02, 0.01  # its shares, for the three tests of a long reply
+_TESTS_AND_ALTERNATIVES = 2  # times n: the walks that they usually take
 
 
-def check_size(tokens: int, n: int) -> None:
-    if tokens * n > MOST_DRAWS:
-        raise InputError(
-            f"{tokens:,} tokens with {n:,} walks each is over the limit of {MOST_DRAWS:,}; "
-            "move the reply's start into the prompt"
-        )
+class Move(NamedTuple):
+    """How many streams have the reply's own outcome after a stretch but not before it, and how many the reverse."""
+
+    toward: int
+    against: int
+
+    @property
+    def size(self) -> int:
+        return self.toward - self.against
+
+    def is_shown(self, level: float) -> bool:
+        """If the stretch changes nothing, a stream is as likely to move one way as the other: a sign test."""
+        return sign_test(self.toward, self.against) <= level
 
 
-class Verdict(NamedTuple):
-    passes: bool  # the reply itself
-    rates: list[Rate]  # after the prompt, and after each token
-    decisive: int | None  # an index into the reply; its length if ending there decided
-    instead: tuple[int, Rate] | None  # the token that would most surely have led to the other outcome
-    cut: int  # the walks that were ended by their length
-    blocked: int
-    obstacles: Counter[StopReason]  # why the undecided walks did not end
+class Search:
+    """What both searches share. Its fields hold what has been found so far, and `run` yields while it works."""
 
+    def __init__(self, places: Places, n: int) -> None:
+        self.places, self.n, self._streams = places, n, range(n)
+        self.decisive: range | None = None  # the tokens that were shown to decide; one past the last is ending there
+        self.instead: tuple[int, Rate] | None = None  # the token that leads most surely to the other outcome
+        self._tested: set[int] = set()  # places
 
-class Inquiry:
-    def __init__(self, plan: Plan, reply: Ids, judge: Judge, n: int, *, length_counts: bool) -> None:
-        """The plan's length counts the reply too. The reply holds no end-of-text."""
-        self._plan, self._reply, self._judge, self._n, self._length_counts = plan, reply, judge, n, length_counts
-        self._passed: dict[tuple[int, int, int], bool | None] = {}  # by place, the token drawn there, and stream
-        self._done = self._total = 0
-        self._finishes, self._obstacles = Counter[str | None](), Counter[StopReason]()
-        self.verdict: Verdict | None = None
+    def run(self) -> Iterator[None]:
+        raise NotImplementedError
 
-    def run(self, predictor: Predictor) -> Iterator[tuple[int, int]]:
-        """Yields how many walks have ended, and of how many. Then `verdict` is set."""
-        reply, streams = self._reply, range(self._n)
-        whole = self._walk(predictor, reply, 0)
-        own, open_places = bool(self._judge(whole.text)), len(whole.tokens) + (not whole.finish)
-        firsts, likely = [], []
-        for trace in self._traces(predictor, open_places):
-            if trace.blocked:
-                raise InputError(f"the reply cannot be drawn under these settings: {trace.blocked}")
-            firsts.append([trace.draw(stream) for stream in streams])
-            top = largest(trace.final.logits, _ALTERNATIVES + 1).tolist()
-            likely.append([token for token in top if trace.logprob(token) >= _LIKELY])
-            yield 0, 0
-        leaving = [
-            {stream: token for stream, token in enumerate(drawn) if (token,) != reply[place : place + 1]}
-            for place, drawn in enumerate(firsts)
-        ]
-        yield from self._draw(predictor, [(p, t, s) for p, left in enumerate(leaving) for s, t in left.items()])
+    @property
+    def suspect(self) -> range | None:
+        """The sentence that is being searched, before any test."""
+        return None
 
-        # By place and stream. The last place is the reply's own ending.
-        outcomes: list[list[bool | None]] = [[own] * self._n] * (len(reply) + 2)
-        for place in reversed(range(open_places)):
-            left, later = leaving[place], outcomes[place + 1]
-            outcomes[place] = [self._passed[place, left[s], s] if s in left else later[s] for s in streams]
-        rates = list(map(Rate.of, outcomes))
-        decisive, instead = _decisive(outcomes, [len(left) for left in leaving], own), None
-        if decisive is not None:
-            taken = reply[decisive : decisive + 1] or predictor.vocabulary.ends
-            others = [token for token in likely[decisive] if token not in taken][:_ALTERNATIVES]
-            yield from self._draw(predictor, [(decisive, token, stream) for token in others for stream in streams])
-            tried = [(token, Rate.of(self._passed[decisive, token, s] for s in streams)) for token in others]
+    def work_ahead(self) -> int:
+        """Roughly how many tokens will be drawn in walks that have not been asked for yet."""
+        return 0
 
-            def turned(rate: Rate) -> int:
-                return rate.failed if own else rate.matched
+    def rate(self, place: int) -> Rate:
+        """Of the walks from that place. It has none if the place was not measured."""
+        return Rate.of(self.places.outcomes(place, self._streams) if place in self._tested else ())
 
-            taken_rate = rates[decisive + 1]
-            better = [each for each in tried if turned(each[1]) > turned(taken_rate) + taken_rate.undecided]
-            instead = max(better, key=lambda each: turned(each[1]), default=None)
-        cut, blocked = self._finishes["length"], self._finishes["blocked"]
-        self.verdict = Verdict(own, rates[:-1], decisive, instead, cut, blocked, self._obstacles)
+    def _measure(self, *places: int) -> Iterator[None]:
+        self._tested.update(places)
+        yield from self.places.measure(dict.fromkeys(places, self._streams))
 
-    def _traces(self, predictor: Predictor, places: int) -> Iterator[Trace]:
-        text = self._plan.text
-        ids, start = (*text.ids, *self._reply, predictor.vocabulary.end), len(text.ids)
-        for end, distribution in enumerate(predictor.read([(ids[: start + places], start)], rows=32), start):
-            distribution.check()
-            yield Trace(distribution, self._plan.sampler, text._replace(ids=ids[:end]))
-
-    def _walk(self, predictor: Predictor, tokens: Ids, stream: int) -> Walk:
-        walk = self._plan.walk(stream)
-        for token in tokens:
-            if not walk.finish:
-                walk.add(token, predictor.vocabulary, self._plan.length, self._plan.stops)
-        walk.finish = walk.finish or (None if self._plan.length else "length")
-        return walk
-
-    def _draw(self, predictor: Predictor, wanted: list[tuple[int, int, int]]) -> Iterator[tuple[int, int]]:
-        """Judge the walk of each stream that goes on from a token in place of the reply's, unless that is known."""
-        wanted = [key for key in wanted if key not in self._passed]
-        self._total += len(wanted)
-        keys: dict[int, tuple[int, int, int]] = {}  # by the identity of a walk that is being drawn
-
-        def note(walk: Walk) -> None:
-            passed = self._passed[keys.pop(id(walk))] = verdict_of(walk, self._judge, length_counts=self._length_counts)
-            self._finishes[walk.finish] += 1
-            if passed is None:
-                self._obstacles[obstacle_of(walk)] += 1
-            self._done += 1
-
-        def unfinished() -> Iterator[Walk]:
-            for key in wanted:
-                place, token, stream = key
-                walk = self._walk(predictor, (*self._reply[:place], token), stream)
-                keys[id(walk)] = key
-                if walk.finish:
-                    note(walk)
-                else:
-                    yield walk
-
-        for grown in draw_planned(predictor, unfinished()):
-            for walk in grown:
-                if walk.finish:
-                    note(walk)
-            yield self._done, self._total
-
-
-def _decisive(outcomes: list[list[bool | None]], leavers: list[int], own: bool) -> int | None:
-    """The place of the largest move toward the reply's own outcome, among those that chance does not explain.
-
-    If a token changes nothing, a stream that leaves the reply there is as likely to fare better after it as worse, so a
-    sign test applies. An undecided walk is taken to have gone the way that speaks against the token.
-    """
-    level, moves = shared_level(_FALSE_ALARMS, leavers), {}
-    for place, left in enumerate(leavers):
-        pairs = list(zip(*outcomes[place : place + 2], strict=True))
+    def _move(self, stretch: range) -> Move:
+        """An undecided walk counts as having moved against the reply's outcome, so it never causes a verdict."""
+        own, places = self.places.reply_passes, self.places
+        before, after = (places.outcomes(place, self._streams) for place in (stretch.start, stretch.stop))
+        pairs = list(zip(before, after, strict=True))
         toward = pairs.count((not own, own))
-        against = min(sum(before != (not own) and after != own for before, after in pairs), left - toward)
-        if sign_test(toward, against) <= level:
-            moves[place] = toward - against
-    return max(moves, key=moves.__getitem__, default=None)
+        maybe_against = sum(before != (not own) and after != own for before, after in pairs)
+        return Move(toward, min(maybe_against, places.leavers(stretch, self._streams) - toward))
+
+    def _find_alternative(self, place: int, first_walks: int) -> Iterator[None]:
+        """Try each likely token in place of the reply's on `first_walks` streams, and the best on all."""
+        places = self.places
+
+        def forks(token: int, walks: int) -> list[Fork]:
+            return [Fork(place, token, stream) for stream in range(walks)]
+
+        def other_outcomes(rate: Rate) -> int:
+            return rate.failed if places.reply_passes else rate.matched
+
+        def rate_after(token: int, walks: int) -> Rate:
+            return Rate.of(places.outcomes_of(forks(token, walks)))
+
+        if not (tokens := places.alternatives(place)):
+            return
+        yield from places.draw(fork for token in tokens for fork in forks(token, first_walks))
+        best = max(tokens, key=lambda token: other_outcomes(rate_after(token, first_walks)))
+        yield from places.draw(forks(best, self.n))
+        rate, own_rate = rate_after(best, self.n), Rate.of(places.outcomes(place + 1, self._streams))
+        if other_outcomes(rate) > other_outcomes(own_rate) + own_rate.undecided:
+            self.instead = best, rate
+
+
+class TokenSearch(Search):
+    """Measures every place. It names the largest move toward the reply's outcome that luck does not explain."""
+
+    def run(self) -> Iterator[None]:
+        yield from self._measure(*range(len(self.places.reply) + 1))
+        tokens = [range(place, place + 1) for place in range(self.places.end)]
+        level = shared_level(_FALSE_ALARMS, [self.places.leavers(token, self._streams) for token in tokens])
+        shown = [token for token in tokens if self._move(token).is_shown(level)]
+        self.decisive = max(shown, key=lambda token: self._move(token).size, default=None)
+        if self.decisive:
+            yield from self._find_alternative(self.decisive.start, self.n)
+
+
+class SentenceSearch(Search):
+    """Scouts for the sentence and then the token, and tests that token, its sentence and the slope around it."""
+
+    def __init__(self, places: Places, n: int) -> None:
+        super().__init__(places, n)
+        self._scouting = Scouting(places, n)
+
+    @property
+    def suspect(self) -> range | None:
+        return self._scouting.sentence
+
+    def work_ahead(self) -> int:
+        if self.decisive:
+            return 0
+        stretch = self._scouting.suspect
+        walks = self.n // 2 if self._tested else self._scouting.walks_left // 2 + _TESTS_AND_ALTERNATIVES * self.n
+        return walks * self.places.expected_length(stretch.start if stretch else self.places.end // 2)
+
+    def rate(self, place: int) -> Rate:
+        tested = super().rate(place)
+        scouted = Rate.of(self.places.outcomes(place, self._scouting.streams(place)))
+        return tested if tested.n >= min(scouted.n, self.n) else scouted
+
+    def run(self) -> Iterator[None]:
+        scouting = self._scouting
+        yield from scouting.run()
+        if not (stretch := scouting.suspect):
+            return
+        sentence, slope = scouting.sentences_of(stretch), scouting.slope_around(stretch)
+        if len(stretch) == 1 and (yield from self._token_decides(stretch, sentence)):
+            self.decisive = stretch
+            yield from self._find_alternative(stretch.start, max(self.n // 4, 1))
+        elif (yield from self._test(sentence, _SENTENCE_LEVEL)):
+            self.decisive = sentence
+        elif len(sentence) < len(slope) < len(self.places.reply) and (yield from self._test(slope, _SLOPE_LEVEL)):
+            self.decisive = slope
+
+    def _token_decides(self, token: range, sentence: range) -> Generator[None, None, bool]:
+        """Its move must be shown, and be half of its sentence's. The sentence is measured only if that is in doubt."""
+        if not (yield from self._test(token, _TOKEN_LEVEL)):
+            return False
+        size = self._move(token).size
+        if size >= self.n / 2 or size >= 0.75 * self.n * self._scouting.fall_over(sentence):
+            return True
+        yield from self._measure(sentence.start, sentence.stop)
+        return size >= self._move(sentence).size / 2
+
+    def _test(self, stretch: range, level: float) -> Generator[None, None, bool]:
+        yield from self._measure(stretch.start, stretch.stop)
+        return self._move(stretch).is_shown(level)
