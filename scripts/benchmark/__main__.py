@@ -1,16 +1,34 @@
-"""The benchmark: `python -m scripts.benchmark`. docs/performance.md has its method and its current tables."""
+"""The benchmark: `python -m scripts.benchmark`. The docs' page on performance has its method and its current tables."""
 
 import argparse
 import os
 from concurrent.futures import ProcessPoolExecutor
 
-from scripts.benchmark import cases, causes, engines, gguf, length, logs, screen, size, stimuli, suite, walks
+from scripts.benchmark import (
+    busy,
+    cases,
+    causes,
+    engines,
+    gguf,
+    jobs,
+    length,
+    logs,
+    noise,
+    quantised,
+    release,
+    screen,
+    size,
+    stimuli,
+    suite,
+    walks,
+)
 
 PARTS = {
+    "release": release.run,
     "walks": walks.run,
     "suite": suite.run,
     "debugging": walks.debugging,
-    "busy": walks.busy,
+    "busy": busy.run,
     "engines": engines.run,
     "screen": screen.run,
     "size": size.run,
@@ -19,6 +37,9 @@ PARTS = {
     "length": length.run,
     "stimuli": stimuli.run,
     "gguf": gguf.run,
+    "quantised": quantised.run,
+    "noise": noise.run,
+    "jobs": jobs.run,
     "cases": cases.run,
     "causes": causes.run,
     "logs": logs.run,

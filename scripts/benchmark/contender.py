@@ -14,13 +14,14 @@ import time
 import warnings
 from contextlib import redirect_stdout
 from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 
 THREADS = int(os.environ.get("BENCHMARK_THREADS", 2))
 WALK, WALKS, LENGTH, BEAMS = 64, 8, 32, 5
 VOCABULARY = 50257
-PACKAGES = {"walks": "inference", "sampler": "sampling", "trace": "sampling", "tree": "tree"}
-PACKAGES |= {"autosave": "storage", "library": "storage"}
+# The engine's modules that the last release has under another name.
+IN_RELEASE = {"inference.predictor": "predictor", "inference.walks": "analysis.walks"}
 
 
 def timed(work, clock=time.perf_counter):
@@ -38,17 +39,16 @@ class Tokenwalk:
         self.model = load_model(Choice(name, precision, THREADS))
 
     def _module(self, name):
-        return import_module(f"tokenwalk.engine.{PACKAGES[name]}.{name}")
+        is_release = find_spec("tokenwalk.engine.inference") is None
+        return import_module(f"tokenwalk.engine.{IN_RELEASE.get(name, name) if is_release else name}")
 
     def _fresh(self):
-        from tokenwalk.engine.inference.predictor import Predictor
-
         self.model.pool.clear()
-        return Predictor(self.model)
+        return self._module("inference.predictor").Predictor(self.model)
 
     def _draw(self, predictor, ids, count, length, settings=None):
         """The walks' tokens. With `settings`, end-of-text is ruled out."""
-        walks, sampler, trace = map(self._module, ("walks", "sampler", "trace"))
+        walks, sampler, trace = map(self._module, ("inference.walks", "sampling.sampler", "sampling.trace"))
         sampler = sampler.Sampler(seed=1)
         if settings is not None:
             sampler = sampler.updated(settings).with_bias(self.model.vocabulary.end, -100)
@@ -79,7 +79,7 @@ class Tokenwalk:
         from tokenwalk.engine.distribution import Figures
 
         chance = random.Random(size)
-        tree = self._module("tree").Tree(self.model.identity, self._module("sampler").Sampler(seed=1))
+        tree = self._module("tree.tree").Tree(self.model.identity, self._module("sampling.sampler").Sampler(seed=1))
         tree.bind(tree.model, self.model.vocabulary)
         tip = tree.extend(tree.root, [words[index % len(words)] for index in range(depth)], "prompt")
         places = tip.path()
@@ -88,10 +88,11 @@ class Tokenwalk:
         for node in tree.root.subtree():
             tree.note(node, Figures(-chance.expovariate(0.3), 3, 5.0))
         tree.move(tip)
-        self._module("autosave").save_new(self._module("library").Library(Path(folder)), tree, "tree")
+        self._module("storage.autosave").save_new(self._module("storage.library").Library(Path(folder)), tree, "tree")
 
     def open(self, folder):
-        owner, library = self._module("autosave").Autosave, self._module("library").Library(Path(folder))
+        owner = self._module("storage.autosave").Autosave
+        library = self._module("storage.library").Library(Path(folder))
         gc.collect()
         seconds, opened = timed(lambda: owner.open(library, "tree"))
         opened.close()
@@ -141,7 +142,7 @@ class Tokenwalk:
 
 
 class Public:
-    """This checkout or the last release, through `import tokenwalk`. A workload gives the replies that it drew."""
+    """This checkout or the last release, through `import tokenwalk`."""
 
     def __init__(self, name):
         import tokenwalk
@@ -149,17 +150,30 @@ class Public:
         warnings.simplefilter("ignore")  # of walks that the length cuts off
         self.model = tokenwalk.load(name, threads=THREADS)
         self.model.next("Hello")
+        self._back_end, self._in_model = self.model._handle.predictor.model, 0.0
+        self._predict, self._back_end.predict = self._back_end.predict, self._timed_predict
 
-    def _replies_of(self, trials):
-        return [outcome.text for trial in trials for outcome in trial.outcomes for _ in range(outcome.count)]
+    def _timed_predict(self, *arguments):
+        seconds, predictions = timed(lambda: self._predict(*arguments))
+        self._in_model += seconds
+        return predictions
+
+    def _measured(self, work):
+        """Return the seconds of the work, its result, and how many of the seconds the model's passes took."""
+        self._in_model = 0.0
+        return *timed(work), self._in_model
 
     def suite(self, cases, settings):
-        rows = [{"messages": case["messages"], "match": case["answer"]} for case in cases]
-        return timed(lambda: self._replies_of(self.model.odds(cases=rows, **settings).results[0].cases))
+        """Its result is the number of characters that were drawn."""
+        seconds, run, in_model = self._measured(lambda: self.model.odds(cases=cases, **settings))
+        outcomes = [outcome for case in run.results[0].cases for outcome in case.outcomes]
+        return seconds, sum(len(outcome.text) * outcome.count for outcome in outcomes), in_model
 
-    def loop(self, cases, settings):
-        runs = (self.model.odds(messages=case["messages"], match=case["answer"], **settings) for case in cases)
-        return timed(lambda: self._replies_of(run.results[0] for run in runs))
+    def job(self, name, arguments, keywords):
+        self.model._handle.predictor.forget()
+        self._back_end.forget()
+        seconds, _, in_model = self._measured(lambda: getattr(self.model, name)(*arguments, **keywords))
+        return seconds, in_model
 
 
 class Llama:

@@ -37,7 +37,7 @@ def run(rounds):
     commands["transformers"] = (python_of("torch"), "transformers", gpt2_folder())
     for kind in ("f32", "q8_0"):
         for flash in ("flash", "plain"):
-            commands[f"{kind} {flash}"] = (python_of("llama"), "llama", gpt2_gguf(kind), flash)
+            commands[f"{kind} {flash}"] = (sys.executable, "llama", gpt2_gguf(kind), flash)
     f32, q8 = ["f32 flash", "f32 plain"], ["q8_0 flash", "q8_0 plain"]
 
     with ExitStack() as stack:

@@ -25,7 +25,7 @@ CLOSE = 3  # nats, within which the second token is at least a twentieth as like
 def texts():
     """Prose, and a chat of short questions and answers."""
     turns = (
-        f"<|im_start|>user\n{case['messages'][-1]['content']}<|im_end|>\n<|im_start|>assistant\n{case['answer']}<|im_end|>"
+        f"<|im_start|>user\n{case['messages'][-1]['content']}<|im_end|>\n<|im_start|>assistant\n{case['match']}<|im_end|>"
         for case in CASES
     )
     return (HERE / "prose.txt").read_text(), "\n".join(turns)

@@ -15,9 +15,8 @@ from scripts.benchmark.contender import THREADS
 from tokenwalk.models.files.source import PINNED
 
 HERE = Path(__file__).parent
-RELEASE = "d6ce5c7224973d56562e1298d7e64fb3a836c2fb"  # the last one, 0.2.0
+RELEASE = "65d55f690c237354b36de702288bbd6c378c904b"  # the last one
 PACKAGES = {
-    "llama": ["llama-cpp-python"],
     "torch": ["torch==2.13.0", "transformers"],
     "contextcite": ["torch==2.13.0", "transformers", "scikit-learn"],
     "release": [f"git+{HERE.resolve().parents[1].as_uri()}@{RELEASE}", f"onnxruntime=={version('onnxruntime')}"],
@@ -28,7 +27,7 @@ PEERS = Path(os.environ.get("TOKENWALK_PEERS") or Path(user_cache_dir("tokenwalk
 
 
 def python_of(peer):
-    """The peer's own environment, made on first use. pip compiles llama.cpp for this CPU."""
+    """The peer's own environment, made on first use."""
     folder = PEERS / peer
     python = folder / "bin" / "python"
     installed, packages = folder / "installed", " ".join(PACKAGES[peer])
@@ -41,7 +40,7 @@ def python_of(peer):
 
 
 def environment_of(python):
-    """The last release must not find this checkout's source, nor its exports, which have other inputs."""
+    """The last release must not find this checkout's source, nor share its cache of models."""
     release = PEERS / "release"
     return {"PYTHONPATH": "", "TOKENWALK_CACHE_DIR": str(release / "cache")} if release in Path(python).parents else {}
 

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from scripts.benchmark.engines import prose
 from scripts.benchmark.figures import heading, ratio, row, spread
-from scripts.benchmark.peers import HERE, Contender, environment_of, fetch, gpt2_folder, peak_megabytes, python_of
+from scripts.benchmark.peers import HERE, Contender, environment_of, gpt2_folder, peak_megabytes, python_of
 from tests.support.terminal import DOWN, ENTER, LEFT, Terminal
 
 FRAME_END = b"\x1b[1;1H"  # Textual parks the cursor after each frame
@@ -75,33 +75,34 @@ def walk(terminal):
         yield press(terminal, key)
 
 
-def run(rounds):
-    fetch("gpt2")
-    for package in ("engine", "models", "tui"):  # as pip has done for the others
+def compile_source():
+    """Do for this checkout what pip has done for the others."""
+    for package in ("engine", "models", "tui"):
         compileall.compile_dir(HERE.parents[1] / package, quiet=1)
-    ids, starts, firsts = prose(), {sys.executable: [], python_of("release"): []}, []
+
+
+def start_up(python=sys.executable):
+    with app(OPENING, python=python) as (_, seconds):
+        return seconds
+
+
+def run(rounds):
+    compile_source()
+    ids, starts, firsts = prose(), [], []
     peer = (python_of("torch"), "transformers", gpt2_folder())
     for _ in range(rounds + 1):  # the first makes the others warm starts
-        for python, seconds in starts.items():
-            with app(OPENING, python=python) as (_, taken):
-                seconds.append(taken)
-        start = time.perf_counter()
+        starts.append(start_up())
+        began = time.perf_counter()
         with Contender(*peer) as transformers:
             transformers.run("first", ids)
-            firsts.append(time.perf_counter() - start)
+            firsts.append(time.perf_counter() - began)
     with Contender(*peer) as transformers:
         transformers.run("walk", ids)
         their_memory = transformers.peak
 
-    with (
-        app(OPENING, "--seed", "1") as (terminal, _),
-        app(OPENING, "--seed", "1", python=python_of("release")) as (release, _),
-    ):
-        presses, old_presses, our_walk, old_walk = [], [], walk(terminal), walk(release)
-        for _ in range(12):  # in turns, so that drift of the machine cancels
-            presses += islice(our_walk, 10)
-            old_presses += islice(old_walk, 10)
-        memory, old_memory = peak_megabytes(terminal.pid), peak_megabytes(release.pid)
+    with app(OPENING, "--seed", "1") as (terminal, _):
+        presses = list(islice(walk(terminal), 120))
+        memory = peak_megabytes(terminal.pid)
         for key in ("s", DOWN, DOWN, "-", "-", "s"):
             press(terminal, key)
         assert "top-p 0.9" in " ".join(terminal.text.split()), terminal.text
@@ -113,25 +114,16 @@ def run(rounds):
         one_pass = median(engine.run("single", ids)[0] for _ in range(rounds))
 
     heading("in a pty at 120x40", "tokenwalk", "against", "ratio")
-    ours, old = (seconds[1:] for seconds in starts.values())
-    row("warm start to first candidates", spread(ours), f"last release {spread(old)}", ratio(ours, old))
-    row("", "", f"transformers' first logits {spread(firsts[1:])}", ratio(ours, firsts[1:]))
-    row("peak memory", f"{memory:,.0f} MB", f"last release {old_memory:,.0f} MB", f"{memory / old_memory:.2f}×")
-    row("", "", f"transformers {their_memory:,.0f} MB", f"{memory / their_memory:.2f}×")
+    starts, firsts = starts[1:], firsts[1:]
+    against = f"transformers' first logits {spread(firsts)}"
+    row("warm start to first candidates", spread(starts), against, ratio(starts, firsts))
+    row("peak memory", f"{memory:,.0f} MB", f"transformers {their_memory:,.0f} MB", f"{memory / their_memory:.2f}×")
     row("steps that wait for no pass", f"{sum(not each.waited for each in presses)} of {len(presses)}", "", "")
-    sent, old_sent = (mean(each.sent for each in some) for some in (presses, old_presses))
-    row("bytes that a step sends", f"{sent:,.0f}", f"last release {old_sent:,.0f}", f"{sent / old_sent:.2f}×")
-    steps, old_steps = ([each.seconds for each in some] for some in (presses, old_presses))
-    row(
-        "step to painted screen",
-        spread(steps),
-        f"last release {spread(old_steps)}",
-        f"{median(steps) / median(old_steps):.2f}×",
-    )
+    row("bytes that a step sends", f"{mean(each.sent for each in presses):,.0f}", "", "")
     for what, seconds in (
-        ("", steps),
+        ("step to painted screen", [each.seconds for each in presses]),
         ("the same with every stage on", staged),
         ("top-p change to painted screen", changes),
     ):
         against = f"one fp32 pass {one_pass * 1000:.1f} ms"
-        row(what, spread(seconds) if what else "", against, f"{median(seconds) / one_pass:.2f}×")
+        row(what, spread(seconds), against, f"{median(seconds) / one_pass:.2f}×")

@@ -1,4 +1,4 @@
-"""A suite of chats with many walks each, against llama-server and a loop over the last release's `odds`."""
+"""A suite of chats with many walks each, against llama-server on the same weights."""
 
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -9,9 +9,8 @@ import httpx2
 
 from scripts.benchmark.contender import THREADS, timed
 from scripts.benchmark.figures import heading, ratio, row
-from scripts.benchmark.peers import Contender, fetch, python_of
-from scripts.benchmark.walks import SMOLLM2
-from tests.support.gguf_writer import smollm2_gguf
+from scripts.benchmark.peers import Contender
+from tests.support.gguf_writer import SMOLLM2, smollm2_gguf
 from tests.support.llama_server import llama_server
 
 SYSTEM = "You help people with everyday questions. Answer in one short sentence, and say so if you do not know."
@@ -37,54 +36,57 @@ QUESTIONS = {  # with what a right answer holds
     "Who painted the Mona Lisa?": "Leonardo",
     "What causes the tides?": "oon",
 }
-CASES = [
-    {"messages": [{"role": "system", "content": SYSTEM}, {"role": "user", "content": question}], "answer": answer}
-    for question, answer in QUESTIONS.items()
-]
 SETTINGS = {"n": 32, "temperature": 0.7, "max_tokens": 32, "seed": 1}
-SLOTS, SLOT_TOKENS = 64, 128
+CACHES = ("--kv-unified", "--no-kv-unified")
 TRIAL = 2  # chats on which the server's options are compared
 
 
-def served(cases, flash, cache):
-    """Return the seconds that llama-server takes, with every slot kept busy, and its replies."""
-    options = ("--threads", THREADS, "--parallel", SLOTS, "--ctx-size", SLOTS * SLOT_TOKENS, "--cache-ram", 0)
+def chats(system=SYSTEM):
+    return [
+        {"messages": [{"role": "system", "content": system}, {"role": "user", "content": question}], "match": answer}
+        for question, answer in QUESTIONS.items()
+    ]
+
+
+CASES = chats()
+
+
+def served(path, cases, settings, *options, slots=64, slot_tokens=128):
+    """Return the seconds that llama-server takes, with every slot kept busy, and the characters that it drew."""
+    sizes = ("--threads", THREADS, "--parallel", slots, "--ctx-size", slots * slot_tokens, "--cache-ram", 0)
     with (
-        llama_server(smollm2_gguf("f32"), *map(str, options), "--flash-attn", flash, cache) as server,
+        llama_server(path, *map(str, sizes), *options) as server,
         httpx2.Client(trust_env=False, timeout=None) as client,
-        ThreadPoolExecutor(SLOTS // SETTINGS["n"] + 1) as threads,
+        ThreadPoolExecutor(slots // settings["n"] + 1) as threads,
     ):
 
         def ask(case):
-            request = {"messages": case["messages"], "samplers": ["temperature"], **SETTINGS}
+            request = {"messages": case["messages"], **settings}
             response = client.post(f"{server.url}/v1/chat/completions", json=request).raise_for_status().json()
-            assert len(response["choices"]) == SETTINGS["n"]
-            return [choice["message"]["content"] for choice in response["choices"]]
+            assert len(response["choices"]) == settings["n"]
+            return sum(len(choice["message"]["content"]) for choice in response["choices"])
 
-        return timed(lambda: [reply for replies in threads.map(ask, cases) for reply in replies])
+        return timed(lambda: sum(threads.map(ask, cases)))
 
 
-def drawn(python, workload):
-    with Contender(python, "public", SMOLLM2) as contender:
-        return *contender.run(workload, CASES, SETTINGS), contender.peak
+def drawn(python, model, cases, settings):
+    """Return the seconds of `odds --cases`, the characters that it drew, the model's own seconds, and the peak MB."""
+    with Contender(python, "public", model) as contender:
+        return *contender.run("suite", cases, settings), contender.peak
 
 
 def run(rounds):
-    def pace(options):
-        seconds, replies = served(CASES[:TRIAL], *options)
-        return seconds / sum(map(len, replies))
+    def server(cases, flash, cache):
+        return served(smollm2_gguf("f32"), cases, SETTINGS | {"samplers": ["temperature"]}, "-fa", flash, cache)
 
-    fetch(SMOLLM2)
-    best = min(product(("on", "off"), ("--kv-unified", "--no-kv-unified")), key=pace)
-    contenders = {
-        "`odds --cases`": lambda: drawn(sys.executable, "suite"),
-        "a loop over the last release's `odds`": lambda: drawn(python_of("release"), "loop"),
-        "llama-server, `--flash-attn {} {}`".format(*best): lambda: (*served(CASES, *best), None),
-    }
-    runs = list(zip(*([contender() for contender in contenders.values()] for _ in range(rounds)), strict=True))
+    def pace(options):
+        seconds, characters = server(CASES[:TRIAL], *options)
+        return seconds / characters
+
+    best = min(product(("on", "off"), CACHES), key=pace)
+    turns = [(drawn(sys.executable, SMOLLM2, CASES, SETTINGS), server(CASES, *best)) for _ in range(rounds)]
+    (ours, our_text, _, peaks), (theirs, their_text) = (zip(*runs, strict=True) for runs in zip(*turns, strict=True))
     heading(f"{len(CASES)} chats × {SETTINGS['n']} walks", "time", "characters drawn", "our speed-up", "peak memory")
-    ours = [seconds for seconds, _, _ in runs[0]]
-    for name, turns in zip(contenders, runs, strict=True):
-        seconds, replies, peaks = zip(*turns, strict=True)
-        peak = f"{max(peaks):,.0f} MB" if peaks[0] else ""
-        row(name, f"{median(seconds):.1f} s", f"{sum(map(len, replies[0])):,}", ratio(seconds, ours), peak)
+    row("`odds --cases`", f"{median(ours):.1f} s", f"{our_text[0]:,}", "", f"{max(peaks):,.0f} MB")
+    name = "llama-server, `--flash-attn {} {}`".format(*best)
+    row(name, f"{median(theirs):.1f} s", f"{their_text[0]:,}", ratio(theirs, ours), "")

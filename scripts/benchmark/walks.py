@@ -1,18 +1,14 @@
-"""Many walks and long ones, against the last release, llama.cpp and the floor; and walks on a busy machine."""
+"""Many walks and long ones, against the last release, llama.cpp and the floor."""
 
-import os
-import subprocess
 import sys
-from contextlib import ExitStack
 from itertools import product
 from statistics import median
 
 from scripts.benchmark import floor
-from scripts.benchmark.contender import THREADS
 from scripts.benchmark.engines import prose
 from scripts.benchmark.figures import heading, ratio, row
 from scripts.benchmark.peers import HERE, Contender, fetch, python_of
-from tests.support.gguf_writer import gpt2_gguf
+from tests.support.gguf_writer import SMOLLM2, gpt2_gguf
 
 STAGES = {"temperature": 0.8, "top-p": 0.95, "repetition-penalty": 1.1}
 WORKLOADS = {  # the prompt's length, the walks, their length, and the sampler
@@ -21,7 +17,6 @@ WORKLOADS = {  # the prompt's length, the walks, their length, and the sampler
     "8 walks of 32 after 256": (256, 8, 32, {}),
     "one walk of 400": (60, 1, 400, {}),
 }
-SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
 CAPITAL = ("--model", SMOLLM2, "--messages", str(HERE.parents[1] / "docs" / "capital.json"))
 CASE = (*CAPITAL, "--match", "Canberra", "--stop", ".", "--seed", "1")
 GRID = ("--n", "50", "--vary", "temperature=1,0.7", "--vary", "min-p=0,0.1")
@@ -30,7 +25,6 @@ DEBUGGING = {
     "blame": ("blame", *CASE, "The capital of Australia is Sydney"),
     "odds --vary": ("odds", *CASE, "--max-tokens", "32", *GRID),
 }
-LOAD = 2 * THREADS  # other processes that want a core each
 
 
 def once(command, ids, *workload):
@@ -44,13 +38,13 @@ def llamas(prompt, count, length):
     """The ways to run llama.cpp: with flash attention or without, and with one cache or one for each walk."""
     slots = {"unified": prompt + count * length, "separate": count * (prompt + length)}
     return {
-        f"{flash}, {cache}": (python_of("llama"), "llama", gpt2_gguf("f32"), flash, cache, slots[cache], count)
+        f"{flash}, {cache}": (sys.executable, "llama", gpt2_gguf("f32"), flash, cache, slots[cache], count)
         for flash, cache in product(("flash", "plain"), slots if count > 1 else ["unified"])
     }
 
 
 def run(rounds):
-    fetch("gpt2", "--precision", "int8")  # the last release drafts one long walk with it
+    fetch("gpt2")
     print(f"\nMemory gives {floor.bandwidth() / 1e9:.0f} GB/s, and arithmetic {floor.arithmetic() / 1e9:.0f} GFLOP/s.")
     heading("work", "tokenwalk", "floor", "release", "speed-up", "llama.cpp at its best", "speed-up", "peak memory")
     for name, (prompt, count, length, settings) in WORKLOADS.items():
@@ -60,10 +54,8 @@ def run(rounds):
         for _ in range(rounds):
             for each, command in commands.items():
                 runs[each].append(once(command, ids, count, length, settings))
-            best = min(
-                peers, key=lambda each: runs[each][0][0]
-            )  # of the others, only the first round's fastest goes on
-            commands = {each: commands[each] for each in ("ours", best)}
+            best = min(peers, key=lambda each: runs[each][0][0])  # of llama.cpp's ways, only the fastest goes on
+            commands = {each: commands[each] for each in ("ours", "release", best)}
         assert all(walks == runs["release"][0][1] for _, walks, _ in runs["ours"]), f"the walks have changed: {name}"
         ours, release, llama = ([seconds for seconds, _, _ in runs[each]] for each in ("ours", "release", best))
         row(
@@ -71,7 +63,7 @@ def run(rounds):
             f"{median(ours):.2f} s ({min(ours):.2f}–{max(ours):.2f})",
             f"{floor.seconds('gpt2', length - 1, count * (length - 1), prompt):.2f} s",
             f"{median(release):.2f} s",
-            ratio(release, ours[:1]),
+            ratio(release, ours),
             f"{median(llama):.2f} s ({best})",
             ratio(llama, ours),
             f"{max(peak for _, _, peak in runs['ours']):,.0f} MB",
@@ -93,32 +85,3 @@ def debugging(rounds):
                 f"{least:.1f} s",
                 f"{contender.peak:,.0f} MB",
             )
-
-
-def busy(rounds):
-    fetch("gpt2")
-    ids = prose()[:60]
-    with ExitStack() as stack:
-        contenders = [
-            stack.enter_context(Contender(*command, threads=threads))
-            for command, threads in (
-                ((sys.executable, "tokenwalk"), THREADS),
-                ((sys.executable, "tokenwalk"), 1),
-                ((python_of("release"), "tokenwalk"), THREADS),
-            )
-        ]
-        for contender in contenders:
-            contender.run("first", ids)
-        for _ in range(LOAD):
-            hog = stack.enter_context(
-                subprocess.Popen([sys.executable, "-c", f"import os\nwhile os.getppid() == {os.getpid()}: pass"])
-            )
-            stack.callback(hog.kill)
-        heading(f"beside {LOAD} busy processes", f"{THREADS} threads", "against one thread", "release against it")
-        for name, workload in {
-            "one walk of 24": (1, 24, {}),
-            "32 walks of 6, with three stages": (32, 6, STAGES),
-        }.items():
-            turns = [[each.run("walks", ids, *workload)[0] for each in contenders] for _ in range(rounds)]
-            usual, single, release = zip(*turns, strict=True)
-            row(name, f"{median(usual):.2f} s", ratio(usual, single), ratio(release, single))
