@@ -2,7 +2,7 @@
 
 import os
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 from tokenwalk.models.errors import InputError, Option
@@ -24,10 +24,12 @@ class Choice:
     name: str = DEFAULT
     precision: str = "fp32"
     threads: int | None = None
-    named: bool = True  # false if a saved file chose it, not the user: a server then gets no key
+    named: bool = True  # whether a server gets the key: not if a saved file chose it, or the key is another host's
     served: str | None = None  # which of a server's models
     tokenizer: str | None = None  # the model whose vocabulary a server's has
     source: str | None = field(default=None, repr=False)  # see `Identity`
+    whole_replies: bool = False  # have the server draw them, even if it could be stepped
+    requests_name_model: bool = False  # a server then needs neither `served` nor a list of its models
 
     @classmethod
     def of(cls, model: Identity, threads: int | None) -> "Choice":
@@ -35,9 +37,19 @@ class Choice:
         precision = model.precision if model.precision in PRECISIONS or model.source else "fp32"
         return cls(model.name, precision, threads, False, model.served, model.tokenizer, model.source)
 
+    def beside(self, name: str) -> "Choice":
+        """Return these options for another model of the same run. The key stays with this model's host."""
+        is_elsewhere = is_url(self.name) and is_url(name) and _host(name) != _host(self.name)
+        return replace(self, name=name, named=self.named and not is_elsewhere)
+
     @property
     def key(self) -> str | None:
         return (os.environ.get("TOKENWALK_API_KEY") or None) if self.named else None
+
+
+def _host(url: str) -> list[str]:
+    """Return the scheme, and the host with its port."""
+    return url.lower().split("/")[:3]
 
 
 def check_precision(name: str, precision: str | None) -> None:
@@ -74,7 +86,15 @@ def load_model(choice: Choice, progress: Progress = silent) -> Model:
     if is_url(choice.name):
         from tokenwalk.models.servers.kinds import connect
 
-        return connect(canonical(choice.name), choice.key, progress, choice.served, choice.tokenizer)
+        return connect(
+            choice.name,
+            choice.key,
+            progress,
+            choice.served,
+            choice.tokenizer,
+            whole_replies=choice.whole_replies,
+            requests_name_model=choice.requests_name_model,
+        )
     if choice.served or choice.tokenizer:
         raise InputError(Option("served" if choice.served else "tokenizer"), " applies to a model on a server")
     if is_table(choice.name):
@@ -103,7 +123,9 @@ def fetch(choice: Choice, progress: Progress = silent) -> None:
         check_precision(choice.name, choice.precision)
         _gguf_file(choice.name, progress).sha256()
     else:
-        LocalFiles(choice.name, progress).export(choice.precision)
+        files = LocalFiles(choice.name, progress)
+        files.export(choice.precision)
+        files.default_sampler(files.vocabulary())
 
 
 def _gguf_file(name: str, progress: Progress) -> "GgufFile":

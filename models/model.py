@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Protocol, runtime_checkable
 
+from tokenwalk.models.defaults import DefaultSampler
 from tokenwalk.models.errors import TokenwalkError
 from tokenwalk.models.text.vocabulary import Ids, Vocabulary
 
@@ -68,7 +69,7 @@ class Unknown(TokenwalkError):
 
 @dataclass(frozen=True)
 class Capabilities:
-    """Where a back end falls short of a local model."""
+    """What a back end declares about itself. The defaults are those of a local model."""
 
     top: int | None = None  # a prediction covers only this many of the likeliest tokens
     costly: bool = False  # each text is a request to a shared machine, so nothing is worked out on spec
@@ -77,6 +78,9 @@ class Capabilities:
     # In nats: between two ways of batching one text, the gap between the two leading logits moves by at most this much
     # at 99% of places. It is 0 for weights in floats, where the move is too small to show.
     noise: float = 0.0
+    default_sampler: DefaultSampler | None = field(default=None, compare=False)  # for a conversation that sets none
+    server: str = field(default="", compare=False)  # the kind of server, if the model is on one
+    served: str = field(default="", compare=False)  # that server's name for the model
 
     @property
     def partial(self) -> bool:

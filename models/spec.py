@@ -31,9 +31,11 @@ def spread(shared: Choice, names: Sequence[str]) -> list[Choice]:
     An option that applies to none of them is left in place, to be refused.
     """
     local = [name for name in names if not (is_url(name) or is_table(name) or is_gguf(name))]
+    if not is_url(shared.name):  # the key then goes to the first server
+        shared = replace(shared, name=next(filter(is_url, names), shared.name))
     choices = []
     for name in names:
-        choice = replace(shared, name=name)
+        choice = shared.beside(name)
         if not is_url(name) and any(map(is_url, names)):
             choice = replace(choice, served=None, tokenizer=None)
         if local and name not in local:

@@ -10,7 +10,7 @@ from tokenwalk.engine.checks.judge import Judge
 from tokenwalk.engine.counting.draw import Draw, draw_all, draw_for
 from tokenwalk.engine.counting.keeper import Keeper
 from tokenwalk.engine.counting.records import Ending, WalkRecord, digest_of
-from tokenwalk.engine.counting.server import Reply
+from tokenwalk.engine.counting.server import ServerWalk
 from tokenwalk.engine.counting.setup import request_of
 from tokenwalk.engine.counting.spending import Spending
 from tokenwalk.engine.counting.tally import Tally
@@ -113,7 +113,7 @@ class Count:
 
     def _record(self, walk: Walk) -> WalkRecord:
         cause = walk.obstacle or ""
-        if isinstance(walk, Reply):
+        if isinstance(walk, ServerWalk):
             return WalkRecord(
                 walk.text, Ending.UNANSWERED if walk.lacks_reply else Ending.of(walk), walk.drawn_tokens, cause
             )

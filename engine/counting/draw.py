@@ -5,7 +5,9 @@ from typing import Any, NamedTuple, Protocol, cast
 
 from tokenwalk.engine import limits
 from tokenwalk.engine.cases.case import Case, Start
-from tokenwalk.engine.counting.server import ServerDraw, ask_server
+from tokenwalk.engine.cases.defaults import with_default_sampler
+from tokenwalk.engine.counting.exchange import Exchange
+from tokenwalk.engine.counting.server import ServerDraw, answered_by
 from tokenwalk.engine.counting.spending import Spending
 from tokenwalk.engine.inference.predictor import Predictor
 from tokenwalk.engine.inference.walks import Plan, Walk, draw_planned
@@ -19,7 +21,7 @@ from tokenwalk.engine.tree.planting import Branch, Step
 class Draw(Protocol):
     """One case on one model. `draw_for` makes it, and `draw_all` gives its walks."""
 
-    case: Case
+    case: Case  # with the default sampler of whatever serves it
     start: Start
     plan: Plan
     by_server: bool  # if so, its walks come whole and unpaired, and their chances are unknown
@@ -39,6 +41,9 @@ class Draw(Protocol):
 
     def lacks_reply(self, walk: Walk) -> bool:
         """Whether the walk stands for a request that failed, so that asking again may still bring it."""
+
+    def requests_for(self, walks: int) -> int:
+        """Return how many requests for whole replies so many walks take."""
 
 
 class Drawn(NamedTuple):
@@ -65,7 +70,7 @@ def draw_for(predictor: Predictor, case: Case, *, whole_turn: bool, keeps_tokens
     length = limits.TURN_LENGTH if whole_turn and is_chat else limits.DEFAULT_LENGTH
     with naming(case.origin):
         if predictor.model.can.whole_replies:
-            return ServerDraw(predictor, case, whole_turn=whole_turn, keeps_tokens=keeps_tokens, top=top)
+            return ServerDraw(predictor, case, length, whole_turn=whole_turn, keeps_tokens=keeps_tokens, top=top)
         return SteppedDraw(predictor, case, length, top or 0)
 
 
@@ -79,8 +84,8 @@ def draw_all(
     """
     if predictor.model.can.whole_replies:
         served = cast(Iterable[tuple[ServerDraw, Sequence[int]]], wanted)
-        for replies, pause in ask_server(predictor, served, spending or Spending()):
-            yield Drawn(list(replies), pause)
+        exchange = Exchange(predictor, served, spending or Spending())
+        yield from (Drawn(list(walks), exchange.pause) for walks in exchange.walks())
         return
     live: dict[int, Draw] = {}  # by the id of each walk that has not ended
 
@@ -108,6 +113,7 @@ class SteppedDraw:
 
     def __init__(self, predictor: Predictor, case: Case, usual_length: int, top: int) -> None:
         vocabulary, prompt = predictor.vocabulary, case.prompt
+        case = with_default_sampler(case, predictor.model, predictor.warn)
         check_sampler(case.sampler, predictor.model)
         self._predictor, self.case, self.start = predictor, case, case.start(vocabulary)
         self.plan = case.plan(self.start, usual_length, top=top)
@@ -121,7 +127,8 @@ class SteppedDraw:
 
     @property
     def answered_by(self) -> dict[str, Any]:
-        return {"drawn_by": "tokenwalk"}
+        can = self._predictor.model.can
+        return answered_by("tokenwalk", can.server, can.served, can.default_sampler, can.served)
 
     def branches(self) -> Branches:
         return Branches.after(self._predictor, self.case, self.start)
@@ -134,3 +141,6 @@ class SteppedDraw:
 
     def lacks_reply(self, walk: Walk) -> bool:
         return False
+
+    def requests_for(self, walks: int) -> int:
+        return 0

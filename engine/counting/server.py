@@ -1,19 +1,18 @@
-"""Walks that a server draws whole. A `Question` is what one case asks of it, and each reply comes back as a walk."""
+"""Walks that a server draws whole: what one case asks of it, and each reply as a walk."""
 
 import hashlib
+import json
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, cast
 
-import msgspec
-
-from tokenwalk.engine import limits
 from tokenwalk.engine.cases.case import Case, Start
-from tokenwalk.engine.counting import requests as bodies
-from tokenwalk.engine.counting.responses import Drawn, Response, drawn_in
-from tokenwalk.engine.counting.spending import Spending
+from tokenwalk.engine.cases.defaults import with_default_sampler
+from tokenwalk.engine.checks.judge import Check, Judge
+from tokenwalk.engine.counting.requests import Outgoing, Wanted
+from tokenwalk.engine.counting.responses import Ending, Written, decoded, unscored, written
 from tokenwalk.engine.distribution import Figures
 from tokenwalk.engine.inference.predictor import Predictor
 from tokenwalk.engine.inference.scoring import Score, Total
@@ -26,10 +25,12 @@ from tokenwalk.engine.storage.formats.steps import Step
 from tokenwalk.engine.text.numbers import counted
 from tokenwalk.engine.tree import planting
 from tokenwalk.engine.tree.tree import Tree
+from tokenwalk.models.defaults import DefaultSampler
 from tokenwalk.models.errors import InputError, Option, TokenwalkError, spelled
 from tokenwalk.models.recording import Known, Paths, RecordedModel, Recording
 from tokenwalk.models.servers.api import TOP, Api
-from tokenwalk.models.servers.sending import Request, Sender
+from tokenwalk.models.servers.refusals import HIDDEN_KEY
+from tokenwalk.models.servers.sending import Request
 from tokenwalk.models.text.chat import Chat
 from tokenwalk.models.text.labelled import END, Pieces, conversation, encode_labelled
 from tokenwalk.models.text.outgoing import outgoing_request
@@ -37,15 +38,17 @@ from tokenwalk.models.text.outgoing import outgoing_request
 UNKNOWN = Figures(None, None, None)
 _SEEDS = 2**31 - 1  # every API takes a seed below this
 _SPECIAL = re.compile(rb"|<.+>")  # how servers name an end token
+_LONGEST_NAME = 200  # characters of a model's name in a response
 
 
 @dataclass
-class Reply(Walk):
+class ServerWalk(Walk):
     """A walk that a server drew. Its tokens have ids of our own, and an end token only if the server showed one."""
 
-    prompt_tokens: int = 0  # as the server counts them
+    prompt_tokens: int = 0  # as the server counts them; the first walk of a response has those of all its walks
     drawn_tokens: int = 0
-    lacks_reply: bool = False
+    lacks_reply: bool = False  # the request or the server failed
+    is_all_thought: bool = False  # it reached its length before any answer
 
     @property
     def total(self) -> Total:
@@ -61,50 +64,57 @@ class ServerDraw:
         self,
         predictor: Predictor,
         case: Case,
+        usual_length: int,
         *,
         whole_turn: bool,
         keeps_tokens: bool,
-        top: int | None = None,
+        top: int | None,
     ) -> None:
-        """`top` asks for logprobs, with so many candidates in each place."""
-        api = cast(Api, predictor.model)
-        self.case, self._api, self._warn, self._keeps_tokens = case, api, predictor.warn, keeps_tokens
+        self._api, self._warn = api, warn = cast(Api, predictor.model), predictor.warn
+        self._whole_turn, self._keeps_tokens, self._top = whole_turn, keeps_tokens, TOP if case.place else top
         self.pieces, self._paths = (api.pieces, api.paths) if case.place else (Pieces(), Paths([]))
-        self._chat, request = self._asked(predictor)
-        self._top = TOP if case.place else top
-        self._model = api.served(request.get("model"))
-        self._prefill = self._continued(request)
-        is_chat = self._chat is not None
-        text, first = (case.place.text, case.place.first_stream) if case.place else (Text((), 0, case.id), 0)
-        self.start = Start(
-            text, is_chat, self._prefill, "", bool(request.get("tools") or request.get("functions")), first
-        )
-        if case.place and not is_chat:
-            self.start = case.place
-        usual = limits.TURN_LENGTH if whole_turn and is_chat else limits.DEFAULT_LENGTH
-        self.plan = case.plan(self.start, usual, top=top or 0)
-        own = Case().with_settings(self._chat.settings if self._chat else {})
-        self._outgoing = bodies.outgoing(
-            api.kind,
-            request,
-            bodies.Wanted(own.sampler, own.stops, own.max_tokens),
-            bodies.Wanted(
-                _app_sampler(case.sampler, own.sampler) if case.place else case.sampler, case.stops, self.plan.length
-            ),
-            case.given,
-            self._top,
-            self._warn,
-        )
+        self._chat, request = self._asked(case, predictor)
+        self._model, self._answering_models = api.served(request.get("model")), set[str]()
+        self._prefill, request = self._continued(request)
+        self._default_sampler = api.default_sampler(self._model)
+        self.case = with_default_sampler(case, api, warn, self._default_sampler)
+        self.start = self._start(request)
+        self.plan = self.case.plan(self.start, usual_length, top=top or 0)
+        self._outgoing = self._request_for(case, request)
         asked = request.get("n")
-        is_openai = self._outgoing.path in (bodies.CHAT, bodies.TEXT)
-        self.choices = asked if isinstance(asked, int) and asked > 1 and is_openai else 1  # in one request
-        is_neutral = self._outgoing.body.get("temperature") == 1 or "temperature" in self._outgoing.wishes
-        if api.kind == "SGLang" and self._top is not None and not is_neutral:
-            self._warn("SGLang's logprobs are from after temperature, so they are the model's own only at 1")
+        self.choices = asked if isinstance(asked, int) and asked > 1 and api.dialect.takes_n else 1  # in one request
+        self._constraints = _judge_of_constraints(case.sampler, self._prefill)
 
-    def _asked(self, predictor: Predictor) -> tuple[Chat | None, dict[str, Any]]:
+    def _start(self, request: dict[str, Any]) -> Start:
+        place = self.case.place
+        if place and self._chat is None:
+            return place
+        text, first = (place.text, place.first_stream) if place else (Text((), 0, self.case.id), 0)
+        has_tools = bool(request.get("tools") or request.get("functions"))
+        return Start(text, self._chat is not None, self._prefill, "", has_tools, first)
+
+    def _request_for(self, case: Case, request: dict[str, Any]) -> Outgoing:
+        """`case` is without the server's defaults, which the server applies itself."""
+        dialect, own = self._api.dialect, Case().with_settings(self._chat.settings if self._chat else {})
+        outgoing = Outgoing(self._api, request, Wanted(own.sampler, own.stops, own.max_tokens), self._warn)
+        sampler = _app_sampler(case.sampler, own.sampler) if case.place else case.sampler
+        # The app shows a whole sampler, which has the server's defaults already if the server tells them.
+        is_shown = bool(case.place and self._default_sampler)
+        outgoing.set_sampler(sampler, case.given, is_complete=self._chat is None or is_shown)
+        outgoing.set_stops(case.stops)
+        outgoing.set_length(self.plan.length)
+        if self._top is not None:
+            outgoing.ask_for_logprobs(self._top)
+            if dialect.logprobs_follow_temperature and sampler.value("temperature") != 1:
+                self._warn(f"{dialect.name}'s logprobs are from after temperature, so are the model's own only at 1")
+        if self._chat:
+            dialect.check(self._chat)
+        dialect.addressed(outgoing.body, "")  # refuses what the server would ignore
+        return outgoing
+
+    def _asked(self, case: Case, predictor: Predictor) -> tuple[Chat | None, dict[str, Any]]:
         """Return the conversation, if the case is one, and its request."""
-        prompt, place = self.case.prompt, self.case.place
+        prompt, place = case.prompt, case.place
         if place:
             ids = tuple(place.text.ids)
             if request := conversation(self.pieces.by_id, ids):
@@ -118,18 +128,16 @@ class ServerDraw:
         chat = prompt.conversation() if prompt.chat else None
         return chat, outgoing_request(chat) if chat else {"prompt": prompt.text}
 
-    def _continued(self, request: dict[str, Any]) -> str:
-        """Return the start of the reply that the request holds, if the server is known to go on from it."""
+    def _continued(self, request: dict[str, Any]) -> tuple[str, dict[str, Any]]:
+        """Return the start of the reply, if the server is known to go on from it, and the request that makes it."""
         if not (self._chat and self._chat.open):
-            return ""
-        if self._api.kind == "vLLM" and request.keys() <= {"messages"}:
-            request |= {"continue_final_message": True, "add_generation_prompt": False}
-        if self._api.kind in ("llama-server", "Ollama") or request.get("continue_final_message"):
-            return str(self._chat.messages[-1]["content"])
+            return "", request
+        if continuing := self._api.dialect.continuing(request):
+            return str(self._chat.messages[-1]["content"]), continuing
         self._warn(
             "the last turn is the assistant's, and this server may start a new reply instead of going on with it"
         )
-        return ""
+        return "", request
 
     @cached_property
     def _prompt(self) -> Sequence[int]:
@@ -158,7 +166,8 @@ class ServerDraw:
 
     @property
     def answered_by(self) -> dict[str, Any]:
-        return {"drawn_by": "server"}
+        named = ", ".join(sorted(self._answering_models))
+        return answered_by("server", self._api.dialect.name, self._model, self._default_sampler, named)
 
     def branch(self, walk: Walk, passes: bool | None = None) -> planting.Branch:
         tokens, figures = list(walk.tokens), [score.figures for score in walk.scores]
@@ -171,15 +180,14 @@ class ServerDraw:
         return [planting.Step(walk.stream, *each) for each in zip(branch.tokens, branch.figures, strict=True)]
 
     def lacks_reply(self, walk: Walk) -> bool:
-        return isinstance(walk, Reply) and walk.lacks_reply
+        return isinstance(walk, ServerWalk) and walk.lacks_reply
+
+    def requests_for(self, walks: int) -> int:
+        return -(-walks // self.choices)
 
     def request(self, streams: Sequence[int]) -> Request:
-        path, body, wishes = self._outgoing
-        body = body | {"model": self._model} | ({"n": len(streams)} if len(streams) > 1 else {})
-        seed = {"seed": self._seed(streams[0])}
-        if path in (bodies.OLLAMA_CHAT, bodies.OLLAMA_TEXT):
-            return Request(path, body | {"options": body["options"] | seed}, wishes)
-        return Request(path, body, wishes | {"seed": [seed, {}]})
+        body = self._outgoing.body | {"model": self._model} | ({"n": len(streams)} if len(streams) > 1 else {})
+        return Request(body, self._outgoing.optional | {"seed": [{"seed": self._seed(streams[0])}, {}]})
 
     def _seed(self, stream: int) -> int:
         """Each request needs its own, or a server that obeys it would give one reply many times."""
@@ -188,50 +196,78 @@ class ServerDraw:
             return seed
         return int.from_bytes(hashlib.sha256(repr((seed, id, stream)).encode()).digest()[:8]) % _SEEDS
 
-    def failed(self, stream: int, error: TokenwalkError) -> Reply:
-        return Reply(
-            stream,
-            finish="blocked",
-            lacks_reply=True,
-            obstacle=spelled(error, lambda name: "--" + name.replace("_", "-")),
-            plan=self.plan,
-        )
+    def failed(self, stream: int, error: TokenwalkError) -> ServerWalk:
+        cause = spelled(error, lambda name: "--" + name.replace("_", "-"))
+        return ServerWalk(stream, finish="blocked", obstacle=cause, plan=self.plan, lacks_reply=True)
 
-    def replies(self, path: str, document: dict[str, Any], streams: Sequence[int]) -> list[Reply]:
-        """Return a walk for each choice that came, up to one for each stream. Raise an error if none came."""
+    def walks_in(self, document: dict[str, Any], streams: Sequence[int]) -> list[ServerWalk]:
+        """Return a walk for each choice of a response, up to one for each stream. Raise an error if there is none."""
         transport = self._api.transport
         try:
-            response = msgspec.convert(document, Response)
-        except msgspec.ValidationError as error:
-            raise transport.malformed(path, str(error)) from None
+            response = decoded(document, self._warn)
+        except InputError as error:
+            fault = transport.quote(str(error))
+            raise TokenwalkError(f"{transport.url} gave a reply that cannot be read{fault}") from None
         if not response.choices:
-            said = response.error.get("message") if isinstance(response.error, dict) else response.error
-            raise TokenwalkError(f"{transport.url} answered without a reply{transport.quote(str(said or ''))}")
-        echoed = self._prefill if self._api.kind == "llama-server" else ""
-        drawn = drawn_in(response, self._warn, from_ollama=self._api.kind == "Ollama", prefill=echoed)
-        replies = [self._reply(stream, each) for stream, each in zip(streams, drawn, strict=False)]
-        if usage := response.usage:
-            first = replies[0]
-            first.prompt_tokens, first.drawn_tokens = usage.prompt_tokens or 0, usage.completion_tokens or 0
-            is_short = len(response.choices) == 1 and 0 < first.drawn_tokens < self.plan.length
-            first.full = first.finish == "length" and is_short
-        return replies
+            raise TokenwalkError(f"{transport.url} answered without a reply{transport.quote(response.error)}")
+        if name := "".join(filter(str.isprintable, transport.without_key(response.model)))[-_LONGEST_NAME:]:
+            self._answering_models.add(name)
+        repeated = self._prefill if self._api.dialect.repeats_prefill else ""
+        replies = (written(choice, response, self._warn, repeated) for choice in response.choices.values())
+        walks = [self._walk(stream, self._without_key(reply)) for stream, reply in zip(streams, replies, strict=False)]
+        first = walks[0]
+        first.prompt_tokens, first.drawn_tokens = response.prompt_tokens or 0, response.completion_tokens or 0
+        is_short = len(response.choices) == 1 and 0 < first.drawn_tokens < self.plan.length
+        first.full = first.finish == "length" and is_short
+        return walks
 
-    def _reply(self, stream: int, drawn: Drawn) -> Reply:
-        reply = Reply(stream, data=bytearray(drawn.text.encode()), finish=drawn.finish, plan=self.plan)
-        if drawn.finish not in ("stop", "length"):
-            reply.finish, reply.obstacle = "blocked", f"the server broke the reply off, for {drawn.finish}"
-        if self._top is not None and drawn.text and not drawn.has_logprobs:
+    def _without_key(self, reply: Written) -> Written:
+        """Hide the API key if the server repeats it. The reply then loses its tokens, which would spell the key."""
+        hide = self._api.transport.without_key
+        drawn = b"".join(step.token.piece for step in reply.steps)
+        listed = b"\n".join(token.piece for step in reply.steps for token in step.known)
+        text, tokens = hide(reply.text), (drawn + listed).decode(errors="replace")
+        if text == reply.text and hide(tokens) == tokens:
+            return reply
+        self._warn(f"{self._api.identity.name} repeated the API key in a reply, where it is replaced by {HIDDEN_KEY}")
+        return reply._replace(text=text, steps=unscored(text))
+
+    def _walk(self, stream: int, reply: Written) -> ServerWalk:
+        walk = ServerWalk(stream, data=bytearray(reply.text.encode()), plan=self.plan)
+        self._finish(walk, reply)
+        if self._constraints:
+            self._check_fit(walk)
+        if self._top is not None and reply.text and not reply.has_logprobs:
             self._warn(f"{self._api.transport.url} gave replies without logprobs, so those have no figures")
         if self._keeps_tokens:
-            last = drawn.steps[-1].token.piece if drawn.steps else b"text"
-            is_hidden = not last or not drawn.text.encode().endswith(last)
-            self._record(
-                reply, drawn.steps, ends=drawn.finish == "stop" and is_hidden and bool(_SPECIAL.fullmatch(last))
-            )
-        return reply
+            last = reply.steps[-1].token.piece if reply.steps else b"text"
+            is_hidden = not last or not reply.text.encode().endswith(last)
+            self._record(walk, reply.steps, ends=walk.finish == "stop" and is_hidden and bool(_SPECIAL.fullmatch(last)))
+        return walk
 
-    def _record(self, reply: Reply, steps: list[Step], *, ends: bool) -> None:
+    def _finish(self, walk: ServerWalk, reply: Written) -> None:
+        """Say how the walk ended. One that is not the model's whole answer is blocked, so that no check judges it."""
+        cause, length = self._api.transport.quote(reply.cause), self.plan.length
+        # The first few tokens of a thought are all that `complete` may have been asked for.
+        wants_answer = self._chat is not None and length > 0 and (self._whole_turn or not reply.text)
+        if reply.ending is Ending.ERROR:
+            walk.finish, walk.obstacle, walk.lacks_reply = "blocked", f"the server failed in the reply{cause}", True
+        elif reply.ending is Ending.BROKEN_OFF:
+            walk.finish, walk.obstacle = "blocked", f"the server broke the reply off{cause}"
+        elif reply.ending is Ending.LENGTH and wants_answer and not reply.has_answer:
+            walk.finish, walk.is_all_thought = "blocked", True
+            walk.obstacle = f"the whole length of {counted(length, 'token')} went on thought; raise --max-tokens"
+        else:
+            walk.finish = "stop" if reply.ending is Ending.STOP else "length"
+
+    def _check_fit(self, walk: ServerWalk) -> None:
+        """A server may ignore a constraint, or take it only as a hint."""
+        assert self._constraints
+        walk.fits = walk.finish == "stop" and bool(self._constraints(walk.text))
+        if walk.finish == "stop" and not walk.fits:
+            self._warn(f"a reply does not fit the {self.case.sampler.constraints[0]}: the server does not enforce it")
+
+    def _record(self, walk: ServerWalk, steps: list[Step], *, ends: bool) -> None:
         """Give the reply its tokens, and note each one's candidates. Where replies share a place, the first's stand."""
         index, end = self._place, steps[-1].token if ends else None
         for number, (drawn, known) in enumerate(steps, 1):
@@ -239,14 +275,31 @@ class ServerDraw:
             token = ids[drawn] if drawn != end or number == len(steps) else self.pieces.id(*drawn)
             logprob, rank = known.get(drawn, (None, None))
             likeliest = sorted(((ids[each], its[0]) for each, its in known.items()), key=lambda each: -each[1])
-            reply.tokens.append(token)
-            reply.scores.append(Score(Figures(logprob, rank, None), None, tuple(likeliest[: self.plan.top])))
+            walk.tokens.append(token)
+            walk.scores.append(Score(Figures(logprob, rank, None), None, tuple(likeliest[: self.plan.top])))
             candidates = self._paths.places[index].candidates
             if not candidates:
                 candidates += [Known(ids[each], *its) for each, its in known.items()]
             elif logprob is not None and all(each.token != token for each in candidates):
                 candidates.append(Known(token, logprob, None))
             index = self._paths.after(index, token)
+
+
+def answered_by(drawn_by: str, server: str, served: str, default: DefaultSampler | None, named: str) -> dict[str, Any]:
+    """Return what a run records of the server that answered it. `named` is the model as the responses name it."""
+    sampler = dict(default.settings or {}) if default and server else {}
+    facts = {"drawn_by": drawn_by, "server": server, "served": served, "model": named, "server_sampler": sampler}
+    return {key: value for key, value in facts.items() if value}
+
+
+def _judge_of_constraints(sampler: Sampler, prefill: str) -> Judge | None:
+    saved = sampler.saved()
+    checks = [Check("match-schema", json.dumps(saved["schema"]))] if "schema" in sampler.constraints else []
+    checks += [Check("match", rf"\A(?:{saved['regex']})\Z")] if "regex" in sampler.constraints else []
+    try:
+        return Judge(checks, prefill) if checks else None
+    except InputError:  # the server may know a syntax that Python does not; whether a reply fits is then unknown
+        return None
 
 
 def _app_sampler(sampler: Sampler, requested: Sampler) -> Sampler:
@@ -268,59 +321,3 @@ class _Recorded(Branches):
         model = RecordedModel(self.name, self.recording.source())
         own = {"model": model.identity, "digest": model.vocabulary.digest, "ends": model.vocabulary.ends}
         return Branches(self.tree_fields | own, self.pieces, self.prompt, self.items).tree()
-
-
-def ask_server(
-    predictor: Predictor, wanted: Iterable[tuple[ServerDraw, Sequence[int]]], spending: Spending
-) -> Iterator[tuple[list[tuple[ServerDraw, Reply]], float]]:
-    """Yield the replies as they come, and none now and then, with the pause that the server has asked for."""
-    transport, work = cast(Api, predictor.model).transport, list(wanted)
-    count, walks = sum(-(-len(streams) // draw.choices) for draw, streams in work), sum(len(s) for _, s in work)
-    spending.approve(count)
-    if count and not work[0][0].case.place:  # the app's form says it
-        more = f" (up to {walks:,} if it ignores n)" if walks > count else ""
-        pace = f", {min(spending.in_flight, walks)} at a time" if walks > 1 else ""
-        predictor.warn(f"sending {counted(count, 'request')} to {transport.url}{more}{pace}")
-    sender = Sender(transport, spending.in_flight, predictor.stop, predictor.warn)
-    sent: dict[Request, tuple[ServerDraw, Sequence[int]]] = {}
-
-    def noted(draw: ServerDraw, streams: Sequence[int]) -> Request:
-        sent[request := draw.request(streams)] = draw, streams
-        spending.requests += 1
-        return request
-
-    def answers() -> Iterator[Any]:
-        try:
-            yield from sender.answers(
-                noted(draw, streams[at : at + draw.choices])
-                for draw, streams in work
-                for at in range(0, len(streams), draw.choices)
-            )
-        except TokenwalkError as error:
-            if getattr(error, "code", None) in (404, 405) and any(each.path == bodies.TEXT for each in sent):
-                advice = ". It may take only conversations: ", Option("chat"), " sends the text as a user's turn"
-                raise TokenwalkError(*error.args, *advice) from None
-            raise
-
-    first_error, has_replies = None, False
-    for answer in answers():
-        if answer is None:
-            yield [], sender.pause
-            continue
-        request, result = answer
-        draw, streams = sent.pop(request)
-        try:
-            if isinstance(result, TokenwalkError):
-                raise result.with_traceback(None)
-            replies, has_replies = draw.replies(request.path, result, streams), True
-        except InputError:
-            raise
-        except TokenwalkError as error:
-            replies, first_error = [draw.failed(stream, error) for stream in streams], first_error or error
-        spending.prompt_tokens += replies[0].prompt_tokens
-        spending.completion_tokens += replies[0].drawn_tokens
-        for stream in streams[len(replies) :]:  # many servers ignore `n`
-            sender.add(noted(draw, [stream]))
-        yield [(draw, reply) for reply in replies], sender.pause
-    if first_error and not has_replies:
-        raise first_error

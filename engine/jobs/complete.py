@@ -14,7 +14,7 @@ from typing import Any, Literal
 from tokenwalk.engine import limits
 from tokenwalk.engine.cases.case import Case
 from tokenwalk.engine.counting.draw import draw_all, draw_for, tokens_done
-from tokenwalk.engine.counting.server import Reply
+from tokenwalk.engine.counting.server import ServerWalk
 from tokenwalk.engine.inference import scoring
 from tokenwalk.engine.inference.predictor import Predictor
 from tokenwalk.engine.inference.scoring import Passage
@@ -115,10 +115,13 @@ class CompleteJob(Job[Completion], DrawOptions):
         """Walks are printed as they come, and none is kept."""
         case = self.case_of(self.text, handle.warn)
         with self._drawing(case, handle) as drawing:
-            is_random = case.sampler.value("temperature") or case.sampler.value("dynatemp-range")
+            sampler = drawing.draw.case.sampler
+            is_random = sampler.value("temperature") or sampler.value("dynatemp-range")
             if self.seed is None and is_random and not as_json:
                 yield Aside(f"seed {case.sampler.seed}")
             yield from drawing.as_json() if as_json else drawing.as_text()
+            if not as_json and (used := drawing.spending.line()):
+                yield Aside(used)
 
     @contextmanager
     def _drawing(self, case: Case, handle: Handle) -> Iterator["_Drawing"]:
@@ -130,7 +133,7 @@ class _Drawing:
     """One run of `complete`, whose walks can be taken as they grow."""
 
     def __init__(self, job: CompleteJob, case: Case, predictor: Predictor, handle: Handle) -> None:
-        self._job, self._predictor, self._handle, self._spending = job, predictor, handle, job.spending()
+        self._job, self._predictor, self._handle, self.spending = job, predictor, handle, job.spending()
         if job.echo and predictor.model.can.whole_replies:
             raise InputError(Option("echo"), " needs the model's tokens, and this server draws whole replies")
         top = job.logprobs if job.best_of is None else job.logprobs or 0  # ranking needs logprobs
@@ -155,7 +158,7 @@ class _Drawing:
                 warn_once(f"a walk is blocked: {each.obstacle}")
             elif each.full:
                 warn_once("a walk has filled the model's context; ", Option("keep"), " lets it go on")
-            elif each.fits is False:
+            elif each.fits is False and not (self.draw.by_server and each.finish == "stop"):
                 warn_once("a walk was cut short, so it does not fit the constraint; raise ", Option("max_tokens"))
 
     def _best(self) -> Iterator[Walk | Progress]:
@@ -174,7 +177,7 @@ class _Drawing:
         given = done = 0
         has_replies = False  # if every request fails, only the error is given
         try:
-            for drawn in draw_all(self._predictor, [(self.draw, range(count))], self._spending):
+            for drawn in draw_all(self._predictor, [(self.draw, range(count))], self.spending):
                 for _, walk in drawn.walks:
                     waiting[walk.stream] = walk
                     has_replies = has_replies or not self.draw.lacks_reply(walk)
@@ -191,10 +194,11 @@ class _Drawing:
             if self.draw.by_server and has_replies:  # they have been paid for
                 yield from (waiting[stream] for stream in sorted(waiting))
             raise
+        yield from (waiting[stream] for stream in sorted(waiting))
 
     def _take(self, walk: Walk) -> None:
         """Count the tokens of a walk, if it has ended."""
-        if not isinstance(walk, Reply):
+        if not isinstance(walk, ServerWalk):
             self._drawn += len(walk.tokens) if walk.finish else 0
             return
         if self._job.best_of and walk.data and walk.total.logprob is None:

@@ -6,12 +6,15 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 from tokenwalk.engine import limits
+from tokenwalk.engine.cases.defaults import with_default_sampler
 from tokenwalk.engine.distribution import Floats
 from tokenwalk.engine.inference.lens import ROUGH, logit_lens
 from tokenwalk.engine.options.output import PictureJob
 from tokenwalk.engine.options.prompt import KeepOption, text_argument
 from tokenwalk.engine.options.sampler import SamplerOptions
 from tokenwalk.engine.pictures.bars import Bars, bars
+from tokenwalk.engine.pictures.layers import Layers, layers
+from tokenwalk.engine.pictures.svg import named
 from tokenwalk.engine.results import notebook
 from tokenwalk.engine.results.report import Cell, Chance, Line, Output, Quoted, Section, Table
 from tokenwalk.engine.results.result import ModelResult, Token, flat, made_by, token, unlisted
@@ -79,6 +82,7 @@ class Step(ModelResult):
     _favourite: Candidate | None = unlisted()  # the sampler's likeliest, unless nothing can be drawn
     _listed: int | None = unlisted()  # how many tokens a server lists
     _bars: Bars = unlisted()
+    _layers: Layers | None = unlisted(None)
 
     def to_dict(self) -> dict[str, Any]:
         """Exactly what the command prints with `--json`."""
@@ -116,7 +120,12 @@ class Step(ModelResult):
         return Table((">block", "likeliest", ">chance", *heads), lines)
 
     def to_svg(self) -> str:
-        """The distribution as bars: the model's own, and then the sampler's under each setting of `vary`."""
+        """The distribution as bars: the model's own, and then the sampler's under each setting of `vary`.
+
+        With `layers`, it is the likeliest candidates' chances after each block.
+        """
+        if self._layers:
+            return self._layers.svg(self._bars.prompt)
         return self._bars.svg()
 
     def _repr_html_(self) -> str:
@@ -147,9 +156,12 @@ class NextJob(PictureJob[Step], SamplerOptions, KeepOption):
             raise InputError(
                 "with ", Option("layers"), ", ", Option("top"), f" must be from 1 to {_MOST_WITH_LAYERS:,}"
             )
+        if self.layers and self.vary:
+            raise InputError(Option("layers"), " draws the model's own chances, so it goes without ", Option("vary"))
         variants = variants_of(self.vary or (), case.sampler, handle.warn)
-        samplers = [(variant.label, variant.sampler(case.sampler)) for variant in variants]
         with handle.running(case.sampler, keep=self.keep) as predictor:
+            case = with_default_sampler(case, predictor.model, predictor.warn)
+            samplers = [(variant.label, variant.sampler(case.sampler)) for variant in variants]
             for _, sampler in samplers:
                 check_sampler(sampler, predictor.model)
             vocabulary, text = predictor.vocabulary, case.start(predictor.vocabulary).text
@@ -179,6 +191,7 @@ class NextJob(PictureJob[Step], SamplerOptions, KeepOption):
                 sampler_logprob=each.sampler_logprob,
             )
 
+        notes = (f"Model: {named(predictor.model.identity)}.", ROUGH)
         return Step(
             **made_by(predictor),
             entropy_bits=distribution.entropy,
@@ -191,6 +204,7 @@ class NextJob(PictureJob[Step], SamplerOptions, KeepOption):
             _favourite=None if trace.blocked else described(Candidates(trace, by_sampler=True)[0]),
             _listed=None if distribution.unseen is None else distribution.seen,
             _bars=bars(predictor.model.identity, distribution, text, samplers, self.top),
+            _layers=layers(lens, vocabulary.pieces, distribution.top(self.top), notes) if lens else None,
         )
 
 

@@ -1,12 +1,11 @@
 """The options of the jobs that can have a server draw whole replies, and the cases and models that they make."""
 
-import copy
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from tokenwalk.engine.cases.case import Case
+from tokenwalk.engine.counting.draw import draw_for
 from tokenwalk.engine.counting.spending import IN_FLIGHT, MAX_REQUESTS, Spending
-from tokenwalk.engine.inference.predictor import Predictor
 from tokenwalk.engine.inputs.values import naming
 from tokenwalk.engine.limits import Range
 from tokenwalk.engine.options.sampler import WalkOptions
@@ -14,7 +13,7 @@ from tokenwalk.engine.runner.batches import Batch
 from tokenwalk.engine.runner.handle import Handle
 from tokenwalk.engine.runner.keywords import option
 from tokenwalk.models.errors import InputError, Option
-from tokenwalk.models.files.source import canonical, is_url
+from tokenwalk.models.files.source import is_url
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,20 +37,35 @@ class DrawOptions(WalkOptions):
         handles = list(dict.fromkeys(batch.handle for batch in batches))
         if self.server_draws and not any(is_url(handle.choice.name) for handle in handles):
             raise InputError(Option("server_draws"), " needs the URL of a server as the ", Option("model"))
-        drawing = {handle: _drawing_replies(handle) if self.server_draws else handle for handle in handles}
+        drawing = {
+            handle: self._handle_for(handle, [case for each in batches if each.handle is handle for case in each.cases])
+            for handle in handles
+        }
         for case in (case for batch in batches if not is_url(batch.handle.choice.name) for case in batch.cases):
             if (chat := case.prompt.messages) and chat.refusal:
                 with naming(case.origin):
                     raise InputError(chat.refusal)
         return [replace(batch, handle=drawing[batch.handle]) for batch in batches]
 
+    def _handle_for(self, handle: Handle, cases: list[Case]) -> Handle:
+        choice, predictor = handle.choice, handle.predictor
+        if not is_url(choice.name) or (predictor and (predictor.model.can.whole_replies or not self.server_draws)):
+            return handle
+        requests = [(case.prompt.messages and case.prompt.messages.request) or {} for case in cases]
+        have_model = all(isinstance(request.get("model"), str) for request in requests)
+        return handle.other(replace(choice, whole_replies=self.server_draws, requests_name_model=have_model))
 
-def _drawing_replies(handle: Handle) -> Handle:
-    choice = handle.choice
-    if not is_url(choice.name) or (handle.predictor and handle.predictor.model.can.whole_replies):
-        return handle
-    from tokenwalk.models.servers.kinds import connect_for_replies
+    def check_requests(self, batches: Sequence[Batch[Case]], n: int) -> None:
+        """Refuse `n` walks of each case, if that is too many requests for all the servers of `routed` together.
 
-    other = copy.copy(handle)
-    other.predictor = Predictor(connect_for_replies(canonical(choice.name), choice.key, handle.progress, choice.served))
-    return other
+        `draw_all` refuses too many for one server, but by then an earlier one would have been paid.
+        """
+        servers = [batch for batch in batches if is_url(batch.handle.choice.name)]
+        if len({batch.handle for batch in batches}) == 1:
+            return
+        requests = 0
+        for batch in servers:
+            with batch.handle.running(keep=self.keep) as predictor:
+                for case in batch.cases if predictor.model.can.whole_replies else ():
+                    requests += draw_for(predictor, case, whole_turn=True, keeps_tokens=False).requests_for(n)
+        self.spending().approve(requests)

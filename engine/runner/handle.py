@@ -98,7 +98,7 @@ class Handle:
             raise InputError(Option(option), f" must be a model or its name, not {model!r:.40}")
         name, own = os.fspath(model), self.choice
         on_server = (own.served, own.tokenizer) if is_url(name) else (None, None)
-        return self.other(replace(own, name=name, served=on_server[0], tokenizer=on_server[1], source=None))
+        return self.other(replace(own.beside(name), served=on_server[0], tokenizer=on_server[1], source=None))
 
 
 class Loaded:

@@ -10,6 +10,17 @@ from tokenwalk.engine.sampling.stages import BIAS
 from tokenwalk.models.errors import InputError
 
 
+class LeftOut(str):
+    """The sentence on a setting that a project has no key for."""
+
+    setting: str
+
+    def __new__(cls, setting: str, project: str) -> "LeftOut":
+        sentence = super().__new__(cls, f"{setting} is left out, as {project} cannot express it")
+        sentence.setting = setting
+        return sentence
+
+
 class Settings(NamedTuple):
     parameters: dict[str, Any]
     losses: list[str]  # a sentence on each thing that the project cannot express
@@ -133,7 +144,7 @@ def _losses(project: str, sampler: Sampler, order: Sequence[str], *, dynamic: bo
     """Name the stages that are left out or reordered. `order` has those that the project can run."""
     lacking = [stage for stage in sampler.active if stage not in order] + sampler.missing
     lacking += ["dynatemp-range"] if sampler.value("dynatemp-range") and not dynamic else []
-    losses = [f"{name} is left out, as {project} cannot express it" for name in lacking]
+    losses: list[str] = [LeftOut(name, project) for name in lacking]
     theirs = [stage for stage in order if stage in sampler.active]
     if theirs != [stage for stage in sampler.active if stage in order]:
         losses.append(f"{project} runs these in another order: {', '.join(theirs)}")

@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 
+from tokenwalk.models.defaults import GENERATION_CONFIG, DefaultSampler, of_generation_config
 from tokenwalk.models.errors import TokenwalkError
 from tokenwalk.models.files.cache import Entry, Facts
 from tokenwalk.models.files.source import PINNED, Folder, Source, canonical, read_json
@@ -32,6 +33,19 @@ class Checkpoint:
         if isinstance(self._source, TokenwalkError):
             raise self._source
         return self._source
+
+    def default_sampler(self) -> DefaultSampler:
+        """Return the settings in the model's generation_config.json, which is cached once it has been fetched."""
+
+        def build(folder: Path) -> Facts:
+            source = self.source()
+            return {"revision": source.revision, "config": read_json(source, GENERATION_CONFIG)}
+
+        wanted = {"revision": self.revision} if self.revision else {}
+        try:
+            return of_generation_config(self.entry.ensure("sampler", wanted, build, self.progress)["config"])
+        except TokenwalkError:  # offline, with a cache that lacks it. The model itself can still run.
+            return DefaultSampler(GENERATION_CONFIG, None)
 
 
 def vocabulary_of(name: str, progress: Progress) -> Vocabulary:

@@ -64,7 +64,8 @@ class Hub:
             if (path := self._in_snapshot(name, self.revision)) or not needed:
                 return path
             raise self._offline
-        if name in self._files and name not in self._fetched:
+        is_fetched = name in self._fetched and self._fetched[name].exists()  # the cache clears its downloads
+        if name in self._files and not is_fetched:
             self._fetched[name] = self._at_hand(self._files[name]) or self._download(name)
         return self._fetched.get(name)
 

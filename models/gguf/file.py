@@ -6,9 +6,11 @@ import shlex
 import shutil
 import sys
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 
+from tokenwalk.models.defaults import of_ollama
 from tokenwalk.models.errors import InputError, TokenwalkError, reason
 from tokenwalk.models.files.cache import Entry, Facts
 from tokenwalk.models.files.source import OLLAMA, USE_A_SERVER, canonical
@@ -53,7 +55,10 @@ class GgufFile:
         limits = process.call("limits", waiting=self._report_loading)
         self._remembered("tokens", lambda: vocabulary.digest)  # for a later `vocabulary_digest`
         identity = Identity(self.name, self.sha256(), limits.quantisation)
-        return GgufModel(identity, vocabulary, process, limits, threads, self._check_unchanged)
+        model = GgufModel(identity, vocabulary, process, limits, threads, self._check_unchanged)
+        if self.name.startswith(OLLAMA):
+            model.can = replace(model.can, default_sampler=of_ollama(ollama_model(self.name).parameters))
+        return model
 
     def _report_loading(self) -> None:
         self._progress(f"Loading {self.name}", 0, 0)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tokenwalk.models.defaults import of_gguf
 from tokenwalk.models.errors import TokenwalkError
 from tokenwalk.models.gguf.noise import noise_of
 from tokenwalk.models.gguf.process import Process
@@ -45,7 +46,7 @@ class GgufModel:
         self.identity, self.vocabulary, self.process, self.threads = identity, vocabulary, process, threads
         self.context, self.room, self.batch = limits.context, limits.room, limits.batch
         self.walks = limits.batch
-        self.can = Capabilities(noise=noise_of(limits.quantisation))
+        self.can = Capabilities(noise=noise_of(limits.quantisation), default_sampler=of_gguf(limits.sampling))
         self._check_unchanged = check_unchanged
 
     def predict(self, queries: Sequence[Query], stop: Stop) -> list[Prediction]:

@@ -43,6 +43,7 @@ class Stored:
 class OllamaModel:
     file: Path
     caveat: str  # what Ollama would do otherwise in a chat, if anything
+    parameters: dict[str, object]  # those of its Modelfile
 
 
 def shards(first: str) -> list[str]:
@@ -109,9 +110,11 @@ def _read(name: str, store: Path, path: Path) -> OllamaModel:
     try:
         manifest = msgspec.json.decode(path.read_bytes(), type=_Manifest)
         config = msgspec.json.decode(blob(manifest.config).read_bytes(), type=_Config) if manifest.config else _Config()
+        layers = {layer.media_type.removeprefix(_LAYER): layer for layer in manifest.layers or ()}
+        written = blob(layers["params"]).read_bytes() if "params" in layers else b"{}"
+        parameters = msgspec.json.decode(written, type=dict[str, object])
     except (OSError, msgspec.DecodeError) as error:
         raise InputError(f"Ollama's manifest {path} cannot be read: {reason(error)}") from None
-    layers = {layer.media_type.removeprefix(_LAYER): layer for layer in manifest.layers or ()}
     if "model" not in layers or "adapter" in layers:
         fault = "has a LoRA adapter, which is not applied here" if "model" in layers else "has no GGUF file here"
         raise InputError(f"{name} {fault}. Run it on Ollama, and pass ", Option("model"), " http://HOST:PORT.")
@@ -122,4 +125,4 @@ def _read(name: str, store: Path, path: Path) -> OllamaModel:
     }
     differences = " and ".join(what for what, differs in own.items() if differs)
     caveat = f"Ollama would use its own {differences} for {name}; here a chat has only the GGUF file's template."
-    return OllamaModel(blob(layers["model"]), caveat if differences else "")
+    return OllamaModel(blob(layers["model"]), caveat if differences else "", parameters)

@@ -1,10 +1,11 @@
 """A local model from its name, downloading and exporting whatever the cache lacks."""
 
-from dataclasses import asdict, fields
+from dataclasses import asdict, fields, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from tokenwalk.models.defaults import DefaultSampler
 from tokenwalk.models.errors import InputError, Option
 from tokenwalk.models.families import family_of
 from tokenwalk.models.families.config import Shape
@@ -42,7 +43,7 @@ class LocalFiles:
         self._progress(f"Loading {self.name}", 0, 0)
         from tokenwalk.models.onnx.runtime import LocalModel
 
-        return LocalModel(
+        model = LocalModel(
             Identity(self.name, _revision_of(facts), precision),
             self.vocabulary(),
             self.shape,
@@ -50,6 +51,12 @@ class LocalFiles:
             (self.entry.folder / "fp32" / "weights.bin", facts["embedding_offset"]),
             threads or usable_cores(),
         )
+        model.can = replace(model.can, default_sampler=self.default_sampler(model.vocabulary))
+        return model
+
+    def default_sampler(self, vocabulary: Vocabulary) -> DefaultSampler | None:
+        """Only a conversation takes it, so it is not fetched for a model without a chat template."""
+        return self._checkpoint.default_sampler() if vocabulary.chat_template else None
 
     def export(self, precision: str) -> Facts:
         def build_fp32(folder: Path) -> Facts:

@@ -2,12 +2,15 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
-from tokenwalk.models.errors import InputError, Option, TokenwalkError
+from tokenwalk.models.defaults import DefaultSampler
+from tokenwalk.models.errors import Option, TokenwalkError
 from tokenwalk.models.model import Capabilities, Identity, Model, Prediction, Query, Stop
 from tokenwalk.models.recording import Paths
 from tokenwalk.models.servers import remote
+from tokenwalk.models.servers.dialect import Body, Dialect
+from tokenwalk.models.servers.refusals import Refusal, Unfamiliar
 from tokenwalk.models.servers.remote import Listed
 from tokenwalk.models.text.labelled import SIZE, Labelled, Pieces, labelled
 from tokenwalk.models.text.vocabulary import Vocabulary
@@ -17,6 +20,8 @@ if TYPE_CHECKING:  # its HTTP client is slow to import
 
 REVISION = "replies"  # such a server tells nothing of its weights
 TOP = 5  # candidates that the app asks for; every API that gives any allows so many
+REPLY_SECONDS = 600.0  # a whole reply may wait in the server's queue behind the others
+NO_SUCH_ROUTE = (404, 405)  # HTTP's statuses
 _NOTHING_HERE = (
     "This server only draws whole replies: the key for walks asks for some. "
     "Candidates are known only along those that came with logprobs."
@@ -38,20 +43,47 @@ class NeedsTokens(TokenwalkError):
         )
 
 
+class Found(NamedTuple):
+    """What asking a server for its list of models has shown."""
+
+    dialect: Dialect
+    models: Sequence[Listed]
+    prefixes: tuple[str, ...]  # what may stand before OpenAI's routes, the likeliest first
+    refusal: Refusal | None = None  # why there is no list
+
+    def no_model(self, url: str) -> TokenwalkError:
+        """Return the error for a server that lists no model, when the user has named none either."""
+        if self.refusal is None:
+            return TokenwalkError(f"{url} has no model")
+        doubt = ". It may be no model server: check the address and the port" * isinstance(self.refusal, Unfamiliar)
+        advice = ". If it only keeps no list of models, name one with ", Option("served")
+        return TokenwalkError(*self.refusal.args, doubt, *advice)
+
+
 class Api:
     """As a `Model` it knows only what its replies have told, which is of use to the app and to no other job."""
 
     vocabulary: Vocabulary
     context = room = 1 << 30
     batch = 64
-    can = Capabilities(top=TOP, raw_logits=False, whole_replies=True)
 
-    def __init__(self, transport: "Transport", kind: str, models: Sequence[Listed], served: str | None) -> None:
-        """`kind` is "llama-server", "vLLM", "Ollama", "SGLang", or empty for any other."""
-        self.transport, self.kind, self._models = transport, kind, models
-        self._served = None if served is None else remote.choose(transport.url, models, served).id
+    def __init__(self, transport: "Transport", found: Found, served: str | None, dialects: Sequence[Dialect]) -> None:
+        """`dialects` are all that are known, so that a request which is written for another server can be told."""
+        self.transport, self.dialect, self._found, self._dialects = transport, found.dialect, found, dialects
+        self._prefixes = found.prefixes
+        self._default_samplers: dict[str, DefaultSampler | None] = {}
+        self._served = None if served is None else self._listed(served).id
         self.identity = Identity(
             transport.url, f"{REVISION} {self._served or ''}".strip(), "server", served=self._served
+        )
+        only = self._served or (found.models[0].id if len(found.models) == 1 else "")
+        self.can = Capabilities(
+            top=TOP,
+            raw_logits=False,
+            whole_replies=True,
+            default_sampler=self.default_sampler(only) if only else None,
+            server=self.dialect.name,
+            served=only,
         )
         self.pieces, self.paths = Pieces(SIZE), Paths([])  # of the app's tree
         self.vocabulary = Labelled.of(self.pieces, self._encode, labelled)
@@ -59,11 +91,51 @@ class Api:
 
     def served(self, requested: object) -> str:
         """Return the model to ask: the one that the user chose, or else the request's own, or else the only one."""
-        if self._served is None and isinstance(requested, str):
-            with suppress(InputError):
-                return remote.choose(self.transport.url, self._models, requested).id
-        named = requested if isinstance(requested, str) and len(self._models) > 1 else None
-        return self._served or remote.choose(self.transport.url, self._models, named).id
+        models = self._found.models
+        if self._served:
+            return self._served
+        if isinstance(requested, str) and len(models) != 1:
+            return self._listed(requested).id
+        if not models:
+            raise self._found.no_model(self.transport.url)
+        if isinstance(requested, str) and models[0].id.endswith(f"/{requested}"):  # Gemini lists "models/NAME"
+            return requested
+        return remote.choose(self.transport.url, models, None).id
+
+    def _listed(self, name: str) -> Listed:
+        """A hosted API's list may be a catalogue, or lack the user's deployments, so a name is trusted there."""
+        if self.dialect.lists_all_models:
+            return remote.choose(self.transport.url, self._found.models, name)
+        return Listed(name)
+
+    def default_sampler(self, model: str) -> DefaultSampler | None:
+        if model not in self._default_samplers:
+            self._default_samplers[model] = None
+            with suppress(Refusal):  # a proxy may pass only OpenAI's routes
+                self._default_samplers[model] = self.dialect.default_sampler(self.transport, self._listed(model))
+        return self._default_samplers[model]
+
+    def written_for(self, request: Body) -> Dialect | None:
+        """Return the other kind of server that a request is written for, if this one would ignore its keys."""
+        others = (each for each in self._dialects if each is not self.dialect)
+        return next((each for each in others if request.keys() & set(each.private_keys)), None)
+
+    def ask(self, body: Body) -> Body:
+        """Send one request for replies, and return the response. Any thread may call this."""
+        first_refusal = None
+        for prefix in self._prefixes:
+            path, sent = self.dialect.addressed(body, prefix)
+            try:
+                response = self.transport.ask_once(path, Body, sent, REPLY_SECONDS)
+            except Refusal as refusal:
+                if refusal.code not in NO_SUCH_ROUTE:
+                    raise
+                first_refusal = first_refusal or refusal
+            else:
+                self._prefixes = (prefix,)
+                return response
+        assert first_refusal
+        raise first_refusal
 
     def predict(self, queries: Sequence[Query], stop: Stop) -> list[Prediction]:
         self._refuse_a_job()
@@ -74,5 +146,8 @@ class Api:
         return self.pieces.encode(text, special=special)
 
     def _refuse_a_job(self) -> None:
-        if not self.has_tree:
-            raise NeedsTokens.on(self)
+        if self.has_tree:
+            return
+        if (refusal := self._found.refusal) and not isinstance(refusal, Unfamiliar):
+            raise refusal  # with the right key, it may well be a server that can be stepped
+        raise NeedsTokens.on(self)

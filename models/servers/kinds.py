@@ -1,65 +1,91 @@
-"""From a URL to the kind of server that answers there."""
+"""From a URL to the kind of server that answers there, and to where its routes are."""
 
-from collections.abc import Callable
 from typing import Any
+from urllib.parse import urlsplit
 
 import msgspec
 
-from tokenwalk.models.errors import InputError, Option, TokenwalkError
+from tokenwalk.models.errors import InputError, Option
+from tokenwalk.models.files.source import canonical
 from tokenwalk.models.model import Model, Progress
-from tokenwalk.models.servers import llama_cpp, ollama, vllm
-from tokenwalk.models.servers.api import Api
-from tokenwalk.models.servers.refusals import Unfamiliar
-from tokenwalk.models.servers.remote import Listed, Listing, choose
+from tokenwalk.models.servers.api import Api, Found
+from tokenwalk.models.servers.dialect import Dialect
+from tokenwalk.models.servers.llama_cpp import LlamaServerDialect
+from tokenwalk.models.servers.ollama import OllamaDialect
+from tokenwalk.models.servers.refusals import Busy, Refusal, Unfamiliar
+from tokenwalk.models.servers.remote import Listed, Listing
+from tokenwalk.models.servers.sglang import SglangDialect
 from tokenwalk.models.servers.transport import Transport
+from tokenwalk.models.servers.vllm import VllmDialect
 
-# The servers that can be stepped, token by token.
-KINDS: dict[str, tuple[Callable[..., bool], Callable[..., Model]]] = {
-    "llama-server": (llama_cpp.recognises, llama_cpp.LlamaServer),
-    "vLLM": (vllm.recognises, vllm.Vllm),
-    "Ollama": (ollama.recognises, ollama.Ollama),
-}
+# Ollama comes last, since recognising it takes a request.
+DIALECTS: list[Dialect] = [SglangDialect(), LlamaServerDialect(), VllmDialect(), OllamaDialect()]
+
+_V1 = "/v1"
 
 
 def connect(
-    url: str, key: str | None, progress: Progress, served: str | None = None, tokenizer: str | None = None
+    url: str,
+    key: str | None,
+    progress: Progress,
+    served: str | None = None,
+    tokenizer: str | None = None,
+    *,
+    whole_replies: bool = False,
+    requests_name_model: bool = False,
 ) -> Model:
-    """Return a model that is stepped if the server allows that, and otherwise one that draws whole replies."""
-    transport, kind, models = _recognise(url, key, progress)
-    if kind in KINDS:
-        return KINDS[kind][1](transport, choose(url, models, served), tokenizer, progress)
-    if tokenizer:
-        raise InputError(Option("tokenizer"), f" is not for {url}, which only draws whole replies")
-    return Api(transport, kind, models, served)
+    """Return a model that is stepped if the server allows that, and otherwise one that draws whole replies.
+
+    With `whole_replies`, any server draws them. A server that lists no models will do if `served` or the requests
+    name one.
+    """
+    transport = Transport(canonical(url), key)
+    progress(f"Connecting to {transport.url}", 0, 0)
+    found = _find(transport, _prefixes(url))
+    if not found.models and served is None and not requests_name_model:
+        raise found.no_model(transport.url)
+    if not whole_replies and (model := found.dialect.stepped(transport, found.models, served, tokenizer, progress)):
+        return model
+    if tokenizer and not whole_replies:
+        raise InputError(Option("tokenizer"), f" is not for {transport.url}, which only draws whole replies")
+    return Api(transport, found, served, DIALECTS)
 
 
-def connect_for_replies(url: str, key: str | None, progress: Progress, served: str | None) -> Api:
-    """Return any server as one that draws whole replies. It then needs no vocabulary."""
-    return Api(*_recognise(url, key, progress), served)
+def _prefixes(url: str) -> tuple[str, ...]:
+    """Return what may stand between the canonical URL and OpenAI's routes. OpenAI's own client takes the first."""
+    return (_V1,) if url.rstrip("/").endswith(_V1) else ("", _V1)
 
 
-def _recognise(url: str, key: str | None, progress: Progress) -> tuple[Transport, str, list[Listed]]:
-    transport = Transport(url, key)
-    progress(f"Connecting to {url}", 0, 0)
-    try:
-        models = _models(transport)
-    except Unfamiliar as error:
-        raise TokenwalkError(f"{error}. It is no model server: check the address and the port") from None
-    if not models:
-        raise TokenwalkError(f"{url} has no model")
-    if any(model.owned_by == "sglang" for model in models):
-        return transport, "SGLang", models
-    return (
-        transport,
-        next((kind for kind, (recognises, _) in KINDS.items() if recognises(transport, models)), ""),
-        models,
-    )
+def _find(transport: Transport, prefixes: tuple[str, ...]) -> Found:
+    """Look for the list of models. Where there is none, the first request for a reply finds the prefix."""
+    is_bare_host = not urlsplit(transport.url).path  # as people give the address of a server of their own
+    refusals: list[Refusal] = []
+    fallback: Found | None = None
+    for prefix in reversed(prefixes) if is_bare_host else prefixes:
+        try:
+            models = _models(transport, prefix)
+        except Busy:
+            raise
+        except Refusal as refusal:
+            refusals.append(refusal)
+            continue
+        if prefix == _V1:
+            dialect = next((each for each in DIALECTS if each.recognises(transport, models)), Dialect())
+            return fallback if fallback and type(dialect) is Dialect else Found(dialect, models, (prefix,))
+        fallback = Found(Dialect(), models, (prefix,))
+        if not any(model.owned_by == LlamaServerDialect.owner for model in models):  # it answers with and without /v1
+            break
+    if fallback:
+        return fallback
+    telling = next((each for each in refusals if not isinstance(each, Unfamiliar)), refusals[0])
+    return Found(Dialect(), [], prefixes, telling)
 
 
-def _models(transport: Transport) -> list[Listed]:
-    listed: Any = transport.ask("/v1/models", object)
+def _models(transport: Transport, prefix: str) -> list[Listed]:
+    path = f"{prefix}/models"
+    listed: Any = transport.ask(path, object)
     is_bare = isinstance(listed, list) and bool(listed)  # as Together gives it
     try:
         return msgspec.convert({"data": listed} if is_bare else listed, Listing).data or []
     except msgspec.ValidationError as error:
-        raise transport.malformed("/v1/models", str(error)) from None
+        raise transport.malformed(path, str(error)) from None

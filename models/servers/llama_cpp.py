@@ -10,9 +10,12 @@ from urllib.parse import urlencode
 import msgspec
 from msgspec import Meta, Struct
 
+from tokenwalk.models import defaults
 from tokenwalk.models.errors import InputError, Option, TokenwalkError
-from tokenwalk.models.model import Capabilities, Identity, Prediction, Progress, Query, Stop
+from tokenwalk.models.gguf.noise import noise_of
+from tokenwalk.models.model import Capabilities, Identity, Model, Prediction, Progress, Query, Stop
 from tokenwalk.models.servers import remote
+from tokenwalk.models.servers.dialect import Body, Dialect
 from tokenwalk.models.servers.remote import Context, Listed, Listing, Token
 from tokenwalk.models.servers.transport import Reply, Transport
 from tokenwalk.models.text.chat import Chat, Message
@@ -31,6 +34,7 @@ _FALLBACK_TURN = "<|im_start|>"  # for a model without a chat template, the serv
 
 class _Slot(Struct):
     n_ctx: Context
+    params: dict[str, Any] = {}
 
 
 class _Props(Struct):
@@ -39,6 +43,7 @@ class _Props(Struct):
     eos_token: str
     model_path: str | None = None
     chat_template: str | None = None
+    model_ftype: str | None = None
 
 
 class _Weights(Struct):
@@ -102,8 +107,30 @@ class _Route:
         return self.transport.ask(path, shape, {"model": self.model, **body}, **how)
 
 
-def recognises(transport: Transport, models: Sequence[Listed]) -> bool:
-    return any(model.owned_by == "llamacpp" for model in models)
+class LlamaServerDialect(Dialect):
+    name = project = "llama-server"
+    owner = "llamacpp"  # in its list of models
+    lists_all_models = repeats_prefill = True
+
+    def recognises(self, transport: Transport, models: Sequence[Listed]) -> bool:
+        return any(model.owned_by == self.owner for model in models)
+
+    def stepped(
+        self, transport: Transport, models: Sequence[Listed], served: str | None, tokenizer: str | None, tell: Progress
+    ) -> Model:
+        return LlamaServer(transport, remote.choose(transport.url, models, served), tokenizer, tell)
+
+    def default_sampler(self, transport: Transport, listed: Listed) -> defaults.DefaultSampler:
+        return defaults.of_llama_server(_props(transport, listed).default_generation_settings.params)
+
+    def continuing(self, request: Body) -> Body:
+        return request
+
+
+def _props(transport: Transport, listed: Listed) -> _Props:
+    if listed.status is None:
+        return transport.ask("/props", _Props)
+    return transport.ask(f"/props?{urlencode({'model': listed.id})}", _Props, slow=True)  # a router loads the model
 
 
 class LlamaServer:
@@ -113,7 +140,7 @@ class LlamaServer:
         transport.busy_phrases = (_CACHE_FULL,)
         self._transport, self._route = transport, _Route(transport, listed.id)
         routed = listed.status is not None
-        props = transport.ask(f"/props?{urlencode({'model': listed.id})}" if routed else "/props", _Props, slow=routed)
+        props = _props(transport, listed)
         if routed:  # it has now loaded the model, and only then describes it
             listed = remote.choose(transport.url, transport.ask("/v1/models", Listing).data or [], listed.id)
         try:
@@ -127,7 +154,15 @@ class LlamaServer:
         self._slot = props.default_generation_settings.n_ctx
         self._letter = next((token for token, piece in enumerate(vocabulary.pieces) if piece.isalpha()), vocabulary.end)
         self.context = remote.even(self._slot - 1)  # the generated token needs a place
-        self.can = Capabilities(top=self._top if self._top < self._size else None, costly=True, raw_logits=False)
+        self.can = Capabilities(
+            top=self._top if self._top < self._size else None,
+            costly=True,
+            raw_logits=False,
+            noise=noise_of(props.model_ftype or (props.model_path or "").rpartition("/")[2]),
+            default_sampler=defaults.of_llama_server(props.default_generation_settings.params),
+            server=LlamaServerDialect.name,
+            served=listed.id,
+        )
         self.room = remote.ROOM
         self.batch = min(props.total_slots, MOST_AT_ONCE)
 

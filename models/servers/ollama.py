@@ -13,17 +13,21 @@ from typing import Any
 import numpy as np
 from msgspec import Struct, field
 
+from tokenwalk.models import defaults
 from tokenwalk.models.errors import InputError, Option, TokenwalkError
 from tokenwalk.models.files.cache import Entry, Facts
 from tokenwalk.models.files.checkpoint import vocabulary_of
 from tokenwalk.models.files.source import Folder
 from tokenwalk.models.files.tokenizer import VOCABULARY_VERSION, prepare_vocabulary, read_vocabulary
-from tokenwalk.models.model import Capabilities, Identity, Prediction, Progress, Query, Stop
+from tokenwalk.models.gguf.noise import noise_of
+from tokenwalk.models.model import Capabilities, Identity, Model, Prediction, Progress, Query, Stop
 from tokenwalk.models.servers import gguf, remote
+from tokenwalk.models.servers.dialect import Body, Dialect
+from tokenwalk.models.servers.ollama_requests import check_answerable, native_messages, native_request, think_level
 from tokenwalk.models.servers.refusals import Busy, Refusal
 from tokenwalk.models.servers.remote import Listed
 from tokenwalk.models.servers.transport import Transport
-from tokenwalk.models.text.chat import Chat, Message
+from tokenwalk.models.text.chat import Chat
 from tokenwalk.models.text.rendering import MARK as OPEN_MARK
 from tokenwalk.models.text.vocabulary import Ids, Vocabulary
 
@@ -72,10 +76,21 @@ class _Running(Struct):
     models: list[_Loaded]
 
 
-class _Shown(Struct):
+class _Parameters(Struct, kw_only=True):
+    parameters: str = ""  # a name and a value on each line
+
+    def default_sampler(self) -> defaults.DefaultSampler:
+        return defaults.of_ollama(dict(re.findall(r"^(\w+) +(\S+) *$", self.parameters, re.M)))
+
+
+class _Details(Struct):
+    quantization_level: str = ""
+
+
+class _Shown(_Parameters):
     model_info: gguf.Metadata
+    details: _Details = field(default_factory=_Details)
     template: str = ""
-    parameters: str = ""
     modelfile: str = ""
 
 
@@ -106,14 +121,39 @@ class _Rendered(Struct):
     debug: _Debug = field(name="_debug_info")
 
 
-def recognises(transport: Transport, models: Sequence[Listed]) -> bool:
-    try:
-        transport.ask("/api/version", _Version)
-    except Busy:
-        raise
-    except Refusal:  # other APIs answer a route that they lack with any status
-        return False
-    return True
+class OllamaDialect(Dialect):
+    name, project = "Ollama", "ollama"
+    lists_all_models = True
+    takes_n = counts_logprobs_of_text = False
+    length_keys = ("num_predict", "max_tokens", "max_completion_tokens")
+    private_keys = ("options", "format", "think", "keep_alive", "num_predict", "num_ctx")
+
+    def recognises(self, transport: Transport, models: Sequence[Listed]) -> bool:
+        try:
+            transport.ask("/api/version", _Version)
+        except Busy:
+            raise
+        except Refusal:  # other APIs answer a route that they lack with any status
+            return False
+        return True
+
+    def stepped(
+        self, transport: Transport, models: Sequence[Listed], served: str | None, tokenizer: str | None, tell: Progress
+    ) -> Model:
+        return Ollama(transport, remote.choose(transport.url, models, served), tokenizer, tell)
+
+    def default_sampler(self, transport: Transport, listed: Listed) -> defaults.DefaultSampler:
+        return transport.ask("/api/show", _Parameters, {"model": listed.id}).default_sampler()
+
+    def continuing(self, request: Body) -> Body:
+        return request
+
+    def check(self, chat: Chat) -> None:
+        check_answerable(chat, is_open=chat.open)
+
+    def addressed(self, body: Body, prefix: str) -> tuple[str, Body]:
+        """Ollama's copy of OpenAI's route drops old turns in silence and ignores several keys, so its own is used."""
+        return "/api/chat" if "messages" in body else _PATH, native_request(body)
 
 
 def _cuts_names(transport: Transport) -> bool:
@@ -130,29 +170,6 @@ def _cut_names(vocabulary: Vocabulary) -> frozenset[str]:
         if used < len(piece) and "\ufffd" not in name:
             names.add(name)
     return frozenset(names)
-
-
-def _check_writable(chat: Chat) -> None:
-    """Refuse what Ollama would ignore. It leaves a last turn of the assistant's open, and answers any other."""
-    if unknown := sorted(chat.variables.keys() - {"enable_thinking", "reasoning_effort"}):
-        raise InputError(f"Ollama cannot give its template {unknown[0]!r:.40}; remove it")
-    last = chat.messages[-1]
-    is_open = OPEN_MARK in (last["content"] or "")
-    if last["role"] == "assistant" and not is_open:
-        raise InputError("Ollama always continues a last turn of the assistant's, so it cannot close that turn")
-    if not is_open and not chat.add_generation_prompt:
-        raise InputError("Ollama always starts a new reply, so add_generation_prompt cannot be false")
-
-
-def _ollama_messages(messages: Sequence[Message]) -> list[Message]:
-    """Return the turns as Ollama's own route takes them: a call is under `function`, and its answer names the tool."""
-    names, turns = dict[str, Any](), list[Message]()
-    for turn in messages:
-        calls = [{**call, "function": remote.function_of(call)} for call in turn.get("tool_calls") or ()]
-        names |= {str(call.get("id")): call["function"].get("name") for call in calls}
-        named = {"tool_name": turn.get("name") or names.get(str(turn.get("tool_call_id")))}
-        turns.append({**(named if turn["role"] == "tool" else {}), **turn, "tool_calls": calls})
-    return turns
 
 
 class Ollama:
@@ -179,7 +196,15 @@ class Ollama:
         if not loaded or loaded[0].context_length < 4:
             raise TokenwalkError(f"{transport.url} does not keep its model loaded: raise its OLLAMA_KEEP_ALIVE")
         self.context = remote.even(loaded[0].context_length - 1)  # the generated token needs a place
-        self.can = Capabilities(top=self._top, costly=True, raw_logits=False)
+        self.can = Capabilities(
+            top=self._top,
+            costly=True,
+            raw_logits=False,
+            noise=noise_of(shown.details.quantization_level),
+            default_sampler=shown.default_sampler(),
+            server=OllamaDialect.name,
+            served=listed.id,
+        )
         self.room = remote.ROOM
         self.batch = 1  # unless it is told otherwise, it works on one request at a time
         revision = remote.revision(tag.digest, vocabulary.digest, self.context)
@@ -288,12 +313,12 @@ class Ollama:
         return reply
 
     def _write_chat(self, chat: Chat) -> str:
-        _check_writable(chat)
+        check_answerable(chat, is_open=OPEN_MARK in (chat.messages[-1]["content"] or ""))
         request = {
             "model": self._served,
-            "messages": _ollama_messages(chat.messages),
+            "messages": native_messages(chat.messages),
             "tools": chat.tools,
-            "think": chat.variables.get("reasoning_effort", chat.variables.get("enable_thinking")),
+            "think": think_level(chat.variables),
             "stream": False,
             "truncate": False,
             "_debug_render_only": True,

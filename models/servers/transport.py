@@ -1,5 +1,6 @@
 """JSON over HTTP with one server: its key, time-outs, retries, and the words for what goes wrong."""
 
+import ipaddress
 import math
 import re
 import threading
@@ -13,7 +14,7 @@ import msgspec
 
 from tokenwalk.models.errors import InputError, Option, TokenwalkError, reason
 from tokenwalk.models.model import Stopped
-from tokenwalk.models.servers.refusals import Busy, Refusal, Unfamiliar
+from tokenwalk.models.servers.refusals import HIDDEN_KEY, Busy, OutOfCredit, Refusal, Unfamiliar, reason_in
 
 CONNECT_SECONDS = 5.0
 REPLY_SECONDS = 15.0
@@ -22,19 +23,10 @@ PAUSES = (0.25, 0.5, 1.0)  # seconds before each further try of a busy server
 LONGEST_PAUSE = 2.0  # seconds; a server that asks for more is not tried again unasked
 LARGEST_REPLY = 32 << 20  # bytes
 LONGEST_QUOTE = 160  # characters of the server's own words in a message
-_TELLING = 6  # this many characters of the key in a row count as the key
+_TELLING = 6  # this many characters of the key in a row count as the key, in an error
+_TELLING_IN_REPLY = 12  # and this many in a reply, where a false match would change a verdict
 
 Reply = TypeVar("Reply")
-
-
-class _Detail(msgspec.Struct):
-    message: str = ""
-
-
-class _Failure(msgspec.Struct):
-    error: str | _Detail = ""
-    message: str = ""  # SGLang's
-    detail: Any = None  # FastAPI's
 
 
 class Transport:
@@ -47,13 +39,19 @@ class Transport:
         self._key = key = (key or "").strip()
         if not (key.isascii() and key.isprintable()):
             raise InputError("TOKENWALK_API_KEY has a character that is not printable ASCII")
-        self._client = httpx2.Client(
-            base_url=url,
-            headers={"Accept-Encoding": "identity"} | ({"Authorization": f"Bearer {key}"} if key else {}),
-            follow_redirects=False,  # a redirect, like a proxy, would show the key and the text to someone else
-            trust_env=False,
-            limits=httpx2.Limits(max_connections=None),  # abandoned requests must not hold up new ones
-        )
+        try:
+            self._client = httpx2.Client(
+                base_url=url,
+                headers={"Accept-Encoding": "identity"} | ({"Authorization": f"Bearer {key}"} if key else {}),
+                follow_redirects=False,  # a redirect would show the key and the text to someone else
+                trust_env=not _is_loopback(url),  # for the proxy variables; a proxy cannot reach this machine's ports
+                verify=httpx2.create_ssl_context() if url.lower().startswith("https") else True,  # by SSL_CERT_FILE
+                limits=httpx2.Limits(max_connections=None),  # abandoned requests must not hold up new ones
+            )
+        except OSError as error:
+            raise InputError(f"the certificates in SSL_CERT_FILE cannot be read: {reason(error)}") from None
+        except (ValueError, ImportError, httpx2.InvalidURL):  # its words may hold the proxy's password
+            raise InputError("HTTPS_PROXY, HTTP_PROXY or ALL_PROXY must be an http:// or https:// URL") from None
 
     def ask(
         self,
@@ -78,7 +76,7 @@ class Transport:
                     raise Stopped from None
         return self.ask_once(path, shape, body, seconds)
 
-    def malformed(self, path: str, fault: str) -> TokenwalkError:
+    def malformed(self, path: str, fault: str) -> Unfamiliar:
         return Unfamiliar(f"{self.url} gave a reply to {path} that cannot be read{self.quote(fault)}")
 
     def ask_once(self, path: str, shape: type[Reply], body: Mapping[str, Any] | None, seconds: float) -> Reply:
@@ -87,7 +85,11 @@ class Transport:
             response, content = self._exchange(path, body, seconds)
         except (httpx2.ConnectError, httpx2.ConnectTimeout) as error:
             cause = self.quote(re.sub(r"^\[Errno -?\d+\] ", "", reason(error)))
-            raise TokenwalkError(f"cannot reach {self.url}{cause}; is the server running?") from None
+            is_untrusted = "CERTIFICATE_VERIFY_FAILED" in reason(error)
+            advice = "SSL_CERT_FILE can name the certificate to trust" if is_untrusted else "is the server running?"
+            raise TokenwalkError(f"cannot reach {self.url}{cause}; {advice}") from None
+        except httpx2.ProxyError as error:
+            raise TokenwalkError(f"the proxy does not reach {self.url}{self.quote(reason(error))}") from None
         except httpx2.TimeoutException:
             raise TokenwalkError(f"{self.url} did not answer within {seconds:g} s") from None
         except httpx2.HTTPError:  # also what a kept connection gives if the server has just closed it
@@ -95,7 +97,8 @@ class Transport:
         text = content.decode(errors="replace")
         if response.status_code != 200:
             refusal = self._refusal(path, response, text)
-            refusal.code, refusal.text = response.status_code, text
+            refusal.code, refusal.text, refusal.pause = response.status_code, text, _pause_in(response.headers)
+            refusal.may_pass = refusal.may_pass or _is_worth_retrying(response)
             raise refusal
         try:
             return msgspec.json.decode(text, type=shape)
@@ -118,16 +121,19 @@ class Transport:
     def _refusal(self, path: str, response: httpx2.Response, text: str) -> Refusal:
         status = response.status_code
         try:
-            failure = msgspec.json.decode(text, type=_Failure)
+            words = reason_in(msgspec.json.decode(text))
         except (msgspec.DecodeError, RecursionError):
-            failure = _Failure()
-        words = failure.error if isinstance(failure.error, str) else failure.error.message
-        words = words or failure.message or str(failure.detail or "")
+            words = ""
         code = f"(HTTP {status})"
-        if status in (401, 403) and self._key:
+        if status == 402 or (status == 429 and "insufficient_quota" in text):
+            return OutOfCredit(f"{self.url} says that the account's quota is used up {code}{self.quote(words)}")
+        if status == 401 and self._key:
             return Refusal(f"{self.url} refused the key in TOKENWALK_API_KEY {code}")
+        if status == 403 and self._key:  # also what some give for a filtered prompt
+            return Refusal(f"{self.url} refused the key in TOKENWALK_API_KEY, or the request {code}{self.quote(words)}")
         if status in (401, 403):
-            return Refusal(f"{self.url} wants a key {code}: set TOKENWALK_API_KEY and name it with ", Option("model"))
+            advice = "set TOKENWALK_API_KEY and name it with ", Option("model"), ". The key goes to only one host"
+            return Refusal(f"{self.url} wants a key {code}: ", *advice)
         if 300 <= status < 400:
             return Refusal(
                 f"{self.url} redirects elsewhere {code}: give ", Option("model"), " the server's own address"
@@ -136,9 +142,9 @@ class Transport:
             return Unfamiliar(f"{self.url} has no {path} {code}{self.quote(words)}")
         if status in (429, 503) or any(phrase in words for phrase in self.busy_phrases):
             state = "has too many requests" if status == 429 else "is busy or still loading"
-            pause = _seconds_until(response.headers.get("Retry-After", ""))
+            pause = _pause_in(response.headers)
             when = f"in {math.ceil(pause)} s" if pause else "soon"
-            return Busy(f"{self.url} {state} {code}{self.quote(words)}; try again {when}", pause)
+            return Busy(f"{self.url} {state} {code}{self.quote(words)}; try again {when}")
         return Refusal(f"{self.url} failed at {path} {code}{self.quote(words)}")
 
     def quote(self, words: str) -> str:
@@ -149,10 +155,47 @@ class Transport:
             return ""
         return f": {line[: LONGEST_QUOTE - 1]}…" if len(line) > LONGEST_QUOTE else f": {line.rstrip('.')}"
 
+    def without_key(self, text: str) -> str:
+        """Return a reply's text with the key hidden, and any long part of it.
 
-def _seconds_until(retry_after: str) -> float:
-    """Read a `Retry-After`, which is a number of seconds or a date. Anything else is 0."""
-    if re.fullmatch(r"[0-9]{1,9}(\.[0-9]+)?", retry_after):
+        A word such as "ollama" or "EMPTY", which people give to servers that need no key, is no secret and stays.
+        """
+        key, size = self._key, min(len(self._key), _TELLING_IN_REPLY)
+        if size < _TELLING or (size < _TELLING_IN_REPLY and key.isalpha()):
+            return text
+        parts = {key[start : start + size] for start in range(len(key) - size + 1)}
+        if not any(part in text for part in parts):
+            return text
+        hidden = bytearray(len(text))
+        for start in range(len(text)):
+            if text[start : start + size] in parts:
+                hidden[start : start + size] = b"\1" * size
+        stretches = re.finditer(b"\0+|\1+", hidden)
+        return "".join(HIDDEN_KEY if each[0][0] else text[each.start() : each.end()] for each in stretches)
+
+
+def _is_loopback(url: str) -> bool:
+    host = httpx2.URL(url).host.rstrip(".")
+    try:
+        address = ipaddress.ip_address(host)
+    except ValueError:
+        return host == "localhost" or host.endswith(".localhost")
+    return address.is_loopback or address.is_unspecified
+
+
+def _is_worth_retrying(response: httpx2.Response) -> bool:
+    """The rule of OpenAI's client."""
+    if (told := response.headers.get("x-should-retry")) in ("true", "false"):
+        return bool(told == "true")
+    return response.status_code in (408, 409) or response.status_code >= 500
+
+
+def _pause_in(headers: httpx2.Headers) -> float:
+    """Return the seconds that a server asks us to wait, as milliseconds, seconds or a date. Anything else is 0."""
+    number, retry_after = r"[0-9]{1,9}(\.[0-9]+)?", headers.get("Retry-After", "")
+    if re.fullmatch(number, milliseconds := headers.get("retry-after-ms", "")):
+        return float(milliseconds) / 1000
+    if re.fullmatch(number, retry_after):
         return float(retry_after)
     date = parsedate_tz(retry_after)
     return max(mktime_tz(date) - time.time(), 0) if date and date[0] < 10_000 else 0

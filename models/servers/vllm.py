@@ -10,10 +10,11 @@ from typing import Annotated, Any
 from msgspec import Meta, Struct
 
 from tokenwalk.models.errors import InputError, Option, TokenwalkError
-from tokenwalk.models.files.checkpoint import vocabulary_of
+from tokenwalk.models.files.checkpoint import Checkpoint, vocabulary_of
 from tokenwalk.models.files.source import PINNED
-from tokenwalk.models.model import Capabilities, Identity, Prediction, Progress, Query, Stop
+from tokenwalk.models.model import Capabilities, Identity, Model, Prediction, Progress, Query, Stop
 from tokenwalk.models.servers import remote
+from tokenwalk.models.servers.dialect import Body, Dialect
 from tokenwalk.models.servers.remote import Listed, Token
 from tokenwalk.models.servers.transport import Transport
 from tokenwalk.models.text.chat import Chat
@@ -53,8 +54,23 @@ class _Tokens(Struct):
     tokens: list[Token]
 
 
-def recognises(transport: Transport, models: Sequence[Listed]) -> bool:
-    return any(model.owned_by == "vllm" for model in models)
+class VllmDialect(Dialect):
+    name, project = "vLLM", "vllm"
+    lists_all_models = True
+
+    def recognises(self, transport: Transport, models: Sequence[Listed]) -> bool:
+        return any(model.owned_by == "vllm" for model in models)
+
+    def stepped(
+        self, transport: Transport, models: Sequence[Listed], served: str | None, tokenizer: str | None, tell: Progress
+    ) -> Model:
+        return Vllm(transport, remote.choose(transport.url, models, served), tokenizer, tell)
+
+    def continuing(self, request: Body) -> Body | None:
+        """A request that has keys of its own goes as it was written."""
+        if request.keys() <= {"messages"}:
+            return request | {"continue_final_message": True, "add_generation_prompt": False}
+        return super().continuing(request)
 
 
 class Vllm:
@@ -65,7 +81,8 @@ class Vllm:
             base = remote.choose(transport.url, transport.ask("/v1/models", remote.Listing).data or [], listed.parent)
         if base.max_model_len is None:
             raise transport.malformed("/v1/models", "it has no max_model_len")
-        self.vocabulary = self._checked_vocabulary(tokenizer or _hub_id(transport.url, base.root or ""), progress)
+        files = tokenizer or _hub_id(transport.url, base.root or "")
+        self.vocabulary = self._checked_vocabulary(files, progress)
         if self.vocabulary.chat_template:  # the server may have been started with another template than the model's
             self.vocabulary = replace(self.vocabulary, chat_template=self._write_chat)
         self._size = self._top = len(self.vocabulary)
@@ -80,7 +97,14 @@ class Vllm:
             self._top = top
             (first,) = self._next([(self.vocabulary.start,)])
         self.context = remote.even(base.max_model_len - 2)  # the scored token and the generated one need places
-        self.can = Capabilities(top=self._top if self._top < self._size else None, costly=True, raw_logits=False)
+        self.can = Capabilities(
+            top=self._top if self._top < self._size else None,
+            costly=True,
+            raw_logits=False,
+            default_sampler=Checkpoint(files, progress).default_sampler() if self.vocabulary.chat_template else None,
+            server=VllmDialect.name,
+            served=listed.id,
+        )
         self.room = remote.ROOM
         self.batch = max(1, min(MOST_AT_ONCE, MOST_LOGPROBS // self._top))
         revision = remote.revision(listed.root, self.vocabulary.digest, self.context, remote.likeliest(first))

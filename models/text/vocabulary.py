@@ -39,6 +39,7 @@ class Vocabulary:
     chat_template: Template | None = None
     example: str = "Once upon a"  # a prompt to start from
     former: Mapping[int, bytes] = field(default_factory=dict)  # pieces that release 0.1.0 spelled wrongly, as it did
+    caveat: str = ""  # a sentence on why its ids may not be the model's own
 
     def __len__(self) -> int:
         return len(self.pieces)

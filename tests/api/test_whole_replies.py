@@ -45,7 +45,8 @@ REQUEST = {
 @pytest.fixture
 def server(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(sending, "PAUSES", (0.001, 0.001))
+    monkeypatch.setattr(sending, "RETRY_PAUSES", (0.001, 0.001))
+    monkeypatch.setattr(sending, "BUSY_PAUSES", (0.001, 0.001))
     with FakeApi() as server:
         yield server
 
@@ -73,8 +74,6 @@ def test_odds_says_how_many_requests_it_sends_and_gives_no_certain_bounds(shell,
         "model": "small",
         "messages": [USER],
         "max_tokens": 512,
-        "temperature": 1,
-        "top_p": 1,
     }
     (trial,) = shell.json(*flags)["results"]
     assert f"{trial['matched']} of 40 pass" in out and "must be" not in out
@@ -208,13 +207,11 @@ def test_no_request_goes_out_before_retry_after(ask, server, as_date):
 
 def test_nothing_more_is_sent_to_a_server_that_asks_for_hours(shell, server):
     server.fault = on_replies(lambda request: len(server.bodies) > 2 and Reply(429, {}, {"Retry-After": "7200"}))
-    status, out, _ = shell("odds", "--model", server.url, "--chat", "a", "--match", ",", "--in-flight", 1)
-    assert (status, len(server.bodies)) == (0, 3) and "2 of 100 pass" in out and "try again in 7200 s" in out
+    status, _, err = shell("odds", "--model", server.url, "--chat", "a", "--match", ",", "--in-flight", 1)
+    assert (status, len(server.bodies)) == (1, 3) and "try again in 7200 s" in err
 
 
-@pytest.mark.parametrize(
-    ("status", "requests"), [(401, 1), (404, 1), (500, sending.MOST_OUTAGES), (502, sending.MOST_OUTAGES)]
-)
+@pytest.mark.parametrize(("status", "requests"), [(401, 1), (404, 1), (400, 8), (500, 8 * 3), (502, 8 * 3)])
 @pytest.mark.parametrize("command", ["odds", "complete"])
 def test_a_run_without_one_reply_is_an_error(shell, server, command, status, requests):
     server.fault = on_replies(refuse(status))
@@ -286,7 +283,7 @@ def test_sglangs_logprobs_are_said_to_be_from_after_temperature(shell, server):
 def test_server_draws_speaks_to_vllm_and_ollama_in_their_own_words(ask, shell, server, tmp_path):
     server.dialect = "vllm"
     ask("complete", "--server-draws", "--regex", "Y.*", "--top-k", 3)
-    assert server.bodies[-1].items() >= {"structured_outputs": {"regex": "Y.*"}, "top_k": 3, "min_p": 0}.items()
+    assert server.bodies[-1].items() >= {"structured_outputs": {"regex": "Y.*"}, "top_k": 3}.items()
     server.dialect = "ollama"
     request = {
         "model": "small",
@@ -297,7 +294,11 @@ def test_server_draws_speaks_to_vllm_and_ollama_in_their_own_words(ask, shell, s
     (tmp_path / "r.json").write_text(json.dumps(request))
     shell.json("complete", "--model", server.url, "--server-draws", "--messages", "r.json")
     assert server.requests[-1].path == "/api/chat"
-    assert server.bodies[-1] == request | {"options": request["options"] | {"num_predict": 16}, "stream": False}
+    assert server.bodies[-1] == request | {
+        "options": request["options"] | {"num_predict": 16},
+        "stream": False,
+        "truncate": False,
+    }
 
 
 def test_saved_replies_keep_their_candidates_and_need_no_server(server):
@@ -375,13 +376,13 @@ def test_a_refusal_that_quotes_one_request_changes_no_other(server):
     cases = [{"prompt": prompt} for prompt in ("Bad", "One?", "Bad again", "Two?")]
     tokenwalk.load(server.url).odds(cases=cases, chat=True, match="Yes", n=2, in_flight=1)
     good = [body for body in server.bodies if "Bad" not in str(body)]
-    assert len(good) == 4 and all({"seed", "temperature", "max_tokens"} <= body.keys() for body in good)
+    assert len(good) == 4 and all({"seed", "max_tokens"} <= body.keys() for body in good)
 
 
 def test_requests_stop_where_all_are_refused(shell, server):
     server.fault = on_replies(lambda request: Reply(400, {"error": "bad tools"}))
     status, _, err = shell("odds", "--model", server.url, "--chat", "Is it so?", "--match", "Yes", "--in-flight", 1)
-    assert status and "bad tools" in err and len(server.bodies) == sending.MOST_OUTAGES
+    assert status and "bad tools" in err and len(server.bodies) == 8
 
 
 def test_diff_says_that_such_a_server_has_no_tokens(shell, server):

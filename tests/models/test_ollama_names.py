@@ -12,7 +12,7 @@ from tokenwalk.models.text.chat import Chat
 
 
 @pytest.fixture
-def server():
+def server(cache):
     with FakeOllama() as server:
         yield server
 

@@ -24,6 +24,8 @@ class FakeApi(FakeServer):
     """Each reply is "Yes, sure." or "No, sorry.", by the chance that `yes` gives for the request."""
 
     dialect: str = "openai"
+    base: str = "/v1"  # the path of its base URL
+    listing: Reply | None = None  # its answer to /models, if that is not the list of `models`
     models: tuple[str, ...] = ("small",)
     yes: Callable[[dict[str, Any]], float] = lambda body: 0.75
     message: dict[str, Any] | None = None  # the reply to give instead
@@ -42,14 +44,16 @@ class FakeApi(FakeServer):
     def answer(self, request: Request) -> Reply:
         if self.key and request.headers.get("authorization") != f"Bearer {self.key}":
             return _error(401, "Incorrect API key")
-        if request.path == "/v1/models":
+        if request.path == f"{self.base}/models" and self.listing:
+            return self.listing
+        if request.path == f"{self.base}/models":
             listed = [{"id": name, "owned_by": _OWNERS.get(self.dialect, "someone")} for name in self.models]
             return Reply(200, listed if self.dialect == "together" else {"data": listed})
         if self.dialect == "ollama" and request.path == "/api/version":
             return Reply(200, {"version": "0.24.0"})
         if self.dialect == "ollama" and request.path == "/api/chat":
             return Reply(200, {"message": self._choice(request.body, self._random)["message"], "done": True})
-        if request.path != "/v1/chat/completions":
+        if request.path != f"{self.base}/chat/completions":
             return Reply(200, {"error": "Unexpected endpoint"}) if self.dialect == "lmstudio" else Reply(404)
         with self._lock:
             self._at_once += 1
@@ -76,7 +80,14 @@ class FakeApi(FakeServer):
         draws = random.Random(body["seed"]) if "seed" in body and "seed" in self.obeys else self._random
         count = body.get("n", 1) if "n" in self.obeys else 1
         choices = [{"index": index} | self._choice(body, draws) for index in range(count)]
-        return Reply(200, {"choices": choices, "usage": {"prompt_tokens": 9, "completion_tokens": 4 * count}})
+        return Reply(
+            200,
+            {
+                "model": f"{body['model']}-0613",
+                "choices": choices,
+                "usage": {"prompt_tokens": 9, "completion_tokens": 4 * count},
+            },
+        )
 
     def _choice(self, body: dict[str, Any], draws: random.Random) -> dict[str, Any]:
         if self.message:

@@ -17,6 +17,7 @@ class FakeOllama(FakeServer):
     likeliest: list[int] = field(default_factory=list)  # after any text; each has half the probability of the last
     version: str = "0.30.0"
     digest: str = "1"
+    parameters: str = ""  # its Modelfile's
     steered: bool = True  # whether its random numbers are llama.cpp's
 
     @property
@@ -33,9 +34,17 @@ class FakeOllama(FakeServer):
             case "/api/show":
                 facts = {"model": "gpt2", "pre": "gpt-2", "tokens": NAMES, "merges": ["a b"], "eos_token_id": END}
                 facts["token_type"] = [3, 3] + [1] * 6
-                return Reply(200, {"model_info": {f"tokenizer.ggml.{key}": value for key, value in facts.items()}})
+                return Reply(
+                    200,
+                    {
+                        "model_info": {f"tokenizer.ggml.{key}": value for key, value in facts.items()},
+                        "parameters": self.parameters,
+                    },
+                )
             case "/api/generate":
                 return Reply(200, self._generate(request.body))
+            case "/api/chat" if not request.body.get("_debug_render_only"):
+                return Reply(200, {"model": self.name, "message": {"content": "Yes."}, "done": True})
             case "/api/chat":
                 return Reply(200, {"_debug_info": {"rendered_template": repr(request.body["messages"])}})
         return Reply(404)

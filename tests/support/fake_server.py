@@ -8,6 +8,7 @@ with FakeServer() as server:
 import json
 import re
 import socket
+import ssl
 import threading
 import zlib
 from collections.abc import Callable, Mapping, Sequence
@@ -80,13 +81,15 @@ class FakeServer:
     n_ctx: int = 256
     slots: int = 4
     grammar: str = ""  # as with --grammar, which a request can replace and cannot lift
+    params: dict[str, Any] = field(default_factory=dict)  # its default sampler
+    certificate: str | None = None  # a PEM file, with its key, to serve HTTPS with
     fault: Fault | None = None
     port: int = 0
     requests: list[Request] = field(default_factory=list)
 
     @property
     def url(self) -> str:
-        return f"http://127.0.0.1:{self.port}"
+        return f"{'https' if self.certificate else 'http'}://127.0.0.1:{self.port}"
 
     @property
     def prompts(self) -> list[tuple[int, ...]]:
@@ -119,7 +122,10 @@ class FakeServer:
             return Reply(401, {"error": {"message": "Invalid API Key"}})
         match request.path:
             case "/props":
-                sizes = {"default_generation_settings": {"n_ctx": self.n_ctx}, "total_slots": self.slots}
+                sizes = {
+                    "default_generation_settings": {"n_ctx": self.n_ctx, "params": self.params},
+                    "total_slots": self.slots,
+                }
                 return Reply(200, sizes | {"model_path": self.name, "eos_token": "<|end|>", "chat_template": "…"})
             case "/v1/models":
                 meta = {"n_vocab": len(PIECES), "n_params": 1, "size": 4}
@@ -128,6 +134,10 @@ class FakeServer:
                 return Reply(200, {"tokens": _tokenize(request.body)})
             case "/apply-template":
                 return Reply(200, {"prompt": request.body["messages"][0]["content"] + "<|turn|>"})
+            case "/v1/chat/completions":
+                return Reply(
+                    200, {"model": self.name, "choices": [{"message": {"content": "Yes."}, "finish_reason": "stop"}]}
+                )
             case "/completion":
                 return self._complete(request.body)
         return Reply(404)
@@ -175,6 +185,10 @@ class _Listener(ThreadingHTTPServer):
         self.fake = fake
         self.connections: list[socket.socket] = []
         super().__init__(("127.0.0.1", fake.port), _Handler)
+        if fake.certificate:
+            context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+            context.load_cert_chain(fake.certificate)
+            self.socket = context.wrap_socket(self.socket, server_side=True)
 
 
 class _Handler(BaseHTTPRequestHandler):

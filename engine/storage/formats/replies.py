@@ -10,6 +10,7 @@ from msgspec import Meta, Struct
 
 from tokenwalk.engine.inputs.files import unix_lines
 from tokenwalk.models.errors import InputError
+from tokenwalk.models.servers.refusals import reason_in
 
 _EVENTS = re.compile(r"^data:", re.M)
 _NOT_DATA = re.compile(r"^data: *\[DONE\].*|^data:|^.+", re.M)
@@ -38,6 +39,13 @@ class Entry(Candidate):
     prob: float | None = None  # llama-server's, from after its sampler
 
 
+class Call(Struct):
+    """A call of a tool."""
+
+    name: str | None = ""
+    arguments: Any = None  # an object, or a text that should be JSON
+
+
 @dataclass
 class Choice:
     option: str  # what the request must hold for there to be logprobs
@@ -47,6 +55,10 @@ class Choice:
     keyed: bool = False  # the lists are keyed by text, and hold the drawn token whatever its rank
     chat: bool = False  # it came by OpenAI's chat route, where vLLM puts the drawn token first whatever its rank
     whole: bool = False  # its shape is not that of a stream's chunk
+    is_unfinished: bool = False  # its last part is no whole reply
+    thoughts: list[str] = field(default_factory=list)  # that came apart from the text
+    calls: list[Call] = field(default_factory=list)
+    error: str = ""
 
     @property
     def text(self) -> bytes:
@@ -59,6 +71,7 @@ class Response:
     choices: dict[int, Choice] = field(default_factory=dict)
     prompt: str | None = None
     prompt_tokens: int | None = None
+    completion_tokens: int | None = None
     error: str = ""
     templated: bool = False  # whether a prompt went into the chat template, unless the request was raw
     from_ollama: bool = False
@@ -82,43 +95,94 @@ class _Logprobs(Struct):
     top_logprobs: list[dict[str, _Logprob] | None] | None = None
 
 
+class _Custom(Struct):
+    name: str = ""
+    input: Any = ""
+
+
+class _ToolCall(Struct):
+    function: Call | None = None
+    custom: _Custom | None = None  # OpenAI's call of a tool that takes free text
+
+    def call(self) -> Call:
+        return Call(self.custom.name, {"input": self.custom.input}) if self.custom else self.function or Call()
+
+
+class _ContentPart(Struct):
+    text: str = ""
+    thinking: "str | list[_ContentPart]" = ""  # Mistral's
+
+
 class _Message(Struct):
-    content: str | None = None
+    content: str | list[_ContentPart] | None = None
     refusal: str | None = None
+    reasoning_content: str | None = None
+    reasoning: Any = None
+    thinking: str | None = None
+    tool_calls: list[_ToolCall] | None = None
+    function_call: Call | None = None
+
+    @property
+    def text(self) -> str:
+        return _joined(self.content or self.refusal or "")
+
+    def add_parts_to(self, choice: Choice) -> None:
+        """Give the choice the thoughts and the tool calls, which servers keep apart from the text."""
+        in_parts = "".join(_joined(part.thinking) for part in self.content) if isinstance(self.content, list) else ""
+        thought = self.reasoning_content or self.thinking or self.reasoning or in_parts
+        choice.thoughts += [thought] if isinstance(thought, str) else []
+        choice.calls += [each.call() for each in self.tool_calls or []] or filter(None, [self.function_call])
+
+
+def _joined(content: str | list[_ContentPart]) -> str:
+    return content if isinstance(content, str) else "".join(part.text for part in content)
 
 
 class _Choice(Struct):
-    index: int = 0
+    index: int | None = None
     text: str | None = None
     message: _Message | None = None
     delta: _Message | None = None
     logprobs: _Logprobs | None = None
     finish_reason: str | None = None
+    error: Any = None
 
 
 class _Usage(Struct):
     prompt_tokens: int | None = None
+    completion_tokens: int | None = None
 
 
 class _Completion(Struct):
     """OpenAI's chat and completions, and a chunk of either."""
 
-    choices: list[_Choice]
+    choices: list[_Choice] | None
     usage: _Usage | None = None
     system_fingerprint: str | None = None
 
     def add_to(self, response: Response) -> None:
         response.from_ollama |= self.system_fingerprint == "fp_ollama"
-        response.prompt_tokens = self.usage.prompt_tokens if self.usage else response.prompt_tokens
-        for each in self.choices:
+        if self.usage:
+            response.prompt_tokens, response.completion_tokens = self.usage.prompt_tokens, self.usage.completion_tokens
+        choices = self.choices or []
+        is_numbered = len({each.index for each in choices}) == len(choices)  # some gateways give every choice index 0
+        for place, each in enumerate(choices):
             given, message = each.logprobs or _Logprobs(), each.message or each.delta
             option = '"logprobs": true and "top_logprobs": 5' if message else '"logprobs": 5'
-            text = (message.content or message.refusal) if message else each.text
             entries = given.content or given.refusal or _keyed_entries(given)
-            choice = response.add(each.index, option, entries, text, each.finish_reason)
+            index = each.index or 0 if is_numbered else place
+            choice = response.add(index, option, entries, message.text if message else each.text, each.finish_reason)
             choice.keyed |= bool(given.tokens)
             choice.chat |= bool(message)
             choice.whole |= bool(each.message and not each.delta)
+            choice.error = choice.error or _error_in(each.error)
+            choice.is_unfinished = each.message is None and each.text is None
+            if message:
+                message.add_parts_to(choice)
+
+
+def _error_in(error: object) -> str:
+    return reason_in(error) or str(error) if error else ""
 
 
 def _keyed_entries(given: _Logprobs) -> list[Entry]:
@@ -201,14 +265,20 @@ class _Ollama(Struct):
     done: bool
     done_reason: str = "stop"
     response: str | None = None
+    thinking: str | None = None
     message: _Message | None = None
     logprobs: list[Entry] | None = None
+    prompt_eval_count: int | None = None
+    eval_count: int | None = None
 
     def add_to(self, response: Response) -> None:
-        text = self.message.content if self.message else self.response
+        message = self.message or _Message(self.response, thinking=self.thinking)
         response.templated = response.from_ollama = True
+        response.prompt_tokens, response.completion_tokens = self.prompt_eval_count, self.eval_count
         finish = self.done_reason if self.done else None
-        response.add(0, '"logprobs": true and "top_logprobs": 5', self.logprobs, text, finish)
+        choice = response.add(0, '"logprobs": true and "top_logprobs": 5', self.logprobs, message.text, finish)
+        choice.is_unfinished = not self.done
+        message.add_parts_to(choice)
 
 
 class _GeminiToken(Struct):
@@ -345,8 +415,7 @@ def response_of(chunks: list[tuple[int, dict[str, Any]]], *, has_surrogates: boo
         where = f", on line {line}" if len(chunks) > 1 else ""
         if has_surrogates:
             _check_characters(chunk, where)
-        if error := chunk.get("error"):
-            response.error = str(error.get("message", error) if isinstance(error, dict) else error)
+        response.error = _error_in(chunk.get("error")) or response.error
         if isinstance(chunk.get("model"), str) and chunk["model"]:
             response.model = chunk["model"]
         if shape := next((shape for key, shape in _SHAPES.items() if key in chunk), None):
