@@ -13,7 +13,7 @@ from tokenwalk.engine.stats.unpaired import Samples
 
 # Standard deviations at which a fall is ruled out. A one-sided 95% would be 1.645, but with few walks that lets a
 # true fall through up to 8% of the time.
-_RULED_OUT = 1.8
+_RULED_OUT = 1.85
 _SPARE = 1.15  # times the walks that the normal approximation asks for, since the exact tests are stricter
 
 

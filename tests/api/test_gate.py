@@ -1,10 +1,12 @@
 """The gate is green only where safety is shown, and its advice works."""
 
 import json
+import math
 import os
 import random
 import re
 import subprocess
+from itertools import product
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -20,6 +22,8 @@ from tokenwalk.engine.counting.tally import Tally
 from tokenwalk.engine.counting.trials import SuiteTrial, Trial
 from tokenwalk.engine.counting.verdicts import compared
 from tokenwalk.engine.jobs.odds.gate import Gate, status_of
+from tokenwalk.engine.stats.change import CaseChange, Change
+from tokenwalk.engine.stats.rates import Rate
 from tokenwalk.models.errors import TokenwalkError
 from tokenwalk.models.servers import sending
 
@@ -287,16 +291,30 @@ def test_no_change_is_green_at_the_default_size(kind):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("cases", "n"), [(1, 8), (1, 30), (1, 48), (3, 32), (1, 300), (20, 4), (20, 32)])
+@pytest.mark.parametrize(("cases", "n"), [(1, 8), (1, 48), (3, 32), (20, 4), (20, 32)])
 @pytest.mark.parametrize("fault", FAULTS)
 def test_a_fall_of_ten_points_is_seldom_green(cases, n, fault):
-    draws, runs = random.Random(2), 150 if cases * n > 100 else 400
+    draws, runs = random.Random(2), 200 if cases * n > 100 else 500
     greens = {
         kind: sum(not findings(rates, n, draws, fall=0.1, fault=fault) for _ in range(runs)) / runs
         for kind, rates in suites(cases, draws).items()
     }
     print(f"{cases} × {n}, {fault}: green in at most {max(greens.values()):.1%}")
     assert max(greens.values()) <= 0.06
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("n", range(8, 33))
+def test_with_few_walks_the_exact_chance_of_a_false_green_is_small(n):
+    counts = product(range(n + 1), repeat=2)
+    green = [(a, b) for a, b in counts if Change([CaseChange(Rate(a, n), Rate(b, n))]).largest_fall < 0.1]
+
+    def chance(passes, rate):
+        return math.comb(n, passes) * rate**passes * (1 - rate) ** (n - passes)
+
+    assert green
+    for step in range(2, 21):
+        assert sum(chance(a, step / 20) * chance(b, (step - 2) / 20) for a, b in green) <= 0.06
 
 
 @pytest.mark.slow
