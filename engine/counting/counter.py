@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from tokenwalk.engine.cases.case import Case, Start
+from tokenwalk.engine.cases.defaults import sampler_line
 from tokenwalk.engine.checks.judge import Judge
 from tokenwalk.engine.counting.draw import Draw, draw_all, draw_for
 from tokenwalk.engine.counting.keeper import Keeper
@@ -81,6 +82,7 @@ class Count:
             prefill=draw.start.prefill,
             request=request_of(draw.case) if draw.by_server else None,
             _case=draw.case,
+            _sampler_line=sampler_line(draw.case, predictor.model),
         )
 
     @property

@@ -176,6 +176,7 @@ class Trial(Counted):
     _case: Case = unlisted()
     _walks: Mapping[int, WalkRecord] = field(default_factory=dict, repr=False, metadata={"unlisted": True})
     _before: "Trial | None" = unlisted(None)  # what it is compared with
+    _sampler_line: str = unlisted("")  # the sampler in words, with where its settings came from
     _seconds: float = unlisted(0.0)
     _stated: tuple[int, int] | None = unlisted(None)  # a run of format 1 says how many were cut and blocked, not which
 

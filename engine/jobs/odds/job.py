@@ -110,7 +110,11 @@ class OddsJob(Job[Odds], CheckOptions, DrawOptions, VariantOptions, ForceOption)
         greedy_n = self.n or (n if baseline and _greedy_replies_vary(baseline) else 1)
         finished = resume.without_requests(earlier, batches, n, greedy_n) if earlier else None
         if finished is None:
-            arms = [arm._replace(handle=each.handle) for arm, each in zip(arms, self.routed(batches), strict=True)]
+            batches = self.routed(batches)
+            arms = [arm._replace(handle=batch.handle) for arm, batch in zip(arms, batches, strict=True)]
+            is_greedy = all(case.sampler.is_greedy for batch in batches for case in batch.cases)
+            if earlier is None:  # a resumed run needs fewer, which each server's draw counts
+                self.check_requests(batches, greedy_n if is_greedy else n)
         if self.seed is not None or not has_cases:
             seed = arms[0].cases[0].sampler.seed
         file = PartialFile(self._partial_path(batches, earlier, handle.warn), seed, n, handle.warn, earlier)

@@ -74,6 +74,7 @@ class Odds(Branching):
 
     def report(self) -> Iterator[Section]:
         yield Aside(f"seed {self.seed}")
+        yield from self._samplers()
         first = self.results[0]
         if first.cases:
             yield self.table_of_cases()
@@ -95,6 +96,13 @@ class Odds(Branching):
             name = " ".join(filter(None, [result.label, self._against and f"against {self._against}"]))
             yield from sentences(result, name, of_baseline=bool(self._against))
         yield from self.remarks()
+
+    def _samplers(self) -> Iterator[Aside]:
+        """The sampler that most trials have."""
+        lines = Counter(trial._sampler_line for result in self.results for trial in result.trials)
+        for line, count in lines.most_common(1):
+            others = f" (in {count:,} of {lines.total():,} trials)" if len(lines) > 1 else ""
+            yield from [Aside(line + others)] if line else ()
 
     def remarks(self) -> Iterator[str]:
         """What else bears on the figures."""
