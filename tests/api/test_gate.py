@@ -25,7 +25,6 @@ from tokenwalk.engine.jobs.odds.gate import Gate, status_of
 from tokenwalk.engine.stats.change import CaseChange, Change
 from tokenwalk.engine.stats.rates import Rate
 from tokenwalk.models.errors import TokenwalkError
-from tokenwalk.models.servers import sending
 
 pytestmark = pytest.mark.filterwarnings("ignore::tokenwalk.TokenwalkWarning")
 COIN = "[old]\nyes = 9\nno = 1\n[new]\nyes = 7\nno = 3\n[bad]\nno = 6\nyes = 4\n[good]\nyes = 6\nno = 4\n"
@@ -47,8 +46,7 @@ def local(shell):
 
 
 @pytest.fixture
-def server(monkeypatch):
-    monkeypatch.setattr(sending, "PAUSES", (0.001,))
+def server():
     with FakeApi(yes=lambda body: 1) as server:
         yield server
 
