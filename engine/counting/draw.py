@@ -13,6 +13,7 @@ from tokenwalk.engine.inference.predictor import Predictor
 from tokenwalk.engine.inference.walks import Plan, Walk, draw_planned
 from tokenwalk.engine.inputs.values import naming
 from tokenwalk.engine.results.branches import Branches, branch_of, steps_of
+from tokenwalk.engine.results.report import Activity
 from tokenwalk.engine.sampling.trace import check_sampler
 from tokenwalk.engine.text.spacing import spacing_warnings
 from tokenwalk.engine.tree.planting import Branch, Step
@@ -54,7 +55,7 @@ class Drawn(NamedTuple):
 
     @property
     def state(self) -> str:
-        return f"Drawing; waiting {self.pause:.0f} s, as the server asks" if self.pause >= 1 else "Drawing"
+        return Activity("Drawing", f"waiting {self.pause:.0f} s, as the server asks") if self.pause >= 1 else "Drawing"
 
     def steps(self) -> list[Step]:
         return [step for draw, walk in self.walks for step in draw.steps(walk)]

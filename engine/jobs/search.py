@@ -12,7 +12,7 @@ from tokenwalk.engine.inference.search import Constraint, Outcome, beam_search, 
 from tokenwalk.engine.options.prompt import KeepOption, text_argument
 from tokenwalk.engine.options.sampler import ConstraintOptions
 from tokenwalk.engine.results.branches import Branches
-from tokenwalk.engine.results.report import Chance, Line, Quoted, Section, Table
+from tokenwalk.engine.results.report import Activity, Chance, Line, Quoted, Section, Table
 from tokenwalk.engine.results.result import Branching, flat, made_by, unlisted
 from tokenwalk.engine.runner.handle import Handle
 from tokenwalk.engine.runner.job import Job, Progress, Run
@@ -106,7 +106,7 @@ class SearchJob(Job[Search], ConstraintOptions, KeepOption):
             else:
                 steps, most = exact_search(predictor, ids, length, self.n, self.budget, constraint), self.budget
             for outcome in steps:  # it can end at any node, so a share done or a time left would mislead
-                news = f"Searching; {outcome.explored:,} of at most {most:,} nodes"
+                news = Activity("Searching", f"{outcome.explored:,} of at most {most:,} nodes")
                 yield Progress(news, partial=partial(result, outcome))
         return result(outcome)
 

@@ -63,6 +63,18 @@ class Resumable(Aside):
         return remark
 
 
+class Activity(str):
+    """A line of progress that has news of the work, which changes while the work stays the same."""
+
+    work: str
+    news: str
+
+    def __new__(cls, work: str, news: str) -> Self:
+        line = super().__new__(cls, f"{work}; {news}")
+        line.work, line.news = work, news
+        return line
+
+
 class Raw(str):
     """Output to be written exactly as it is."""
 

@@ -23,7 +23,7 @@ T = TypeVar("T")
 class Progress(NamedTuple):
     """How far a run has come. It is read on the run's own thread, before the run goes on."""
 
-    what: str  # what follows a semicolon is news of the same work
+    what: str  # an `Activity` if it has news of the work
     done: int = 0
     total: int = 0  # 0 is unknown
     partial: Callable[[], Result] | None = None  # makes the result so far

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, TextIO
 
-from tokenwalk.engine.results.report import Aside, Cell, Raw, Section, Table, spell
+from tokenwalk.engine.results.report import Activity, Aside, Cell, Raw, Section, Table, spell
 from tokenwalk.engine.text.numbers import BY_PROBABILITY, Pace
 from tokenwalk.engine.text.tokens import running
 from tokenwalk.models.errors import TokenwalkError, TokenwalkWarning, spelled
@@ -72,15 +72,14 @@ class _Progress:
         self._pace = Pace()
 
     def __call__(self, what: str, done: int, total: int, *, once: bool = False) -> None:
-        """What follows a semicolon in `what` is news of the same work."""
         now, terminal = time.monotonic(), sys.stderr.isatty()
-        work, semicolon, news = what.partition(";")
+        work, news = (what.work, f"; {what.news}") if isinstance(what, Activity) else (what, "")
         if work != self._what:
             self._what, self._due, self._pace = work, now if once else now + 1, Pace()
         if now < self._due:
             return
         self._due = now + (0.1 if terminal else 5)
-        line = running(f"{work}: {done / total:.0%}{self._pace.left(done, total)}{semicolon}{news}" if total else what)
+        line = running(f"{work}: {done / total:.0%}{self._pace.left(done, total)}{news}" if total else what)
         _write_aside(f"\r{line}\x1b[K" if terminal else f"{line}\n")
         self._showing = terminal
 

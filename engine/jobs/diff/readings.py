@@ -19,6 +19,7 @@ from tokenwalk.engine.inference.predictor import Predictor
 from tokenwalk.engine.inference.walks import GREEDY, Plan, Walk, draw_planned
 from tokenwalk.engine.inputs.values import naming
 from tokenwalk.engine.jobs.diff.drift import Shift, first_difference, shift
+from tokenwalk.engine.results.report import Activity
 from tokenwalk.engine.runner.batches import Batch, run_batches
 from tokenwalk.engine.runner.handle import Handle
 from tokenwalk.engine.runner.job import Progress, Run
@@ -81,7 +82,7 @@ class Reader:
                 side, turn = ("A", self._under_a) if batch is batches[0] else ("B", self._under_b)
                 self.identities[side] = predictor.model.identity
                 for doing in turn(predictor, file):
-                    yield Progress(f"Comparing; {side} {doing}", self._done, self._total)
+                    yield Progress(Activity("Comparing", f"{side} {doing}"), self._done, self._total)
 
         while self._waiting:
             with SpooledTemporaryFile(_IN_MEMORY) as file:
