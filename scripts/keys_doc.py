@@ -1,4 +1,4 @@
-"""Print docs/keys.md from the table of actions: `python scripts/keys_doc.py > docs/keys.md`."""
+"""Print the page of keys from the table of actions: `python scripts/keys_doc.py > docs/reference/keys.md`."""
 
 from tokenwalk.tui.actions.table import ACTIONS
 
@@ -7,7 +7,7 @@ OPENING = """\
 
 A key means the same in every pane, with two exceptions. In the Sampler, `left` and `right` adjust a value and digits or
 `enter` type one. In the Tree, keys act on the highlighted row. A view lists its own keys in the footer, and
-keeps [the same rules](using.md#the-same-in-every-view) as all others. The action's name
+keeps [the same rules](app.md#the-same-in-every-view) as all others. The action's name
 is what the palette (`:`) and the [config file](config.md) use.
 """
 

@@ -31,7 +31,7 @@ async def main(folder: str) -> None:
     choice, sampler = Choice("HuggingFaceTB/SmolLM2-135M-Instruct"), Sampler(seed=1).updated({"temperature": 0.7})
     autosave = new_autosave(Library(Path(folder)), choice, sampler)
     autosave.tree.checks, autosave.tree.stops = (Check("match", "Canberra"),), (".",)
-    prompt = Prompt(chat=True, messages=read_chat(parse_json((DOCS / "trip.json").read_text("utf-8"))))
+    prompt = Prompt(chat=True, messages=read_chat(parse_json((DOCS / "examples/trip.json").read_text("utf-8"))))
     session = Session(autosave, choice, prompt, Runner())
     app = TokenwalkApp(session, Config(theme="dark"), Keymap(ACTIONS, {}))
     async with app.run_test(size=(110, 28)) as pilot:

@@ -1,4 +1,4 @@
-"""One tree in one SQLite file. docs/formats.md describes the tables."""
+"""One tree in one SQLite file. docs/internals/formats.md describes the tables."""
 
 import os
 import sqlite3

@@ -17,7 +17,7 @@ WORKLOADS = {  # the prompt's length, the walks, their length, and the sampler
     "8 walks of 32 after 256": (256, 8, 32, {}),
     "one walk of 400": (60, 1, 400, {}),
 }
-CAPITAL = ("--model", SMOLLM2, "--messages", str(HERE.parents[1] / "docs" / "capital.json"))
+CAPITAL = ("--model", SMOLLM2, "--messages", str(HERE.parents[1] / "docs" / "examples" / "capital.json"))
 CASE = (*CAPITAL, "--match", "Canberra", "--stop", ".", "--seed", "1")
 GRID = ("--n", "50", "--vary", "temperature=1,0.7", "--vary", "min-p=0,0.1")
 DEBUGGING = {

@@ -3,6 +3,7 @@
 import math
 import re
 import shlex
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -71,7 +72,7 @@ def alike(printed, shown):
 @pytest.mark.parametrize(("arguments", "output"), list(examples()))
 def test_the_manual_s_case_prints_what_the_page_shows(shell, tmp_path, monkeypatch, arguments, output):
     monkeypatch.chdir(tmp_path)
-    Path("docs").symlink_to(ROOT / "docs")
+    shutil.copytree(ROOT / "docs" / "examples", ".", dirs_exist_ok=True)
     for kind in set(re.findall(r"(\w+)\.gguf", " ".join(arguments))):
         Path(f"{kind}.gguf").symlink_to(smollm2_gguf(kind))
     status, printed, errors = shell(*arguments, "--threads", 1)

@@ -27,7 +27,7 @@ def test_draws_follow_the_displayed_probabilities(form, varied):
 
 
 def plain_gumbel_max(logits, seed, path, stream):
-    """The rule as docs/formats.md states it."""
+    """The rule as docs/internals/formats.md states it."""
     key = hashlib.blake2b(struct.pack(f"<QQ{len(path)}I", seed, stream, *path), digest_size=16).digest()
     raw = np.random.Philox(key=int.from_bytes(key, "little")).random_raw(len(logits))
     uniform = ((raw >> np.uint64(12)) + 0.5) / 2**52

@@ -348,5 +348,7 @@ def test_every_token_of_a_split_character_is_told_in_the_page():
 
 
 def test_the_examples_in_the_docs_import(imported):
-    examples = re.findall(r"```json\n(.*?)```", (Path(__file__).parents[2] / "docs" / "formats.md").read_text(), re.S)
+    examples = re.findall(
+        r"```json\n(.*?)```", (Path(__file__).parents[2] / "docs/reference/trees.md").read_text(), re.S
+    )
     assert [leaves(imported(example)) for example in examples] == [["Once upon"]] * 2

@@ -105,7 +105,7 @@ def test_a_stage_cannot_take_the_name_of_a_command_s_option(command):
 
 @pytest.mark.slow
 def test_the_tutorial_installs_and_runs(tmp_path, program, gpt2):
-    page = (Path(__file__).parents[2] / "docs" / "own-stage.md").read_text("utf-8")
+    page = (Path(__file__).parents[2] / "docs/reference/own-stage.md").read_text("utf-8")
     module, trial, project, command = re.findall(r"```\w*\n(.*?)```", page, re.S)
     (tmp_path / "epsilon_stage.py").write_text(module)
     (tmp_path / "pyproject.toml").write_text(project)

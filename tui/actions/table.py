@@ -1,4 +1,4 @@
-"""The one table of actions. It feeds the keys, the footer, the help screen, the palette and docs/keys.md."""
+"""The one table of actions. It feeds the keys, the footer, the help screen, the palette and the page of keys."""
 
 from tokenwalk.tui.actions import app, chat, move, probe, sampler, scenes, text, tree, view, walk
 

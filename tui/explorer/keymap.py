@@ -47,7 +47,7 @@ class Keymap(Generic[Ui]):
         self._by_key: dict[str, Action[Ui]] = {}
         for id, keys in chosen.items():
             if id not in self.actions:
-                raise InputError(f"keys.{id} is not an action; docs/keys.md lists them")
+                raise InputError(f"keys.{id} is not an action; docs/reference/keys.md lists them")
             for key in keys:
                 if self._by_key.setdefault(key, self.actions[id]).id != id:
                     raise InputError(f"keys.{id} takes {key!r}, which keys.{self._by_key[key].id} has already")

@@ -63,7 +63,7 @@ def test_no_command_means_explore():
 
 
 def test_the_manual_names_every_command_and_flag_and_no_other_flag():
-    docs = Path(__file__).parents[3] / "docs"
+    docs = Path(__file__).parents[3] / "docs" / "reference"
     manual = "".join(page.read_text("utf-8") for page in docs.glob("*.md"))
     program, commands = build()
     flags = {flag for parser in (program, *commands.values()) for flag in parser._option_string_actions}

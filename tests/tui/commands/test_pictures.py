@@ -38,7 +38,7 @@ def test_a_picture_that_cannot_be_made_is_refused(shell, arguments, cause):
 
 
 def test_the_picture_in_the_docs_is_what_its_command_draws(shell):
-    docs = Path(__file__).parents[3] / "docs"
+    docs = Path(__file__).parents[3] / "docs" / "reference"
     command = re.search(r"^tokenwalk (next .*) bars.svg$", (docs / "pictures.md").read_text("utf-8"), re.M)[1]
     assert shell(*shlex.split(command), "-").out == (docs / "bars.svg").read_text("utf-8")
 
