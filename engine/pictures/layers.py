@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from tokenwalk.engine.distribution import Distribution
 from tokenwalk.engine.pictures.svg import ACCENT, FIGURE, NOTE, TINT, Font, Sheet, shown
-from tokenwalk.engine.text.numbers import chance
+from tokenwalk.engine.text.numbers import brief
 
 MOST_COLUMNS = 6
 _ROW, _BLOCK, _LIKELIEST, _COLUMN, _BAR = 24, 56, 230, 160, 80  # a row's height, and the widths of the parts
@@ -37,11 +37,11 @@ class Layers(NamedTuple):
             middle = (number + 0.75) * _ROW
             sheet.text(_BLOCK - 22, middle, str(number), FIGURE, "end")
             sheet.text(_BLOCK, middle, _TOKEN.cut(block.likeliest, _LIKELIEST - 100), _TOKEN)
-            sheet.text(_BLOCK + _LIKELIEST - 24, middle, chance(block.its_logprob), NOTE, "end")
+            sheet.text(_BLOCK + _LIKELIEST - 24, middle, brief(block.its_logprob, "percent"), NOTE, "end")
             for left, logprob in zip(lefts, block.logprobs, strict=True):
                 sheet.box(left, middle - 7, _BAR, 14, TINT)
                 sheet.box(left, middle - 7, 0 if logprob is None else _BAR * math.exp(logprob), 14, ACCENT)
-                sheet.text(left + _BAR + 6, middle, chance(logprob), NOTE)
+                sheet.text(left + _BAR + 6, middle, brief(logprob, "percent"), NOTE)
         return sheet.svg(f"How the token after “{prompt}” forms, block by block", self.notes)
 
 

@@ -1,5 +1,6 @@
 """The sampler of a conversation: what neither a flag nor the request sets comes from whatever would serve it."""
 
+import json
 from dataclasses import replace
 
 import pytest
@@ -119,6 +120,15 @@ def test_odds_on_llama_server_has_its_sampler_on_either_route(shell, route):
         run = shell.json("odds", "--model", server.url, "--chat", "a", "--n", 1, "--max-tokens", 1, "--seed", 1, *route)
         assert run["results"][0]["sampler"] == LLAMA | {"seed": 1}
         assert not route or server.requests[-1].body.keys() == {"model", "messages", "max_tokens", "seed"}
+
+
+def test_odds_names_the_sampler_in_one_line(shell, tmp_path):
+    rows = [{"prompt": "a"}, {"prompt": "b"}, {"prompt": "c", "temperature": 0}]
+    (tmp_path / "cases.json").write_text(json.dumps(rows))
+    with FakeServer(params={"top_k": 3}) as server:
+        flags = "--model", server.url, "--chat", "--server-draws", "--n", 1, "--top-p", 0.5
+        err = shell("odds", "--cases", tmp_path / "cases.json", *flags).err
+    assert "sampler: top-k 3 from llama-server's /props; top-p 0.5 as given (in 2 of 3 trials)\n" in err
 
 
 def test_next_takes_it_for_a_conversation_and_not_for_a_plain_text(shell):

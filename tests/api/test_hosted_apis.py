@@ -22,7 +22,7 @@ from tokenwalk.models.servers import kinds
 from tokenwalk.models.servers.dialect import Dialect
 
 __all__ = ["server"]
-pytestmark = pytest.mark.filterwarnings("ignore:sending")
+pytestmark = pytest.mark.filterwarnings("ignore::tokenwalk.TokenwalkWarning")
 
 KEY = "sk-proj-4fJ8s/Kq2Lm9Zx7Tt1"
 QUOTA = Reply(429, {"error": {"message": "You exceeded your current quota", "code": "insufficient_quota"}})
@@ -254,6 +254,13 @@ def test_a_run_knows_what_it_used_and_what_answered_it(shell, server):
 def test_too_many_requests_are_refused_before_the_first(shell, server, command):
     status, _, err = shell(*command, "--chat", "--model", server.url)
     assert (status, server.bodies) == (2, []) and "--max-requests" in err
+
+
+def test_the_requests_to_several_servers_count_together(shell, server):
+    with FakeApi() as second:
+        flags = "--vary", f"model={server.url},{second.url}", "--n", 6, "--max-requests", 10
+        assert "needs 12 requests" in shell("odds", "--chat", "a", *flags).err
+        assert server.bodies == second.bodies == []
 
 
 def test_a_server_that_ignores_n_cannot_take_a_run_past_its_limit(shell, server):

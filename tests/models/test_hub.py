@@ -238,3 +238,13 @@ def test_a_server_can_have_the_vocabulary_of_a_family_that_does_not_run_here(hub
         vocabulary = vocabulary_of("owner/tiny", silent)
         assert (len(vocabulary), vocabulary.encode(" the cat")) == (size, (258, 261))
     assert sorted(hub.sent) == ["config.json", "tokenizer.json"]
+
+
+def test_a_chat_models_default_sampler_is_fetched_once_and_its_lack_is_known(hub, tiny, cache):
+    (tiny.folder / "chat_template.jinja").write_text("{{ messages[0].content }}")
+    (tiny.folder / "generation_config.json").write_text('{"temperature": 0.7, "do_sample": true}')
+    assert load_model(REMOTE).can.default_sampler.settings == {"temperature": 0.7}
+    hub.close()
+    assert load_model(REMOTE).can.default_sampler.settings == {"temperature": 0.7}
+    shutil.rmtree(Entry(REMOTE.name).folder / "sampler")  # as in a cache that an earlier release filled
+    assert load_model(REMOTE).can.default_sampler.settings is None

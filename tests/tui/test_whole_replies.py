@@ -15,6 +15,8 @@ from tokenwalk.engine.inputs.messages import read_request
 from tokenwalk.engine.inputs.prompt import Prompt
 from tokenwalk.models.load import Choice, load_model
 from tokenwalk.tui.explorer.cases import open_case
+from tokenwalk.tui.opening import Opening
+from tokenwalk.tui.overlays.cases import Cases
 
 QUESTION = Prompt("Is it so?", chat=True)
 
@@ -92,3 +94,12 @@ async def test_a_recorded_case_opens_without_a_request(server):
     async with on(server, text=QUESTION) as user:
         opened = await open_case(user.ui, trial, None)
         assert "recorded replies" in opened.caveat and len(server.bodies) == 2
+
+
+async def test_a_table_of_cases_runs_on_a_plain_api(server):
+    cases = [{"id": "sky", "prompt": "Is it blue?", "match": "Yes"}, {"id": "sea", "prompt": "Wet?", "match": "Yes"}]
+    async with on(server) as user:
+        Cases("cases", Opening(cases=cases, chat=True, n=4, seed=1).run_of_cases()).start_in(user.ui)
+        user.app.keyboard.rest()
+        await user.settle()
+        assert len(server.bodies) == 8 and "sky" in user.screen and "sea" in user.screen

@@ -30,6 +30,7 @@ def test_each_command_writes_the_picture_that_python_gives(shell, tmp_path):
         (("next", "a", "--vary", "top-k=1,2"), "needs -o"),
         (("next", "a", "-o", "-", "--json"), "not both"),
         (("next", "a", "-o", "-", "--vary", "top-k=1,2,3,4", "--vary", "seed=1,2,3,4"), "a picture holds 15"),
+        (("next", "a", "-o", "-", "--layers", "--vary", "top-k=1,2"), "without --vary"),
         (("score", "a", "-o", "-", "--summary"), "without --summary"),
     ],
 )
@@ -55,3 +56,11 @@ def test_the_note_holds_only_what_is_true_of_every_panel(shell, flags, note):
     picture = shell("next", "Aurore likes eating", "--model", "toy", *flags.split(), "-o", "-").out
     assert " ".join(texts(picture)).partition("Model: ")[2].partition(". ")[2].startswith(note)
     assert ("Order" in picture) == ("Order" in note)
+
+
+def test_the_layers_are_drawn_with_the_figures_of_their_table(real):
+    flags = "next", "The Eiffel Tower is in the city of", "--layers", "--top", 2
+    drawn, last_rows = texts(real(*flags, "-o", "-").out), real(*flags).out.splitlines()[-3:-1]
+    assert {"·Paris", "·London", "·Rome", "12"} <= set(drawn) and "13" not in drawn
+    figures = re.findall(r"[\d.]+%", " ".join(last_rows))
+    assert len(figures) == 6 and [text for text in drawn if text.endswith("%")][-6:] == figures
