@@ -55,11 +55,10 @@ class DrawOptions(WalkOptions):
         have_model = all(isinstance(request.get("model"), str) for request in requests)
         return handle.other(replace(choice, whole_replies=self.server_draws, requests_name_model=have_model))
 
-    def check_requests(self, batches: Sequence[Batch[Case]], n: int, greedy_n: int) -> None:
+    def check_requests(self, batches: Sequence[Batch[Case]], n: int) -> None:
         """Refuse `n` walks of each case, if that is too many requests for all the servers of `routed` together.
 
-        `draw_all` refuses too many for one server, but by then an earlier one would have been paid. A greedy case
-        takes `greedy_n` walks.
+        `draw_all` refuses too many for one server, but by then an earlier one would have been paid.
         """
         servers = [batch for batch in batches if is_url(batch.handle.choice.name)]
         if len({batch.handle for batch in batches}) == 1:
@@ -68,6 +67,5 @@ class DrawOptions(WalkOptions):
         for batch in servers:
             with batch.handle.running(keep=self.keep) as predictor:
                 for case in batch.cases if predictor.model.can.whole_replies else ():
-                    draw = draw_for(predictor, case, whole_turn=True, keeps_tokens=False)
-                    requests += draw.requests_for(greedy_n if draw.case.sampler.is_greedy else n)
+                    requests += draw_for(predictor, case, whole_turn=True, keeps_tokens=False).requests_for(n)
         self.spending().approve(requests)

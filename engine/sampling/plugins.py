@@ -27,6 +27,7 @@ _OPTIONS = (
     "jsonl keep layers logprobs match match-json match-schema max-tokens messages min-pass model n not-match order "
     "output precision preset project prompt rank-by rather-than reply resume run seed served server-draws special "
     "stage-settings stages stop stride summary system target text threads tokenizer top tree vary verbatim "
+    "check expected max-requests tolerance "
 )
 _ROUND_NUMBERS = (0, *(float(f"{digit}e{power}") for power in range(-4, 3) for digit in (1, 2, 5)))
 

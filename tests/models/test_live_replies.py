@@ -73,8 +73,7 @@ def test_llama_server_draws_the_reply_that_stepping_gives():
 def test_a_conversation_gets_the_servers_own_sampler_on_both_routes():
     with llama_server(smollm2_gguf("f16"), "--threads", "1", "--ctx-size", "512", "--top-k", "2") as server:
         model, asked = tokenwalk.load(server.url), {"chat": True, "max_tokens": 1, "n": 24, "seed": 1}
-        with pytest.warns(tokenwalk.TokenwalkWarning):
-            runs = [model.odds("Tell a story.", server_draws=each, **asked).results[0] for each in (False, True)]
+        runs = [model.odds("Tell a story.", server_draws=each, **asked).results[0] for each in (False, True)]
     expected = {"seed": 1, "temperature": 0.8, "top-k": 2, "top-p": 0.95, "min-p": 0.05, "preset": "llama.cpp"}
     assert [run.sampler for run in runs] == [expected] * 2
     assert {each.text for each in runs[0].outcomes} == {each.text for each in runs[1].outcomes}
