@@ -58,6 +58,7 @@ class Case:
     id: str | None = None  # with one, a draw's noise depends on it and not on the prompt
     origin: str = ""  # where it was read, for a message
     place: Start | None = None  # a place in the app's tree, which stands for the prompt
+    reply: str | None = None  # one that its row gives, for a job that reads a reply and draws none
     sources: Mapping[str, SettingSource] = field(default_factory=dict, compare=False)  # of each keyword that was set
     row: Mapping[str, Any] = field(default_factory=dict, compare=False, repr=False)  # its cells; never saved or sent
 

@@ -6,7 +6,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from unicodedata import normalize
 
-from tokenwalk.engine.cases.placeholders import Blanks
+from tokenwalk.engine.cases.cells import list_in
+from tokenwalk.engine.cases.placeholders import Placeholders
 from tokenwalk.engine.checks.judge import Check, Judge
 from tokenwalk.engine.checks.kinds import keywords, rule_of
 from tokenwalk.engine.inputs.sources import Warn
@@ -40,17 +41,17 @@ def _unnumbered(column: str) -> str:
     return re.sub(r"_\d+$", "", column)
 
 
-def checks_of(row: Blanks, folder: Path, warn: Warn, shared: Sequence[Check] = ()) -> tuple[Check, ...]:
+def checks_of(row: Placeholders, folder: Path, warn: Warn, shared: Sequence[Check] = ()) -> tuple[Check, ...]:
     """The checks of a row whose prompt has been filled in, and then the `shared` ones. Paths start from `folder`."""
     own = sorted(
         _own_checks(row, folder, warn), key=lambda check: (check.kind, check.text)
     )  # whatever the columns' order
-    checks = (*own, *(check.for_row(row.cells, row.fill) for check in shared))
+    checks = (*own, *(check.for_row(row.row, row.fill_check) for check in shared))
     Judge(checks)  # refuses one that cannot be used
     return checks
 
 
-def _own_checks(row: Blanks, folder: Path, warn: Warn) -> Iterator[Check]:
+def _own_checks(row: Placeholders, folder: Path, warn: Warn) -> Iterator[Check]:
     assertions = [_assertion(name, row) for name in row.cells if name.startswith("__expected")]
     yield from assertions
     if assertions and (name := next((n for n in row.used if str(row.cells.get(n)).startswith("file://")), None)):
@@ -83,18 +84,6 @@ def _is_yes(cell: object) -> bool:
     return word in _YES
 
 
-def list_in(cell: object) -> object:
-    """The list that a spreadsheet's cell spells, as JSON or as pandas writes one; or else the cell itself."""
-    import ast
-
-    for parse in (json.loads, ast.literal_eval) if isinstance(cell, str) and cell.lstrip().startswith("[") else ():
-        try:
-            return parse(str(cell).strip())
-        except (ValueError, SyntaxError, RecursionError, MemoryError):
-            continue
-    return cell.tolist() if hasattr(cell, "tolist") else cell
-
-
 def _ideals(name: str, cell: object) -> list[str]:
     spelled = list_in(cell)
     is_texts = isinstance(spelled, list) and all(isinstance(each, str) for each in spelled)
@@ -114,7 +103,7 @@ def _as_words(text: str) -> str:
     return start + r"\s+".join(map(re.escape, words)) + end
 
 
-def _assertion(name: str, row: Blanks) -> Check:
+def _assertion(name: str, row: Placeholders) -> Check:
     """One of promptfoo's. As there, its value may have blanks."""
     cell = str(_text(row.cells[name])).strip()
     typed = _OUR_TYPE.fullmatch(cell)

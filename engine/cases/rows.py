@@ -1,133 +1,133 @@
-"""`cases`: a table with a row for each case, as people and other tools keep one."""
+"""From a row of a table to a case. Every job that takes a table comes through here."""
 
-import json
-import re
-from collections.abc import Collection, Mapping
-from contextlib import suppress
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any, NamedTuple
 
-from tokenwalk.engine.cases import expectations
-from tokenwalk.engine.cases.placeholders import Blanks, column_name, has_blank
-from tokenwalk.engine.inputs.messages import read_request
+from tokenwalk.engine.cases import expectations, promptfoo
+from tokenwalk.engine.cases.case import FROM_COLUMN, Case
+from tokenwalk.engine.cases.columns import report_unused
+from tokenwalk.engine.cases.placeholders import Placeholders, has_placeholder, refuse_jinja
+from tokenwalk.engine.cases.row_prompts import prompt_of_row
+from tokenwalk.engine.cases.suite import Entry, Suite
+from tokenwalk.engine.cases.template import CaseTemplate, with_flags
+from tokenwalk.engine.inputs.conversations import reads_as_finished
 from tokenwalk.engine.inputs.prompt import Prompt
-from tokenwalk.engine.inputs.requests import is_request_key, request_body, request_settings
-from tokenwalk.engine.inputs.table import TEXT, Row
-from tokenwalk.engine.inputs.values import text_of
+from tokenwalk.engine.inputs.requests import NUMBER_KEYS, STOP_KEYS, literal_regex, spellings
+from tokenwalk.engine.inputs.sources import Warn
+from tokenwalk.engine.inputs.table import cell_text
+from tokenwalk.engine.inputs.values import naming, several, text_of
+from tokenwalk.engine.sampling.sampler import Sampler
+from tokenwalk.engine.text.lookalikes import lookalike_note
 from tokenwalk.models.errors import InputError
 
-MOST_CASES = 10_000
 WALKS_FOR_A_CASE = 32  # by default
-_PROMPTS = ("messages", "prompt", "input")
-_USUAL = ("id", *_PROMPTS, *expectations.COLUMNS, "choices", "answer", "reply", "question")  # these mark a header
-_TEXTS = ("stop", "system", "guided_regex")  # settings that stay text in a spreadsheet, whatever they look like
-_UNSUPPORTED = ("__prefix", "__suffix", "__threshold", "__provideroutput")  # promptfoo's
-_TURNS = re.compile(r"""\s*\[\s*\{\s*["']+(role|content)["']""")  # how a conversation starts
+REPLY = "reply"  # the column of a reply that is given
+_TEXT_SETTINGS = ("stop", "ban_text", "regex")  # these may hold placeholders
 
 
-class Entry(NamedTuple):
-    """One row: its id, where it stands, and its filled cells by their names in lower case."""
-
-    id: str
-    origin: str
-    cells: dict[str, Any]
+class _Read(NamedTuple):
+    case: Case
+    columns: set[str]  # those that went into it
 
 
-class Suite(NamedTuple):
-    entries: list[Entry]
-    columns: set[str]
-    folder: Path
+def cases_of(suite: Suite, templates: Sequence[CaseTemplate], warn: Warn) -> list[list[Case]]:
+    """For each template, a case for each row. The columns that none of them uses are named."""
+    used, found = set[str](), []
+    for template in templates:
+        for text in (*template.texts(), template.prompt.system or "", *template.job_texts):
+            refuse_jinja(text)
+        cases = []
+        for entry in suite.entries:
+            case, columns = _read(entry, template, warn, template.prompt)
+            cases.append(case)
+            used |= columns
+        found.append(cases)
+    report_unused(suite, used, templates[0], warn)
+    for case in found[0]:
+        if note := lookalike_note(_whole_text(case.prompt)):
+            warn(f"{case.origin} {note}")
+            break
+    return found
 
 
-class _Template(NamedTuple):
-    """What the options give to every case. Its texts may have blanks."""
-
-    frame: Prompt  # the switches, and the conversation of `messages`
-    text: str | None
-    system: str | None
-
-    def texts(self) -> list[str]:
-        """The text and the conversation's turns."""
-        turns = self.frame.messages.messages if self.frame.messages else ()
-        return [*([] if self.text is None else [self.text]), *(turn["content"] for turn in turns)]
-
-    def filled(self, blanks: Blanks) -> "_Template":
-        if chat := self.frame.messages:
-            turns = tuple({**turn, "content": blanks.fill(turn["content"])} for turn in chat.messages)
-            chat = replace(chat, messages=turns)
-        text, system = (None if each is None else blanks.fill(each) for each in (self.text, self.system))
-        return _Template(replace(self.frame, messages=chat), text, system)
+def case_of_row(entry: Entry, template: CaseTemplate, warn: Warn, shared: Prompt | None = None) -> Case:
+    """The case of one row. `shared` is an edit of the template's prompt, to be filled in its place."""
+    return _read(entry, template, warn, template.prompt if shared is None else shared).case
 
 
-def _cells_of(row: Row) -> dict[str, Any]:
-    """The row's filled cells by their names, with those that a request or Inspect's `metadata` holds inside it."""
-    filled = {key: cell for key, cell in row.cells.items() if not _is_empty(cell)}
-    own = {key: cell for key, cell in filled.items() if not (key in ("body", "options") and isinstance(cell, Mapping))}
-    cells = {column_name(key): cell for key, cell in (own | request_body(filled)).items()}
-    metadata = typed_cell("metadata", cells.get("metadata"))
-    extras = metadata if isinstance(metadata, Mapping) else {}
-    return {f"metadata.{column_name(str(key))}": cell for key, cell in extras.items()} | cells
+def filled_settings(settings: Mapping[str, Any], row: Placeholders) -> dict[str, Any]:
+    """The settings with the placeholders of their stops, banned texts and regex filled."""
+    filled = dict(settings)
+    for name in _with_placeholders(settings):
+        if name == "regex":
+            filled[name] = row.fill_check(settings[name], literal_regex)
+        else:
+            filled[name] = [row.fill_check(text) for text in several(settings[name])]
+    return filled
 
 
-def _prompt_of(template: _Template, blanks: Blanks) -> tuple[Prompt, dict[str, Any]]:
-    """A row's prompt, and the settings of its request. A cell that fills a blank is no prompt or setting besides."""
-    frame, text, system = template.filled(blanks)
-    cells = {name: typed_cell(name, cell) for name, cell in blanks.cells.items() if name not in blanks.used}
-    if unsupported := next((name for name in _UNSUPPORTED if name in cells), None):
-        raise InputError(f"{unsupported} cannot be honoured; write it into the prompt or the check, or clear it")
-    column = _prompt_column(template, cells, blanks.columns)
-    if column and isinstance(cells[column], list):
-        keys = {name: cell for name, cell in cells.items() if is_request_key(name)}
-        chat = read_request(keys | {"messages": cells[column]})
-        prompt, request = replace(frame, messages=chat, chat=True), dict(chat.settings)
-    elif cells.get("tools"):
-        raise InputError("it has tools, so its prompt must be a list of messages")
-    else:
-        prompt = replace(frame, text=text_of(cells[column], column) if column else text or "")
-        request = {**(frame.messages.settings if frame.messages else {}), **request_settings(cells)}
-        if system is None and "system" in cells:
-            system = text_of(cells["system"], "system")
-    return prompt if system is None else prompt.with_system(system), request
+def without_placeholders(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """The settings that are the same for every row."""
+    return {name: value for name, value in settings.items() if name not in _with_placeholders(settings)}
 
 
-def _prompt_column(template: _Template, cells: Mapping[str, Any], columns: Collection[str]) -> str | None:
-    """The column that holds the row's own prompt, or None if the row only fills the template's blanks."""
-    has_blanks = any(map(has_blank, template.texts()))
-    found = [name for name in _PROMPTS if name in cells] or ([TEXT] if TEXT in cells and not has_blanks else [])
-    if len(found) > 1:
-        raise InputError(f"it has both {found[0]} and {found[1]}; keep one, or write {{{{{found[1]}}}}} in the TEXT")
-    if not found:
-        if has_blanks or (template.texts() and has_blank(template.system or "")):
-            return None
-        names = ", ".join(sorted(columns))
-        raise InputError(
-            f"it has no prompt, input or messages; to use a column ({names:.200}), give {{{{name}}}} as the TEXT"
-        )
-    name, own = found[0], cells[found[0]]
-    if isinstance(own, str) and _TURNS.match(own):
-        raise InputError(f"its {name} starts as a list of turns, but is not valid JSON")
-    if template.text is not None or (template.frame.messages and isinstance(own, list)):
-        raise InputError(
-            f"it has its own {name}, which the prompt that was given does not use; write {{{{{name}}}}} there"
-        )
-    return name
+def _with_placeholders(settings: Mapping[str, Any]) -> list[str]:
+    return [
+        name
+        for name in _TEXT_SETTINGS
+        if any(isinstance(text, str) and has_placeholder(text) for text in several(settings.get(name)))
+    ]
 
 
-def _is_empty(cell: object) -> bool:
-    return cell is None or (isinstance(cell, str) and not cell.strip())
+def _read(entry: Entry, template: CaseTemplate, warn: Warn, shared: Prompt) -> _Read:
+    with naming(entry.origin):
+        row, others = entry.placeholders(), entry.placeholders()  # for the prompt, and for all else
+        request = template.prompt.messages.settings if template.prompt.messages else {}
+        flags, request = filled_settings(template.flags, others), filled_settings(request, others)
+        for text in template.job_texts:
+            others.fill(text)
+        fills_others = bool(others.used) or any(has_placeholder(check.text) for check in template.checks)
+        own = prompt_of_row(template, row, shared, fills_others=fills_others)
+        promptfoo.check_variables(entry.cells.get("vars"), row.used)
+        columns = {name for name in own.columns if _is_for_the_job(name, template)} | set(template.job_columns)
+
+        prompt, reply = _without_reply(own.prompt, entry, template) if own.prompt else (shared, None)
+        if prompt.messages and prompt.messages.refusal and not template.takes_server_requests:
+            raise InputError(prompt.messages.refusal)
+        case = Case(prompt, Sampler(seed=template.seed), id=entry.id, origin=entry.origin, row=entry.row, reply=reply)
+        if template.reads_checks:
+            case = replace(case, checks=expectations.checks_of(row, entry.folder, warn, template.checks))
+            columns |= set(filter(expectations.is_check_column, entry.cells))
+        sources = {} if own.is_request else dict.fromkeys(own.settings, FROM_COLUMN)
+        case = with_flags(case, flags, {**request, **own.settings}, template.settings, sources)
+    return _Read(case, columns | row.used | others.used)
 
 
-def typed_cell(name: str, cell: object) -> object:
-    """A spreadsheet's cells are all text, so settings and conversations are read as JSON where they can be."""
-    if name in _PROMPTS:
-        turns = expectations.list_in(cell)
-        is_turns = isinstance(turns, list) and turns and all(isinstance(turn, Mapping) for turn in turns)
-        return turns if is_turns else str(cell) if isinstance(cell, int | float) else cell
-    if isinstance(cell, str) and name != TEXT and (name not in _TEXTS or cell.startswith('["')):
-        with suppress(ValueError, RecursionError):
-            return json.loads(cell.lower() if cell.lower() in ("true", "false") else cell)
-    return cell
+def _is_for_the_job(column: str, template: CaseTemplate) -> bool:
+    """False for a setting that the job does not have, as `rank` has no temperature."""
+    return column not in (*NUMBER_KEYS, *STOP_KEYS) or spellings(column)[0] in template.settings
+
+
+def _without_reply(prompt: Prompt, entry: Entry, template: CaseTemplate) -> tuple[Prompt, str | None]:
+    """Take apart the prompt and the reply that a row gives, in its column or as its last turn."""
+    reply = None
+    if template.takes_reply and REPLY in entry.cells:
+        cell = entry.cells[REPLY]
+        reply = text_of(cell_text(cell) or cell, REPLY)
+    chat = prompt.messages
+    is_own = chat is not None and template.prompt.messages is None
+    if not (chat and is_own and chat.open and chat.continue_final_message is None):
+        return prompt, reply
+    last = chat.messages[-1]["content"]
+    if not reads_as_finished(last):
+        return prompt, reply
+    if template.takes_reply and reply is None and len(chat.messages) > 1:
+        return replace(prompt, messages=replace(chat, messages=chat.messages[:-1], continue_final_message=False)), last
+    raise InputError(
+        f"its last turn, {last!r:.40}, reads as the assistant's finished reply, which the model would only go on from. "
+        'Remove that turn; or if it is the start of the reply, add "continue_final_message": true to the row'
+    )
 
 
 def _whole_text(prompt: Prompt) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+from tokenwalk.engine.inputs.conversations import as_chat_request
 from tokenwalk.engine.inputs.requests import (
     NUMBER_KEYS,
     STOP_KEYS,
@@ -42,6 +43,7 @@ def read_request(document: object) -> Chat:
     What only a server can honour, such as an image, is left out of the turns and named in the result's `refusal`.
     """
     try:
+        document = as_chat_request(document)
         chat = _read(document)
         request = _for_a_server(document)
         _check_is_json(request, allow_nan=False)
@@ -52,7 +54,7 @@ def read_request(document: object) -> Chat:
 
 def read_chat(document: object) -> Chat:
     """Read a list of turns or a request body for a model that is stepped. Refuse what only a server can honour."""
-    chat = _read(document)
+    chat = _read(as_chat_request(document))
     if chat.refusal:
         raise InputError(chat.refusal)
     return chat

@@ -3,7 +3,9 @@
 import json
 import math
 import re
+from collections import Counter
 from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from tokenwalk.engine.inputs.files import MB
@@ -25,14 +27,28 @@ class _Decimal(float):
         return self.literal
 
 
-def _finite(literal: str) -> float | None:
-    """Parse a number, or return None for NaN, which pandas writes for an empty cell."""
+def spelled_number(literal: str) -> float:
     number = _Decimal(literal)
     number.literal = literal
-    return number if math.isfinite(number) else None
+    return number
+
+
+def _finite(literal: str) -> float | None:
+    """Parse a number, or return None for NaN, which pandas writes for an empty cell."""
+    return number if math.isfinite(number := spelled_number(literal)) else None
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    record = dict(pairs)
+    if len(record) < len(pairs):
+        ((key, _),) = Counter(key for key, _ in pairs).most_common(1)
+        raise InputError(f"has the key {key!r:.40} twice in one object; keep one, or give it a list")
+    return record
 
 
 _DECODER = json.JSONDecoder(parse_float=_finite, parse_constant=_finite)
+# It keeps NaN, and refuses a repeated key, of which JSON would keep only the last.
+_STRICT = json.JSONDecoder(parse_float=spelled_number, object_pairs_hook=_without_repeats)
 
 
 def lines(text: str) -> Iterator[str]:
@@ -57,30 +73,46 @@ def is_json(text: str) -> bool:
     return is_json_list(text) or bool(_OBJECT.match(text))
 
 
-def json_line(line: str) -> Any:
+def json_line(line: str, *, strict: bool = False) -> Any:
     """Parse one line. An error's message is a clause that follows the line's number."""
     try:
-        return _DECODER.decode(line)
+        return (_STRICT if strict else _DECODER).decode(line)
+    except InputError:
+        raise
     except (ValueError, RecursionError) as error:
         raise InputError(f"is not JSON: {getattr(error, 'msg', 'it is too large or too deep')}") from None
 
 
-def json_items(text: str) -> Iterator[Any]:
+def json_document(text: str, *, strict: bool = False) -> Any:
+    """Parse a whole text."""
+    with _naming_faults():
+        return (_STRICT if strict else _DECODER).decode(text)
+
+
+def json_items(text: str, *, strict: bool = False) -> Iterator[Any]:
     """Yield the items of a text that `is_json_list`."""
 
     def skip(at: int) -> int:
         return _BLANKS.match(text, at).end()  # type: ignore[union-attr]
 
     at = skip(skip(0) + 1)
-    try:
+    with _naming_faults():
         while not text.startswith("]", at):
-            item, at = _DECODER.raw_decode(text, at)
+            item, at = (_STRICT if strict else _DECODER).raw_decode(text, at)
             yield item
             if not text.startswith((",", "]"), at := skip(at)):
                 raise json.JSONDecodeError("Expecting ',' or ']'", text, at)
             at = skip(at + (text[at] == ","))
         if (at := skip(at + 1)) < len(text):
             raise json.JSONDecodeError("Extra data", text, at)
+
+
+@contextmanager
+def _naming_faults() -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"it {error}") from None
     except json.JSONDecodeError as error:
         raise InputError(f"it is not JSON: {error.msg} at line {error.lineno}, column {error.colno}") from None
     except (ValueError, RecursionError):

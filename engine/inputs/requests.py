@@ -9,7 +9,7 @@ from tokenwalk.models.errors import InputError
 
 Body = dict[str, Any]
 
-_NESTS = ("options", "extra_body", "extra_params")  # Ollama's, the OpenAI client's and llama-server's
+NESTS = ("options", "extra_body", "extra_params")  # Ollama's, the OpenAI client's and llama-server's
 
 # For each keyword that takes a number, its other spellings.
 _NUMBERS = {
@@ -131,6 +131,10 @@ _CONVERSATION = (
     *("messages", "system", "tools", "documents", "chat_template_kwargs", "enable_thinking", "reasoning"),
     *("reasoning_effort", "continue_final_message", "add_generation_prompt", "add_special_tokens"),
 )
+# In a table these are read only from a row that is a request body. In any other they are a data set's own columns.
+BODY_ONLY_KEYS = {*_PASSED_ON, "documents"} - {"parallel_tool_calls", "num_ctx"}
+TURNS_ONLY_KEYS = {*_CONVERSATION, "think", "parallel_tool_calls"}  # these mean nothing beside a plain text
+IDLE_KEYS = ("stream", "stream_options", "store", "user", "metadata")  # of a request; they never change its reply
 STOP_KEYS = ("stop", "stop_sequences")
 NUMBER_KEYS = tuple(key for keyword, others in _NUMBERS.items() for key in (keyword, *others))
 CONSTRAINT_KEYS = {key.partition(".")[0] for key in _CONSTRAINT_KEYS}
@@ -153,7 +157,7 @@ def request_body(document: Mapping[Any, Any]) -> Body:
     body = _lower(document)
     if isinstance(body.get("body"), Mapping):
         body = _lower(body["body"])
-    for nest in _NESTS:
+    for nest in NESTS:
         if isinstance(body.get(nest), Mapping):
             body |= _lower(body[nest])
         else:
@@ -168,9 +172,7 @@ def request_settings(document: Mapping[Any, Any]) -> dict[str, Any]:
     servers ignore it. The ranges of the numbers are checked when they become a sampler.
     """
     body = request_body(document)
-    for key, neutral in _UNSUPPORTED.items():
-        if key in body and body[key] not in neutral:
-            raise unsupported(key, body[key])
+    refuse_unsupported(body)
     settings = _numbers(body) | _constraint(body)
     if stops := _stops(body):
         settings["stop"] = stops
@@ -182,6 +184,17 @@ def request_settings(document: Mapping[Any, Any]) -> dict[str, Any]:
     if any(_VLLM_KEY.fullmatch(key) for key in body) or any(settings.get(key) for key in (*_PENALTIES, "min_p")):
         settings["preset"] = "vllm"
     return settings
+
+
+def refuse_unsupported(body: Body) -> None:
+    for key, neutral in _UNSUPPORTED.items():
+        if key in body and body[key] not in neutral:
+            raise unsupported(key, body[key])
+
+
+def literal_regex(text: str) -> str:
+    """A constraint's regex that allows exactly this text."""
+    return re.sub(r"[\\.+*?()|\[\]{}^$]", r"\\\g<0>", text)
 
 
 def unsupported(key: str, value: object, reason: str = "") -> InputError:
@@ -254,7 +267,7 @@ def _constraint(body: Body) -> dict[str, Any]:
         elif kind == "regex" and isinstance(value, str):
             form = value
         elif kind == "choice" and isinstance(value, list) and value and all(isinstance(each, str) for each in value):
-            kind, form = "regex", "|".join(re.sub(r"[\\.+*?()|\[\]{}^$]", r"\\\g<0>", each) for each in value)
+            kind, form = "regex", "|".join(map(literal_regex, value))
         else:
             raise unsupported(key, value)
         if found.setdefault(kind, form) != form:

@@ -97,10 +97,17 @@ def read_ids(ids: object) -> Ids:
 
 
 def table_from(
-    source: Any, name: str, wanted: Collection[str], usual: Collection[str], warn: Warn, encoding: str | None
+    source: Any,
+    name: str,
+    wanted: Collection[str],
+    usual: Collection[str],
+    warn: Warn,
+    encoding: str | None,
+    *,
+    strict: bool = False,
 ) -> Table:
     """A table from its file, a list or a data frame. It should have the `wanted` columns, and may have the `usual`."""
     if not is_source(source):
         return table_in(source, name)
     data = source.data if isinstance(source, Piped) else read_file(Path(source).expanduser(), LARGEST_FILE)
-    return read_table(data, str(source), wanted, warn, usual=usual, encoding=encoding)
+    return read_table(data, str(source), wanted, warn, usual=usual, encoding=encoding, strict=strict)

@@ -2,9 +2,12 @@
 
 import json
 import math
+import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from itertools import islice
 from numbers import Real
 from pathlib import PurePath
 from typing import Any, NamedTuple
@@ -18,6 +21,12 @@ MOST_COLUMNS = 10_000
 TEXT = "text"  # the column of bare texts
 _DELIMITED = (".csv", ".tsv", ".tab")
 _JSON_LINES = (".jsonl", ".ndjson")
+_YAML = (".yaml", ".yml")
+_ROW_LISTS = ("tests", "cases", "examples")  # the keys under which a file of one object keeps its rows
+# How YAML is known on stdin or under another ending: a line that opens its rows, or a first row.
+_LOOKS_LIKE_YAML = re.compile(
+    rf"^({'|'.join(_ROW_LISTS)}): *\n(\s*#.*\n)*\s*- |\A(\s*(#.*|---)\n)*- +(id|prompt|input|messages|vars):\s", re.M
+)
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # how .xlsx and .ods start, and .xls
 
 
@@ -32,6 +41,7 @@ class Table:
     columns: Sequence[str]
     rows: Callable[[], Iterator[Row]]  # the filled ones, parsed afresh on each call
     headed: bool = True  # false if the file gave its columns no names
+    outer: Mapping[str, Any] = field(default_factory=dict)  # in a file of one object, its keys beside the rows
 
     def find(self, name: str, option: str) -> str:
         """Return the column that `option` calls `name`: in any letter case or, without a header, by its number."""
@@ -61,20 +71,24 @@ def read_table(
     *,
     usual: Collection[str] = (),
     encoding: str | None = None,
+    strict: bool = False,
 ) -> Table:
-    """Read a file as JSON, as a delimited table, or else as one text a line.
+    """Read a file as JSON, as YAML, as a delimited table, or else as one text a line.
 
     `wanted` are columns that it must have, and with any, a file of any ending is a table. `usual` are names, in lower
     case, of which one is enough to mark a row as the header. Without a header, the columns are `column_1` and so on.
+    If `strict`, JSON's NaN is kept as a cell, and a key that an object repeats is refused.
     """
     if data.startswith(_WORKBOOKS):
         raise InputError(f"{name} is a workbook or an archive; save the sheet as CSV, and give that")
     text, ending = unix_lines(decode(data, name, warn, encoding)), PurePath(name).suffix.lower()
     try:
         if records.is_json_list(text):
-            return table_of(lambda: records.json_items(text))
+            return table_of(lambda: records.json_items(text, strict=strict))
+        if ending in _YAML or (ending not in _DELIMITED and _LOOKS_LIKE_YAML.search(text[:10_000])):
+            return _yaml(text)
         if records.is_json(text) or ending in (*_JSON_LINES, ".json"):
-            return _json_lines(text)
+            return _json_object(text, ending, usual, strict=strict) or _json_lines(text, strict=strict)
         if wanted or looks_like_table(text, name, usual):
             return _delimited(text, name, wanted, usual, warn)
         if has_numbered_lines(text):
@@ -120,11 +134,64 @@ def _row(place: str, item: object) -> Row:
     return Row(place, {TEXT: item}) if isinstance(item, str) else Row(place, {}, "is neither an object nor a string")
 
 
-def _json_lines(text: str) -> Table:
+def _yaml(text: str) -> Table:
+    """A list of rows, an object that holds one, or a document for each row."""
+    from tokenwalk.engine.inputs.yaml_files import yaml_documents  # slow to import, and most runs read no YAML
+
+    match yaml_documents(text):
+        case [list() as rows]:
+            return table_of(lambda: rows)
+        case [dict() as document] if document.keys() & {*_ROW_LISTS, "prompts"}:
+            return _nested({str(key): value for key, value in document.items()})
+        case [str()]:
+            raise InputError('it is one text, and no list of rows; start each row with "- "')
+        case documents:
+            return table_of(lambda: documents)
+
+
+def _json_object(text: str, ending: str, usual: Collection[str], *, strict: bool) -> Table | None:
+    """The table of a file that is one object with its rows inside. None if each line is a row."""
+    first, *others = (line for _, line in islice(records.filled_lines(text), 2)) if text.strip() else [""]
+    is_indented = not first.rstrip().endswith("}") and bool(others) and not others[0].lstrip().startswith("{")
+    if is_indented and ending not in _JSON_LINES:
+        document = records.json_document(text, strict=strict)
+        if not isinstance(document, dict):
+            raise InputError("it must be a list of objects, or one object a line")
+        return _nested(document)
+    if others or not any(f'"{key}"' in first for key in _ROW_LISTS):
+        return None
+    with suppress(InputError):  # as a row, it will be refused by its line
+        document = records.json_line(first, strict=strict)
+        lists = [document.get(key) for key in _ROW_LISTS] if isinstance(document, dict) else []
+        has_rows = any(isinstance(rows, list) and rows and isinstance(rows[0], dict) for rows in lists)
+        # One row may have a column of such a name, as a prompt may have examples.
+        if has_rows and (
+            ending == ".json" or len(document) == 1 or (ending not in _JSON_LINES and document.keys().isdisjoint(usual))
+        ):
+            return _nested(document)
+    return None
+
+
+def _nested(document: Mapping[str, Any]) -> Table:
+    keys = [key for key in _ROW_LISTS if key in document]
+    if len(keys) > 1:
+        raise InputError(f"it has both {keys[0]} and {keys[1]}, and either could be its rows; keep one")
+    if not keys:
+        raise InputError(
+            f"it is one object over several lines, without rows under {', '.join(_ROW_LISTS)}; "
+            "give a list of objects, or one object a line"
+        )
+    rows = document[keys[0]]
+    if not isinstance(rows, list) or any(isinstance(row, str) and row.startswith("file://") for row in rows):
+        raise InputError(f"its {keys[0]} must be a list of rows, since no other file is read, not {rows!r:.40}")
+    return replace(table_of(lambda: rows), outer={key: value for key, value in document.items() if key != keys[0]})
+
+
+def _json_lines(text: str, *, strict: bool) -> Table:
     def rows() -> Iterator[Row]:
         for number, line in records.filled_lines(text):
             try:
-                yield _row(f"line {number}", records.json_line(line))
+                yield _row(f"line {number}", records.json_line(line, strict=strict))
             except InputError as error:
                 yield Row(f"line {number}", {}, str(error))
 

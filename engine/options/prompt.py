@@ -1,17 +1,17 @@
 """The options that give a prompt, and say how it is read."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import Any, ClassVar
 
 from tokenwalk.engine import limits
-from tokenwalk.engine.cases.case import FROM_COLUMN, FROM_REQUEST, Case
+from tokenwalk.engine.cases.case import Case
+from tokenwalk.engine.cases.template import with_flags
 from tokenwalk.engine.checks.judge import Check
 from tokenwalk.engine.inputs.files import Source
 from tokenwalk.engine.inputs.prompt import Prompt
 from tokenwalk.engine.inputs.sources import Warn, read_conversation, read_ids, read_prompt
 from tokenwalk.engine.runner.keywords import Options, option
-from tokenwalk.engine.sampling.grammar import CONSTRAINTS
 from tokenwalk.engine.sampling.sampler import Sampler, random_seed
 from tokenwalk.models.errors import InputError, Option
 
@@ -43,7 +43,7 @@ class ReadingOptions(EncodingOption):
     verbatim: bool = option(False, "keep a file's line ends, and the spaces where two texts meet, as they are")
     _case: Case | None = None  # the app's place, sampler and checks
 
-    def blank_prompt(self, warn: Warn) -> Prompt:
+    def prompt_frame(self, warn: Warn) -> Prompt:
         """A prompt that has its conversation and its switches, but no text of its own yet."""
         chat = None
         if self.messages is not None:
@@ -70,45 +70,31 @@ class PromptOptions(ReadingOptions):
         return any(each is not None for each in (self.file, self.ids, self.messages, self._case))
 
     def prompt_of(self, text: str | None, warn: Warn) -> Prompt:
-        blank = self.blank_prompt(warn)
-        given = sum(value is not None for value in (text, self.file, self.ids, blank.messages))
+        frame = self.prompt_frame(warn)
+        given = sum(value is not None for value in (text, self.file, self.ids, frame.messages))
         if given != 1:
             kinds = Option("file"), ", ", Option("ids"), " and " if given else " or ", Option("messages")
             raise InputError("give only one of a TEXT, " if given else "give a TEXT, ", *kinds)
         if self.ids is not None:
-            if blank.chat:
+            if frame.chat:
                 raise InputError(Option("chat"), " wraps a text, and cannot be used with ", Option("ids"))
             return Prompt(ids=read_ids(self.ids), bos=self.bos)
         text = text if self.file is None else self.file_prompt(self.file, warn)
-        return blank if text is None else blank.of(text)
+        return frame if text is None else frame.of(text)
 
     def case_of(self, text: str | None, warn: Warn, seed: int | None = None) -> Case:
         """The one case that these options describe. Its seed is the one that they give, or `seed`, or random."""
         case = self._case or Case(self.prompt_of(text, warn), Sampler(seed=random_seed() if seed is None else seed))
         return self.settled(case, case.prompt.messages.settings if case.prompt.messages else {}, warn)
 
-    def settled(
-        self, case: Case, request: Mapping[str, Any], warn: Warn, checks: tuple[Check, ...] | None = None
-    ) -> Case:
-        """The case with a request's settings, as far as this job has them, and then those given here, which win.
+    def settled(self, case: Case, request: Mapping[str, Any], warn: Warn) -> Case:
+        """The case with a request's settings, and then with these options' settings and checks."""
+        case = with_flags(case, self.settings(warn), request, self.setting_names())
+        return replace(case, checks=(*case.checks, *self.checks(warn)))
 
-        `checks` are these options' own, if the caller has read them already.
-        """
-        given = self.settings(warn)
-        overruled = {*given, *(CONSTRAINTS if given.keys() & set(CONSTRAINTS) else ())}
-        overruled |= {"order"} if "preset" in given else set()
-        try:
-            case = case.with_settings(
-                {k: v for k, v in request.items() if hasattr(self, k) and k not in overruled}, FROM_REQUEST
-            )
-            own = case.prompt.messages.settings if case.prompt.messages else {}
-            in_columns = {k: FROM_COLUMN for k, v in request.items() if k in case.sources and own.get(k) != v}
-            case = replace(case, sources={**case.sources, **in_columns})
-        except InputError as error:
-            raise InputError("the request's ", *map(str, error.args)) from None
-        return replace(
-            case.with_settings(given), checks=(*case.checks, *(self.checks(warn) if checks is None else checks))
-        )
+    def setting_names(self) -> frozenset[str]:
+        """The keywords that this job has, of which a request or a column may set those of the sampler and its walks."""
+        return frozenset(each.name for each in fields(self))
 
     def settings(self, warn: Warn) -> dict[str, Any]:
         """The keywords of the sampler and of its walks that were given."""

@@ -1,22 +1,21 @@
-"""Cases × variants, as batches for the runner. A variant changes a case's prompt, its model or its sampler."""
+"""The option that varies a case's prompt, its model or its sampler."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Self
 
 from tokenwalk.engine.cases.case import Case
-from tokenwalk.engine.cases.rows import Suite
-from tokenwalk.engine.inputs.values import text_of
+from tokenwalk.engine.cases.rows import cases_of, without_placeholders
+from tokenwalk.engine.cases.suite import Suite
+from tokenwalk.engine.cases.template import CaseTemplate
+from tokenwalk.engine.cases.variants import PromptChange
+from tokenwalk.engine.inputs.sources import Warn
 from tokenwalk.engine.options.cases import CasesOptions
 from tokenwalk.engine.runner.batches import Batch
-from tokenwalk.engine.runner.handle import Handle, Loaded
+from tokenwalk.engine.runner.handle import Handle
 from tokenwalk.engine.runner.keywords import option
-from tokenwalk.engine.sampling.grid import Variant, Vary, split_axes, variants_of
-from tokenwalk.models.errors import InputError, Option
-from tokenwalk.models.load import PRECISIONS, Choice, check_precision
-from tokenwalk.models.spec import spread
-
-_PROMPTS = ("messages", "system", "prompt")
-_ONLY_CASE = "1"
+from tokenwalk.engine.runner.variants import batches_of
+from tokenwalk.engine.sampling.grid import Vary, split_axes, variants_of
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,56 +30,38 @@ class VariantOptions(CasesOptions):
     )
     _cases: tuple[Case, ...] = ()  # the app's, which it has read already
 
-    def batches(self, handle: Handle, text: str | None, seed: int) -> list[Batch[Case]]:
-        """A batch for each variant. `seed` is for the cases that have none."""
-        others = () if self._case else (*_PROMPTS, "model", "precision")
-        variants = variants_of(self.vary or (), self.settled(Case(), {}, handle.warn, ()).sampler, handle.warn, others)
-        suite = None if self.cases is None else self.suite(handle.warn)
-        wordings: dict[str, list[Case]] = {}  # variants of one prompt share the work of reading it
-        batches = []
-        for variant, its_handle in zip(variants, _handles(handle, variants), strict=True):
-            wording = {name: value for name, value in variant.others.items() if name in _PROMPTS}
-            if (key := repr(wording)) not in wordings:
-                wordings[key] = self._worded(wording, suite, text, seed, handle)
-            batches.append(Batch(its_handle, [case.with_settings(variant.settings) for case in wordings[key]], variant))
-        return batches
+    def batches(
+        self, handle: Handle, text: str | None, seed: int, check_size: Callable[[int], None] = lambda cases: None
+    ) -> list[Batch[Case]]:
+        """A batch for each variant. `seed` is for the cases that have none.
 
-    def _worded(
-        self, wording: dict[str, Any], suite: Suite | None, text: str | None, seed: int, handle: Handle
-    ) -> list[Case]:
-        options = replace(self, messages=wording["messages"]) if "messages" in wording else self
-        system, new = (None if name not in wording else text_of(wording[name], name) for name in ("system", "prompt"))
+        `check_size` is given the number of cases times variants before any is made, so that it can refuse at once.
+        """
+        warn, others = handle.warn, () if self._case else (*PromptChange._fields, "model", "precision")
+        sampler = Case().with_settings(without_placeholders(self.settings(warn))).sampler
+        variants = variants_of(self.vary or (), sampler, warn, others)
+        suite = None if self.cases is None else self.suite(warn)
+        check_size(len(variants) * (len(suite.entries) if suite else len(self._cases) or 1))
+        changes = list(map(PromptChange.of, variants))
+        distinct = {repr(change): change for change in changes}  # variants of one prompt share the work of reading it
         if suite:
-            options = options if system is None else replace(options, system=system)
-            options = options if new is None else replace(options, file=None)
-            return options.cases_of(suite, text if new is None else new, seed, handle.warn)
-        if new is not None and options.messages is None:
-            options, text, new = replace(options, file=None), new, None
-        cases = list(self._cases) or [options.case_of(text, handle.warn, seed)]
-        for index, case in enumerate(cases):
-            prompt = case.prompt if new is None else case.prompt.with_question(new)
-            prompt = prompt if system is None else prompt.with_system(system)
-            cases[index] = replace(case, prompt=prompt, id=case.id or _ONLY_CASE) if wording else case
-        return cases
-
-
-def _handles(handle: Handle, variants: list[Variant]) -> list[Handle]:
-    """Each variant's model. Variants of one model share a handle, so that it is loaded once."""
-    known: dict[Choice, Handle] = {handle.choice: handle}
-    names = [str(each.others["model"]) for each in variants if not isinstance(each.others.get("model"), Loaded | None)]
-    choices, handles = dict(zip(names, spread(handle.choice, names), strict=True)), []
-    for variant in variants:
-        model = variant.others.get("model")
-        if model is None or isinstance(model, Loaded):
-            choice = known.setdefault((own := handle.named(model, "model")).choice, own).choice
+            found = cases_of(suite, [self._template(suite, each, text, seed, warn) for each in distinct.values()], warn)
         else:
-            choice = choices[str(model)]
-        if (precision := variant.others.get("precision")) is not None:
-            if precision not in PRECISIONS:
-                raise InputError(
-                    Option("vary"), f": precision must be {' or '.join(PRECISIONS)}, not {precision!r:.40}"
-                )
-            check_precision(choice.name, precision)
-            choice = replace(choice, precision=precision)
-        handles.append(known.setdefault(choice, handle.other(choice)))
-    return handles
+            found = [self._own_cases(each, text, seed, warn) for each in distinct.values()]
+        cases = dict(zip(distinct, found, strict=True))
+        return batches_of(handle, variants, [cases[repr(change)] for change in changes])
+
+    def _changed(self, change: PromptChange) -> Self:
+        """These options with the variant's conversation, and without a file whose text it replaces."""
+        messages = self.messages if change.messages is None else change.messages
+        return replace(self, messages=messages, file=self.file if change.prompt is None else None)
+
+    def _template(self, suite: Suite, change: PromptChange, text: str | None, seed: int, warn: Warn) -> CaseTemplate:
+        options = replace(self._changed(change), system=self.system if change.system is None else change.system)
+        return suite.completed(options.template(text if change.prompt is None else change.prompt, warn, seed))
+
+    def _own_cases(self, change: PromptChange, text: str | None, seed: int, warn: Warn) -> list[Case]:
+        options = self._changed(change)
+        if change.prompt is not None and options.messages is None:
+            text = change.prompt
+        return list(map(change.applied, self._cases or [options.case_of(text, warn, seed)]))

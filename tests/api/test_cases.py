@@ -10,7 +10,7 @@ from pytest import approx
 import tokenwalk
 from tests.support.table_model import TableModel, chat_model
 from tokenwalk.engine.cases.expectations import checks_of
-from tokenwalk.engine.cases.placeholders import Blanks
+from tokenwalk.engine.cases.placeholders import Placeholders
 from tokenwalk.engine.checks.judge import Judge
 from tokenwalk.engine.jobs.odds.saved import read_run
 from tokenwalk.engine.stats.paired import Pairs
@@ -117,7 +117,7 @@ def test_the_files_that_people_have(toy, odds, tmp_path, name, content, argument
     ],
 )
 def test_other_tools_expectations(tmp_path, cells, passing, failing):
-    judge = Judge(tuple(checks_of(Blanks(cells), tmp_path, print)))
+    judge = Judge(tuple(checks_of(Placeholders(cells), tmp_path, print)))
     assert judge(passing) and not judge(failing)
 
 
@@ -151,7 +151,7 @@ def test_a_bad_row_is_named_before_any_walk(odds, tmp_path, monkeypatch, row, me
 
 
 def test_too_many_cases_are_refused(toy, monkeypatch):
-    monkeypatch.setattr("tokenwalk.engine.options.cases.MOST_CASES", 2)
+    monkeypatch.setattr("tokenwalk.engine.cases.suite.MOST_CASES", 2)
     with pytest.raises(tokenwalk.InputError, match="from 1 to 2 cases"):
         toy.odds(cases=CASES)
 

@@ -6,6 +6,7 @@ from tokenwalk.engine.inference.predictor import Predictor
 from tokenwalk.engine.jobs.diff.job import DiffJob, Places
 from tokenwalk.engine.jobs.diff.result import Diff, ReplyToken
 from tokenwalk.engine.runner.handle import Handle, Loaded
+from tokenwalk.engine.runner.job import wait
 from tokenwalk.engine.tree.node import Node
 from tokenwalk.models.load import Choice
 from tokenwalk.tui.explorer.state import Explorer
@@ -44,12 +45,12 @@ async def diff(ui: Explorer, places: Places, second: Second | None) -> Diff:
     def run(predictor: Predictor) -> Diff:
         handle = Handle(choice, warn=_ignore, predictor=first.until(predictor.stop))
         other = Loaded(Handle(second[0], warn=_ignore, predictor=predictor)) if second else None
-        return DiffJob(along=places.reply is not None, model_b=other, top=_CANDIDATES, _places=places).finish(handle)
+        return wait(DiffJob(model_b=other, top=_CANDIDATES).run_on(handle, places), _ignore)
 
     return await ui.runner.run(run, second[1] if second else None)
 
 
-def _ignore(*caveat: str) -> None:
+def _ignore(*news: object) -> None:
     """The screen shows a missing figure as unknown."""
 
 

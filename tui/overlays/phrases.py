@@ -52,7 +52,7 @@ class Phrases(TableView):
     async def refresh(self, ui: Explorer) -> None:
         wanted = (ui.tree.cursor, self._texts, self._verbatim)
         if self._texts and self._ranked_for != wanted:
-            running = Running(RankJob(None, self._texts, verbatim=self._verbatim, _case=case_at(ui, ui.tree.cursor)))
+            running = Running(RankJob(None, self._texts, verbatim=self._verbatim), subject=case_at(ui, ui.tree.cursor))
             await running.to_the_end(ui)
             self.show(running.result.report())
             moved = not self._verbatim and ends_in_space(ui.vocabulary, ui.ids())  # that space is the phrases' now

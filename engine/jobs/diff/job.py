@@ -6,10 +6,12 @@ from typing import Any, Literal, NamedTuple
 
 from tokenwalk.engine import limits
 from tokenwalk.engine.cases.case import Case, Start
+from tokenwalk.engine.cases.rows import REPLY, cases_of
 from tokenwalk.engine.distribution import Distribution, movers
 from tokenwalk.engine.inference.predictor import Predictor
+from tokenwalk.engine.inputs.prompt import Prompt
 from tokenwalk.engine.inputs.sources import Warn
-from tokenwalk.engine.inputs.values import naming, text_of
+from tokenwalk.engine.inputs.values import naming
 from tokenwalk.engine.jobs.diff.drift import divergence
 from tokenwalk.engine.jobs.diff.readings import Reader, Reading
 from tokenwalk.engine.jobs.diff.result import Diff, Means, Mover, compared, compared_case, kl_fields, mean_fields
@@ -33,12 +35,20 @@ Order = Literal["change", "A", "B"]  # of the candidates: by how far they move, 
 
 
 class Places(NamedTuple):
-    """The app's texts, in place of the arguments. With a `reply`, that is read after them, and nothing is drawn."""
+    """Two texts as ids. With a `reply`, that is read after them, and nothing is drawn."""
 
     a: Sequence[int]
     b: Sequence[int]
     reply: Ids | None = None
     order: Order = "change"
+
+
+class _Prompts(NamedTuple):
+    a: Prompt
+    b: Prompt
+
+
+Subject = Places | _Prompts | list[tuple[Case, Case]]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -76,15 +86,39 @@ class DiffJob(Job[Diff], _SideOptions, KeepOption):
     precision_b: str | None = option(None, "its precision, if not the first one's", PRECISIONS)
     served_b: str | None = option(None, "which of its server's models it is", placeholder="NAME")
     top: int = option(limits.DEFAULT_TOP, "how many to list; 0 for all", limits.COUNT)
-    _places: Places | None = None
 
-    def run(self, handle: Handle) -> Run[Diff]:
+    def prepare(self, handle: Handle) -> Subject:
         if self.along or self.cases is not None:
-            return self._run_replies(*self._handles(handle))
+            sides = self._sides()
+            a, b = self._handles(handle)
+            if a is b and self.model_b is None and len(sides) == 1:
+                raise InputError("there is nothing to compare with; give ", Option("model_b"))
+            return self._cases(sides, handle.warn)
         for name in ("max_tokens", "stop", "file", "ids"):
             if getattr(self, name) not in (None, ()):
                 raise InputError(Option(name), " goes with ", Option("along"), " or ", Option("cases"))
-        return self._run_place(*self._handles(handle))
+        if not self.messages and None in (self.text_a, self.text_b):
+            raise InputError("diff needs two texts, or ", Option("along"), " and one")
+        frames = [side.prompt_frame(handle.warn) for side in self._sides()]
+        return _Prompts(frames[0].of(self.text_a or ""), frames[-1].of(self.text_b or ""))
+
+    def run_on(self, handle: Handle, subject: Subject) -> Run[Diff]:
+        a, b = self._handles(handle)
+        vocabularies = _vocabularies(a, b)
+        if isinstance(subject, list):
+            readings = [self._reading(cases, (a, b), vocabularies) for cases in subject]
+            return (yield from self._run_replies(a, b, Reader(readings), readings, vocabularies))
+        if isinstance(subject, _Prompts):
+            subject = Places(subject.a.context(vocabularies[0]), subject.b.context(vocabularies[1]))
+            for fault in dict.fromkeys(
+                f for ids in (subject.a, subject.b) for f in spacing_warnings(vocabularies[0], ids)
+            ):
+                a.warn(fault)
+        if subject.reply is None:
+            return (yield from self._run_place(a, b, subject, vocabularies[0]))
+        start_a, start_b = (Start(Text(ids, len(ids))) for ids in (subject.a, subject.b))
+        readings = [Reading(Case(), start_a, start_b, subject.reply)]
+        return (yield from self._run_replies(a, b, Reader(readings, shifts_only=True), readings, vocabularies))
 
     def _handles(self, handle: Handle) -> tuple[Handle, Handle]:
         """Each side's model, with those of the shared options that apply to its kind."""
@@ -114,18 +148,7 @@ class DiffJob(Job[Diff], _SideOptions, KeepOption):
         shared = {each.name: getattr(self, each.name) for each in fields(_SideOptions)}
         return [_SideOptions(**shared | {"messages": chat}) for chat in chats or [None]]
 
-    def _run_place(self, a: Handle, b: Handle) -> Run[Diff]:
-        if not self._places and not self.messages and None in (self.text_a, self.text_b):
-            raise InputError("diff needs two texts, or ", Option("along"), " and one")
-        blanks = [side.blank_prompt(a.warn) for side in self._sides()]
-        vocabularies = _vocabularies(a, b)
-        if self._places:
-            texts = [self._places.a, self._places.b]
-        else:
-            prompts = blanks[0].of(self.text_a or ""), blanks[-1].of(self.text_b or "")
-            texts = [prompt.context(vocabulary) for prompt, vocabulary in zip(prompts, vocabularies, strict=True)]
-            for fault in dict.fromkeys(fault for ids in texts for fault in spacing_warnings(vocabularies[0], ids)):
-                a.warn(fault)
+    def _run_place(self, a: Handle, b: Handle, places: Places, vocabulary: Vocabulary) -> Run[Diff]:
         found: list[tuple[Identity, Distribution]] = []
 
         def work(predictor: Predictor, batches: list[Batch[Sequence[int]]]) -> Iterator[Progress]:
@@ -133,10 +156,10 @@ class DiffJob(Job[Diff], _SideOptions, KeepOption):
                 yield Progress("Reading")
                 found.append((predictor.model.identity, predictor.after(ids)))
 
-        yield from run_batches([Batch(a, texts[:1]), Batch(b, texts[1:])], work, keep=self.keep)
+        yield from run_batches([Batch(a, [places.a]), Batch(b, [places.b])], work, keep=self.keep)
         (model_a, in_a), (model_b, in_b) = found
-        count, vocabulary = self.top or len(vocabularies[0]), vocabularies[0]
-        leader = {"A": in_a, "B": in_b}.get(self._places.order) if self._places else None
+        count = self.top or len(vocabulary)
+        leader = {"A": in_a, "B": in_b}.get(places.order)
         candidates = tuple(
             Mover(**compared(vocabulary, each.token, each.logprob_a, each.logprob_b), _change=each.change)
             for each in movers(in_a, in_b, count, leader.top(count) if leader else None)
@@ -144,20 +167,17 @@ class DiffJob(Job[Diff], _SideOptions, KeepOption):
         kl = kl_fields(divergence(in_a, in_b))
         return Diff(**_made_by(model_a, model_b), **kl, candidates=candidates, _vocabulary=vocabulary)
 
-    def _run_replies(self, a: Handle, b: Handle) -> Run[Diff]:
-        if self._places:
-            vocabularies, places = _vocabularies(a, b), self._places
-            start_a, start_b = (Start(Text(ids, len(ids))) for ids in (places.a, places.b))
-            readings = [Reading(Case(), start_a, start_b, places.reply)]
-        else:
-            sides = self._sides()
-            if a is b and self.model_b is None and len(sides) == 1:
-                raise InputError("there is nothing to compare with; give ", Option("model_b"))
-            cases = self._cases(sides, a.warn)
-            vocabularies = _vocabularies(a, b)
-            readings = [self._reading(*each, (a, b), vocabularies) for each in cases]
-        reader = Reader(readings, shifts_only=self._places is not None)
-        yield from reader.run(a, b, self.keep)
+    def _run_replies(
+        self, a: Handle, b: Handle, reader: Reader, readings: list[Reading], vocabularies: Sequence[Vocabulary]
+    ) -> Run[Diff]:
+        def so_far() -> Diff:
+            return self._of_replies(reader, [each for each in readings if each.reply_b is not None], vocabularies)
+
+        for progress in reader.run(a, b, self.keep):
+            yield progress._replace(partial=so_far) if readings[0].reply_b is not None else progress
+        return self._of_replies(reader, readings, vocabularies)
+
+    def _of_replies(self, reader: Reader, readings: list[Reading], vocabularies: Sequence[Vocabulary]) -> Diff:
         return Diff(
             **_made_by(reader.identities["A"], reader.identities["B"]),
             **mean_fields([each for reading in readings for each in reading.shifts]),
@@ -167,31 +187,26 @@ class DiffJob(Job[Diff], _SideOptions, KeepOption):
             _top=self.top,
         )
 
-    def _cases(self, sides: list[_SideOptions], warn: Warn) -> list[tuple[tuple[Case, Case], str | None]]:
-        """Each case as both sides have it, with the reply that is given."""
+    def _cases(self, sides: list[_SideOptions], warn: Warn) -> list[tuple[Case, Case]]:
+        """Each case as both sides have it."""
         prompt, reply = self.text_a, self.text_b
         if self.cases is None:
             if reply is None and sides[0].has_other_prompt:
                 prompt, reply = None, prompt
             if reply == "":
                 raise InputError("the reply cannot be empty; leave it out to read the greedy one")
-            cases, replies = [[side.case_of(prompt, warn)] for side in sides], [reply]
+            cases = [[replace(side.case_of(prompt, warn), reply=reply)] for side in sides]
         elif reply is not None:
             raise InputError(Option("cases"), " takes at most one text; a reply goes in the column `reply`")
         else:
-            suite, replies = self.suite(warn), []
-            cases = [side.cases_of(suite, prompt, 0, warn) for side in sides]
-            for entry in suite.entries:
-                cell = entry.cells.get("reply")
-                with naming(entry.origin):
-                    replies.append(None if cell is None else text_of(_unless_number(cell), "reply"))
-        return list(zip(zip(cases[0], cases[-1], strict=True), replies, strict=True))
+            suite = self.suite(warn)
+            templates = [suite.completed(side.template(prompt, warn)) for side in sides]
+            cases = cases_of(suite, [replace(each, takes_reply=True, job_columns=[REPLY]) for each in templates], warn)
+        return list(zip(cases[0], cases[-1], strict=True))
 
-    def _reading(
-        self, cases: Sequence[Case], reply: str | None, handles: Sequence[Handle], vocabularies: Sequence[Vocabulary]
-    ) -> Reading:
+    def _reading(self, cases: Sequence[Case], handles: Sequence[Handle], vocabularies: Sequence[Vocabulary]) -> Reading:
         """Each model makes its own ids of the prompt, as it would in production. The reply's are A's."""
-        starts, reply_ids = [], None
+        starts, reply, reply_ids = [], cases[0].reply, None
         for case, handle, vocabulary in zip(cases, handles, vocabularies, strict=True):
             with naming(case.origin):
                 if case.prompt.chat and vocabulary.chat_template is None:
@@ -202,11 +217,6 @@ class DiffJob(Job[Diff], _SideOptions, KeepOption):
                     reply_ids = reply_ids or vocabulary.encode_after(ids, text, special=self.special)
                 starts.append(case.start(vocabulary, ids))
         return Reading(cases[0], starts[0], starts[1], reply_ids)
-
-
-def _unless_number(cell: object) -> object:
-    """JSON and data frames hold a reply such as 42 as a number."""
-    return str(cell) if isinstance(cell, int | float) and not isinstance(cell, bool) else cell
 
 
 def check_vocabularies(a: Vocabulary, b: Vocabulary, names: tuple[str, str]) -> None:

@@ -182,7 +182,7 @@ def _draw_other_replies(predictor: Predictor, readings: list[Reading]) -> Iterat
     """B goes on from the token that it prefers at the first difference."""
     parted: list[tuple[Reading, Walk]] = []
     for reading in readings:
-        reading.reply_b, index = reading.reply, first_difference(reading.shifts)
+        index = first_difference(reading.shifts)
         if index is not None and (preferred := reading.shifts[index].top_b) is not None:
             plan = reading.plan(reading.start_b)
             if index >= plan.length:  # a reply that was given can be longer than those that are drawn
@@ -192,5 +192,7 @@ def _draw_other_replies(predictor: Predictor, readings: list[Reading]) -> Iterat
             walk.add(preferred, predictor.vocabulary, plan.length, plan.stops)
             parted.append((reading, walk))
     yield from ("draws" for _ in draw_planned(predictor, [walk for _, walk in parted if not walk.finish]))
+    for reading in readings:  # only now, since a reading that has `reply_b` counts as finished
+        reading.reply_b = reading.reply
     for reading, walk in parted:
         reading.reply_b = tuple(walk.tokens)

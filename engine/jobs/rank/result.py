@@ -1,20 +1,19 @@
 """The result of `rank`: phrases in order, or multiple choice as lm-evaluation-harness scores it."""
 
 import math
-import string
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+import statistics
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 
-from tokenwalk.engine.cases.case import Case
-from tokenwalk.engine.cases.expectations import list_in
+from tokenwalk.engine.jobs.rank.questions import Question
 from tokenwalk.engine.results.report import Chance, Line, Quoted, Section, Table, shortened
 from tokenwalk.engine.results.result import ModelResult, Scored, flat, logprob_of, unlisted
 from tokenwalk.engine.stats.rates import Rate
-from tokenwalk.models.errors import InputError
+from tokenwalk.engine.text.numbers import counted, show_share
 from tokenwalk.models.text.vocabulary import Ids
 
-_ANSWERS = ("answer", "target", "answerkey", "label", "gold")
+_LITTLE = 0.05  # of the probability. Below it, the model would mostly write something else.
 _MOST_CASES = 40  # lines that the command prints
 
 
@@ -25,59 +24,6 @@ class Phrase(Scored):
     share: float | None  # among the phrases given
 
 
-class Question(NamedTuple):
-    case: Case
-    choices: list[str]
-    answer: int
-
-
-def question_of(case: Case, cells: Mapping[str, Any], shared: list[str]) -> Question:
-    """`shared` are the choices of a row that has none."""
-    given = list_in(cells.get("choices", shared))
-    labels: object = None
-    if isinstance(given, Mapping):  # as in ARC and OpenBookQA
-        labels = list_in(given.get("label"))
-        given = list_in(given.get("text"))
-    elif isinstance(given, str):
-        given = [choice.strip() for choice in given.split("|")]
-    if (
-        not isinstance(given, list | tuple)
-        or len(given) < 2
-        or not all(isinstance(c, str | int | float) and str(c).strip() for c in given)
-    ):
-        raise InputError(
-            f"choices must be a list of two or more texts, or texts with | between them, not {given!r:.40}"
-        )
-    choices = list(map(str, given))
-    if (answer := next((cells[name] for name in _ANSWERS if name in cells), None)) is None:
-        raise InputError("it has no answer")
-    if isinstance(answer, list) and len(answer) == 1:  # Inspect's target may be a list
-        answer = answer[0]
-    if isinstance(labels, list) and len(labels) == len(choices) and answer in labels:
-        return Question(case, choices, labels.index(answer))
-    return Question(case, choices, _index_of(answer, choices))
-
-
-def _index_of(answer: object, choices: list[str]) -> int:
-    """A JSON number is an index. A text may be an index, a letter or a choice, as long as these do not disagree."""
-    text = str(int(answer) if isinstance(answer, float) and answer.is_integer() else answer).strip()
-    meanings = {int(text)} if text.isdecimal() and len(text) < 9 else set()
-    if isinstance(answer, str) or not meanings & set(range(len(choices))):
-        stripped = [choice.strip() for choice in choices]
-        same = [at for at, choice in enumerate(stripped) if choice == text]
-        meanings |= set((same or [at for at, choice in enumerate(stripped) if choice.lower() == text.lower()])[:1])
-        if len(letter := text.strip("().").upper()) == 1 and letter in string.ascii_uppercase:
-            meanings.add(string.ascii_uppercase.index(letter))
-    meanings &= set(range(len(choices)))
-    if len(meanings) > 1:
-        raise InputError(
-            f"the answer {text!r:.40} is one choice's text and another's index or letter; give it in another form"
-        )
-    if not meanings:
-        raise InputError(f"the answer {text!r:.40} is not an index from 0, a letter or the text of a choice")
-    return meanings.pop()
-
-
 @dataclass(frozen=True, kw_only=True)
 class Answered:
     id: str
@@ -86,6 +32,7 @@ class Answered:
     best_norm: int | None
     correct_norm: bool | None
     answer: int
+    probability: float | None  # that the model goes on with one of the choices
     results: tuple[Phrase, ...]  # best first
     _choices: list[str] = unlisted()
 
@@ -97,16 +44,27 @@ def answered(question: Question, phrases: list[Phrase]) -> Answered:
     if len(logprobs) == len(phrases) and max(logprobs) > -math.inf:
         best = max(range(len(phrases)), key=logprobs.__getitem__)
         best_norm = max(range(len(phrases)), key=lambda at: logprobs[at] / len(question.choices[at]))
+    assert question.answer is not None
+    right = question.choices[question.answer].strip()  # a data set may list a choice twice
     return Answered(
-        id=question.case.id or "",
+        id=question.case.id or "1",
         best=best,
-        correct=None if best is None else best == question.answer,
+        correct=None if best is None else question.choices[best].strip() == right,
         best_norm=best_norm,
-        correct_norm=None if best_norm is None else best_norm == question.answer,
+        correct_norm=None if best_norm is None else question.choices[best_norm].strip() == right,
         answer=question.answer,
+        probability=probability_of(phrases),
         results=best_first(phrases),
         _choices=question.choices,
     )
+
+
+def probability_of(phrases: Sequence[Phrase]) -> float | None:
+    """The chance that the model goes on with one of the phrases. One that starts with another adds nothing."""
+    logprobs = {phrase.token_ids: logprob_of(phrase) for phrase in phrases}
+    apart = [logprob for ids, logprob in logprobs.items() if not any(ids[:end] in logprobs for end in range(len(ids)))]
+    known = [math.exp(logprob) for logprob in apart if logprob is not None]
+    return min(math.fsum(known), 1.0) if len(known) == len(apart) else None
 
 
 def best_first(phrases: list[Phrase]) -> tuple[Phrase, ...]:
@@ -118,9 +76,15 @@ class Ranking(ModelResult):
     """Phrases as continuations of a prompt, best first. With cases, each has its own `results`."""
 
     results: tuple[Phrase, ...] = ()
+    probability: float | None = None  # that the model goes on with one of the phrases
     accuracy: float | None = None  # None if a server hides a logprob
     accuracy_norm: float | None = None
     cases: tuple[Answered, ...] = ()
+
+    def with_cases(self, cases: Sequence[Answered]) -> "Ranking":
+        plain, normed = [case.correct for case in cases], [case.correct_norm for case in cases]
+        accuracy, accuracy_norm = (None if None in each else each.count(True) / len(each) for each in (plain, normed))
+        return replace(self, accuracy=accuracy, accuracy_norm=accuracy_norm, cases=tuple(cases))
 
     def to_dict(self) -> dict[str, Any]:
         """Exactly what the command prints with `--json`."""
@@ -129,11 +93,14 @@ class Ranking(ModelResult):
 
     def rows(self) -> list[dict[str, Any]]:
         """One row for each phrase, or for each case."""
-        return flat(self.cases or self.results)
+        return flat(self.results or self.cases)
 
     def report(self) -> Iterator[Section]:
-        if not self.cases:
+        if self.results:
             yield Table((">logprob", ">share", ">tokens", "phrase"), list(map(_phrase_line, self.results)))
+            if self.probability is not None and self.probability < _LITTLE and len(self.results) > 1:
+                yield f"these phrases hold only {_percent(self.probability)} of the probability; a share is of that"
+            yield from map(_verdict, self.cases)
             return
         wrong = [case for case in self.cases if not case.correct]
         yield Table(("case", "the model's choice", "the answer"), list(map(_case_line, wrong)), _MOST_CASES)
@@ -141,6 +108,23 @@ class Ranking(ModelResult):
         yield f"{plain.matched:,} of {plain.n:,} correct: {plain}; by logprob for each character, {normed}"
         if plain.undecided:
             yield f"{plain.undecided:,} undecided, since a logprob is unknown or every choice is impossible"
+        held = [case.probability for case in self.cases if case.probability is not None]
+        if little := [each for each in held if each < _LITTLE]:
+            yield (
+                f"in {counted(len(little), 'case')} the choices hold under {_LITTLE:.0%} of the probability "
+                f"(median {_percent(statistics.median(little))}), so the model would mostly write something else"
+            )
+
+
+def _verdict(case: Answered) -> Section:
+    right = shortened(case._choices[case.answer], 40)
+    if case.correct is None:
+        return "undecided, since a logprob is unknown or every phrase is impossible"
+    return ["correct: ", right, " is the likeliest"] if case.correct else ["wrong: ", right, " is not the likeliest"]
+
+
+def _percent(share: float) -> str:
+    return show_share(share, "percent")
 
 
 def _phrase_line(phrase: Phrase) -> Line:

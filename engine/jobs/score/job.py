@@ -179,7 +179,7 @@ class ScoreJob(PictureJob[Score], SamplerOptions, StrideOption):
                 "--jsonl holds the texts, so it goes without TEXT, --file, --ids, --messages, --after and -o"
             )
         sampler = self.settled(Case(), {}, handle.warn).sampler
-        size, lines = read_pairs(self.jsonl, self.blank_prompt(handle.warn), handle.warn, self.encoding)
+        size, lines = read_pairs(self.jsonl, self.prompt_frame(handle.warn), handle.warn, self.encoding)
         batch, bad, first_fault = Batch(handle, lines), 0, ""
         results = run_batches([batch], lambda predictor, _: self._score_lines(predictor, batch, sampler), keep=0)
         for done, result in enumerate(results, 1):
