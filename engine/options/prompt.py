@@ -41,7 +41,6 @@ class ReadingOptions(EncodingOption):
         None, "a conversation or a request, as JSON; a last reply is left open", placeholder="FILE", kind="file"
     )
     verbatim: bool = option(False, "keep a file's line ends, and the spaces where two texts meet, as they are")
-    _case: Case | None = None  # the app's place, sampler and checks
 
     def prompt_frame(self, warn: Warn) -> Prompt:
         """A prompt that has its conversation and its switches, but no text of its own yet."""
@@ -67,7 +66,7 @@ class PromptOptions(ReadingOptions):
     @property
     def has_other_prompt(self) -> bool:
         """Whether an option gives the prompt, so that no argument does."""
-        return any(each is not None for each in (self.file, self.ids, self.messages, self._case))
+        return any(each is not None for each in (self.file, self.ids, self.messages))
 
     def prompt_of(self, text: str | None, warn: Warn) -> Prompt:
         frame = self.prompt_frame(warn)
@@ -84,7 +83,7 @@ class PromptOptions(ReadingOptions):
 
     def case_of(self, text: str | None, warn: Warn, seed: int | None = None) -> Case:
         """The one case that these options describe. Its seed is the one that they give, or `seed`, or random."""
-        case = self._case or Case(self.prompt_of(text, warn), Sampler(seed=random_seed() if seed is None else seed))
+        case = Case(self.prompt_of(text, warn), Sampler(seed=random_seed() if seed is None else seed))
         return self.settled(case, case.prompt.messages.settings if case.prompt.messages else {}, warn)
 
     def settled(self, case: Case, request: Mapping[str, Any], warn: Warn) -> Case:

@@ -28,26 +28,25 @@ class VariantOptions(CasesOptions):
         kind="other",
         split=split_axes,
     )
-    _cases: tuple[Case, ...] = ()  # the app's, which it has read already
 
     def batches(
-        self, handle: Handle, text: str | None, seed: int, check_size: Callable[[int], None] = lambda cases: None
+        self, handle: Handle, text: str | None, seed: int, check_size: Callable[[int], None]
     ) -> list[Batch[Case]]:
         """A batch for each variant. `seed` is for the cases that have none.
 
         `check_size` is given the number of cases times variants before any is made, so that it can refuse at once.
         """
-        warn, others = handle.warn, () if self._case else (*PromptChange._fields, "model", "precision")
+        warn, others = handle.warn, (*PromptChange._fields, "model", "precision")
         sampler = Case().with_settings(without_placeholders(self.settings(warn))).sampler
         variants = variants_of(self.vary or (), sampler, warn, others)
         suite = None if self.cases is None else self.suite(warn)
-        check_size(len(variants) * (len(suite.entries) if suite else len(self._cases) or 1))
+        check_size(len(variants) * (len(suite.entries) if suite else 1))
         changes = list(map(PromptChange.of, variants))
         distinct = {repr(change): change for change in changes}  # variants of one prompt share the work of reading it
         if suite:
             found = cases_of(suite, [self._template(suite, each, text, seed, warn) for each in distinct.values()], warn)
         else:
-            found = [self._own_cases(each, text, seed, warn) for each in distinct.values()]
+            found = [[self._own_case(each, text, seed, warn)] for each in distinct.values()]
         cases = dict(zip(distinct, found, strict=True))
         return batches_of(handle, variants, [cases[repr(change)] for change in changes])
 
@@ -60,8 +59,8 @@ class VariantOptions(CasesOptions):
         options = replace(self._changed(change), system=self.system if change.system is None else change.system)
         return suite.completed(options.template(text if change.prompt is None else change.prompt, warn, seed))
 
-    def _own_cases(self, change: PromptChange, text: str | None, seed: int, warn: Warn) -> list[Case]:
+    def _own_case(self, change: PromptChange, text: str | None, seed: int, warn: Warn) -> Case:
         options = self._changed(change)
         if change.prompt is not None and options.messages is None:
             text = change.prompt
-        return list(map(change.applied, self._cases or [options.case_of(text, warn, seed)]))
+        return change.applied(options.case_of(text, warn, seed))

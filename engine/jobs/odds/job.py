@@ -101,8 +101,8 @@ class OddsJob(Job[Odds], CheckOptions, DrawOptions, VariantOptions, ForceOption)
         model_run = earlier or baseline
         seed = model_run.seed if model_run else random_seed()
         n = self.n or (model_run.n if model_run else WALKS_FOR_A_CASE if has_cases else WALKS)
-        batches = self.batches(handle, self.text, seed)
-        self._check(batches, n)
+        batches = self.batches(handle, self.text, seed, lambda cases: _check_size(cases * n))
+        self._check(batches)
         arms = [self._arm(place, batch, baseline, earlier) for place, batch in enumerate(batches)]
         batches = [Batch(batch.handle, arm.cases, arm.variant) for batch, arm in zip(batches, arms, strict=True)]
         if earlier and earlier.trials and not resume.keys_of(batches) & earlier.trials.keys():
@@ -130,10 +130,8 @@ class OddsJob(Job[Odds], CheckOptions, DrawOptions, VariantOptions, ForceOption)
             finished=finished,
         )
 
-    def _check(self, batches: list[Batch[Case]], n: int) -> None:
+    def _check(self, batches: list[Batch[Case]]) -> None:
         cases = [case for batch in batches for case in batch.cases]
-        if len(cases) * n > limits.MOST_WALKS:
-            raise InputError(f"that is {len(cases) * n:,} walks, and the limit for one run is {limits.MOST_WALKS:,}")
         bare = next((case for case in cases if not case.checks), None)
         if bare and (self.is_gate or any(case.checks for case in cases)):
             raise InputError(f"{bare.origin or 'the prompt'} has no check; give it one, or give ", *CHECK_OPTIONS)
@@ -244,6 +242,11 @@ def _read_baseline(source: Source, warn: Warn) -> Odds:
 
 def _greedy_replies_vary(run: Odds) -> bool:
     return any(each.distinct > 1 and each._case.sampler.is_greedy for result in run.results for each in result.trials)
+
+
+def _check_size(walks: int) -> None:
+    if walks > limits.MOST_WALKS:
+        raise InputError(f"that is {walks:,} walks, and the limit for one run is {limits.MOST_WALKS:,}")
 
 
 JOB = OddsJob

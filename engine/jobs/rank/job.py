@@ -84,18 +84,21 @@ class RankJob(Job[Ranking], CasesOptions, KeepOption):
         return questions
 
     def _run_cases(self, handle: Handle, questions: list[Question]) -> Run[Ranking]:
-        cases, model = list[Answered](), {}
+        cases, model = dict[int, Answered](), {}
 
         def work(predictor: Predictor, _: object) -> Iterator[Progress]:
             model.update(made_by(predictor))
-            for question in questions:  # a case that the model cannot take is named before any work
-                self._joined(predictor, question)
-            for some in chunks(questions, _CASES_AT_ONCE):
+            joined = [self._joined(predictor, each) for each in questions]  # a bad case is named before any work
+            # A quantised model's figures depend on the shape of its passes, so the table's order must not set that.
+            if predictor.model.can.noise:
+                predictor.start_afresh()
+            for places in chunks(sorted(range(len(joined)), key=joined.__getitem__), _CASES_AT_ONCE):
                 yield Progress("Scoring", len(cases), len(questions))
-                cases.extend(map(answered, some, self._phrases(predictor, [self._joined(predictor, q) for q in some])))
+                for at, phrases in zip(places, self._phrases(predictor, [joined[at] for at in places]), strict=True):
+                    cases[at] = answered(questions[at], phrases)
 
         yield from run_batches([Batch(handle, questions)], work, keep=self.keep)
-        return Ranking(**model).with_cases(cases)
+        return Ranking(**model).with_cases([cases[at] for at in range(len(questions))])
 
     def _joined(self, predictor: Predictor, question: Question) -> tuple[Ids, list[str]]:
         """The question's prompt, and its choices as they follow that. The harness puts a space before every choice."""
