@@ -13,6 +13,7 @@ from tests.support.fake_server import FakeServer
 from tests.support.reader_model import ReaderModel
 from tokenwalk.engine.inference.predictor import Predictor
 from tokenwalk.engine.inputs.prompt import Prompt
+from tokenwalk.engine.jobs.why.job import WhyJob
 from tokenwalk.engine.jobs.why.target import find_target
 from tokenwalk.engine.results.report import Table, spell
 from tokenwalk.engine.runner.handle import Handle
@@ -262,3 +263,66 @@ def test_a_target_is_a_whole_word_where_there_is_one_and_the_last_sentence_can_h
         "When Captain Morgan came aboard, the whole crew stood up and shouted, Good morning, Captain"
     )
     assert 'It comes from the last sentence: without "Morgan"' in model.why(story, " Morgan").conclusion()
+
+
+def paragraphs(*facts, count=6):
+    """A long prompt with "It purrs." as each (paragraph, sentence) of `facts`."""
+    sentences = [["It purrs." if (p, s) in facts else "It is big old grey." for s in range(8)] for p in range(count)]
+    return "\n\n".join(map(" ".join, sentences))
+
+
+def test_a_long_prompt_goes_from_paragraphs_to_sentences_to_words():
+    model, text = ReaderModel(), paragraphs((2, 5)) + "\n\nIt is a"
+    result = loaded(model).why(text, "cat")
+    assert (result.by, result.cause.parts, result.cause.sentences.texts) == ("paragraph", (2,), (" It purrs.",))
+    assert "".join(part.text for part in result.parts) == text and len(model.asked) < 30
+    assert [word.effect > 8 for word in result.parts[2].parts[5].parts] == [False, True]
+    assert '\n  "It purrs." 0.0245% +8.14 the cause\n    "purrs." 0.0245%' in printed(result)
+    assert 'Without "It purrs.", 84.4% becomes' in printed(result) and "partial" not in result.to_dict()
+    assert result.to_svg().count("#f5a95c") == 2  # one word, and the legend
+    assert not any(part.parts for part in loaded().why(text, "cat", by="paragraph").parts)
+
+
+@pytest.mark.parametrize("facts", [[(1, 2), (4, 0)], [(3, 1), (3, 6)], [(0, 0), (5, 7)]], ids=str)
+def test_a_fact_stated_twice_is_found_within_one_paragraph_or_two(facts):
+    result = loaded().why(paragraphs(*facts) + " It is a", "cat")
+    assert result.cause.sentences.parts == tuple(paragraph for paragraph, _ in facts)
+    assert 'Without "It purrs." + "It purrs.", 84.4% becomes 0.0245%.' in printed(result)
+    assert result.parts[-1].text == " It is a" and result.parts[-1].lead_in
+
+
+def test_the_paragraph_that_the_reply_continues_is_the_cause_only_if_no_other_is():
+    for fact, lead_in in ((1, True), (2, False)):
+        result = loaded().why(paragraphs((fact, 3), count=3) + " It is a", "cat", by="paragraph")
+        assert (len(result.parts), result.cause.parts, result.parts[2].lead_in) == (3, (fact,), lead_in)
+
+
+def test_the_paragraph_is_told_before_the_end_and_each_result_so_far_says_that_it_is_partial():
+    job, early, shares = WhyJob(paragraphs((2, 5)) + "\n\nIt is a", "cat"), [], []
+    for progress in job.run(loaded()._handle):
+        if progress.partial:
+            so_far = progress.partial()
+            early += [(progress.found, so_far)] * bool(progress.found)
+            shares.append(progress.done / progress.total)
+            assert so_far.to_dict()["partial"] and ("has not ended" in printed(so_far)) == (so_far.cause is None)
+    ((found, so_far),) = early
+    assert found.startswith('Without "It is big') and so_far.cause.parts == (2,) and not so_far.cause.sentences
+    assert shares[0] == 0 and 0.8 < shares[-1] < 1
+
+
+@pytest.mark.parametrize(
+    ("prompt", "reply", "options", "preferred"),
+    [
+        (TEXT, "dog", {"rather_than": "cat"}, " cat"),
+        (TEXT, "the", {}, " cat"),
+        (TEXT, "cat", {"rather_than": "the"}, None),
+        (TEXT, "cat", {}, None),
+        (TEXT, "the cat", {}, None),  # a longer text nearly always holds some token that is not the favourite
+    ],
+)
+def test_an_unlucky_draw_is_told_first_and_points_to_the_sampler(prompt, reply, options, preferred):
+    result = loaded().why(prompt, reply, **options)
+    assert (result.unlucky, result.preferred) == (bool(preferred), preferred)
+    first = printed(result).splitlines()[1]
+    assert ("unlucky draw" in first and "sampler" in first) == bool(preferred)
+    assert reply != "the" or '" cat" 7.4 times as likely' in first

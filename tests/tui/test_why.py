@@ -97,3 +97,19 @@ async def test_the_layers_tab_ends_with_the_model_s_own_prediction(gpt2):
         assert user.row("┃ > ").split()[-2] == "2" and float(user.row("┃ > ").split()[-3][:-1]) == pytest.approx(
             float(chance[:-1]), abs=0.01
         )
+
+
+async def test_a_long_prompt_opens_from_paragraphs_to_the_sentences_of_a_fact_stated_twice():
+    filler = " It is big old grey." * 12
+    text = f"It purrs.{filler}\n\nIt is old.{filler}\n\nIt is big.{filler} Now it purrs.\n\nIt is grey.{filler} It is a"
+    async with explore(ReaderModel(), text=text, size=(120, 48)) as user:
+        await user.keys("y")
+        assert user.ui.overlay.result.cause.parts == (0, 2) and "→ sentences" in user.screen
+        await user.keys("right")
+        assert "the cause" in user.row("> It purrs. + Now it purrs.") and "← paragraphs" in user.screen
+
+
+async def test_an_unlucky_draw_is_said_to_be_one_above_the_parts():
+    async with explore(ReaderModel(), text=TEXT) as user:
+        await user.keys("down", "y")
+        assert '" the" is an unlucky draw: the model finds " cat" 7.4 times' in user.screen

@@ -4,9 +4,10 @@ import math
 from dataclasses import dataclass
 
 from tokenwalk.engine.jobs.why.ablation import MOST_FINER
-from tokenwalk.engine.jobs.why.job import WhyJob
-from tokenwalk.engine.jobs.why.parts import Part, Tokenised, finer
-from tokenwalk.engine.jobs.why.result import Finding, WhyReply, quoted, remark
+from tokenwalk.engine.jobs.why.job import ReplyQuestion, WhyJob
+from tokenwalk.engine.jobs.why.parts import Part, Tokenised, count_parts, finer
+from tokenwalk.engine.jobs.why.reply_result import Finding, WhyReply, remark
+from tokenwalk.engine.jobs.why.result import quoted
 from tokenwalk.engine.jobs.why.target import Target
 from tokenwalk.engine.pictures.shading import NEUTRAL
 from tokenwalk.engine.tree.node import Node
@@ -40,7 +41,7 @@ class Question:
     node: Node
     tokens: Ids
     rival: Ids = ()
-    of_the_prompt: bool = False  # whether the reply so far stays, as it always does in a conversation
+    of_the_prompt: bool = False  # whether only the prompt's parts are deleted, as is always so in a conversation
 
 
 async def explain(ui: Explorer, question: Question) -> None:
@@ -73,9 +74,9 @@ class WhyView(Listing):
         self._source = Tokenised(ui.vocabulary, ids[:end], [turn for turn in turns if turn.after < end])
         self._target = Target(question.tokens, ids[end:], question.rival)
         self._ids = ids
-        self._levels: list[tuple[Running, Part | None, int]] = []  # the run, its part, and the row that led to it
-        self._blocks: list[layers.Block] = []
-        self._on_layers, self._other_index = False, 0
+        self._levels: list[tuple[Running, tuple[Part, ...], int]] = []  # a run, the parts it opened, and their row
+        self.blocks: list[layers.Block] = []
+        self.on_layers, self._other_index = False, 0
 
     @property
     def result(self) -> WhyReply | None:
@@ -88,14 +89,14 @@ class WhyView(Listing):
     @property
     def _chosen(self) -> Finding | None:
         findings = self._findings
-        return findings[self.index] if not self._on_layers and self.index < len(findings) else None
+        return findings[self.index] if not self.on_layers and self.index < len(findings) else None
 
     @property
-    def _followed(self) -> Ids:
+    def followed(self) -> Ids:
         return (self._target.tokens[0], *self._target.rival[:1])
 
-    async def measure(self, ui: Explorer, within: Part | None = None) -> None:
-        running = Running(WhyJob(_asked=(self._source, self._target), _within=within))
+    async def measure(self, ui: Explorer, within: tuple[Part, ...] = ()) -> None:
+        running = Running(WhyJob(), subject=ReplyQuestion(self._source, self._target, within))
         self._levels.append((running, within, self.index))
         self.index = 0
         try:
@@ -105,7 +106,7 @@ class WhyView(Listing):
                 self.index = self._levels.pop()[2]
 
     def marking(self, ui: Explorer) -> Marking | None:
-        if self._on_layers or not self._levels:
+        if self.on_layers or not self._levels:
             return None
         styles: dict[int, str] = {}
         for result in (running.result for running, _, _ in self._levels if running.result):
@@ -118,18 +119,20 @@ class WhyView(Listing):
         return Marking(styles, _LEGEND, chosen[0].start + 1 if chosen else None)
 
     def count(self, ui: Explorer) -> int:
-        return len(self._blocks if self._on_layers else self._findings)
+        return len(self.blocks if self.on_layers else self._findings)
 
     def rows_wanted(self, ui: Explorer, width: int) -> int:
-        return len(self._blocks) + 5 if self._on_layers else max(min(self.count(ui), 12) + 3, 7)
+        if self.on_layers:
+            return len(self.blocks) + 5
+        return max(min(self.count(ui), 12) + 3, 7) + 2 * bool(self.result and self.result.unlucky)
 
     def draw(self, ui: Explorer, width: int, height: int) -> Box:
         result, (tokens, _, rival) = self.result, self._target
         rather = f" rather than {_name(ui, rival, 14)}" if rival else ""
-        if self._on_layers:
-            plots = layers.plots(ui, self._blocks, self.index, width, min(max((height - 6) // 5, 1), 2))
-            top = [*plots, layers.heading(ui, self._followed)]
-            rows = self.listed(ui, top, lambda at: layers.block_row(ui, at + 1, self._blocks[at]), width, height)
+        if self.on_layers:
+            plots = layers.plots(ui, self.blocks, self.index, width, min(max((height - 6) // 5, 1), 2))
+            top = [*plots, layers.heading(ui, self.followed)]
+            rows = self.listed(ui, top, lambda at: layers.block_row(ui, at + 1, self.blocks[at]), width, height)
             foot = [("early blocks are only a rough reading", "faint")]
             return Box(f"How {_name(ui, tokens[:1], 24)} forms, block by block", rows, (), foot)
         title = f"Why {_name(ui, tokens, 24)}{rather}?"
@@ -142,20 +145,21 @@ class WhyView(Listing):
         findings, (running, within, _) = result.findings(), self._levels[-1]
         figures = [result.figure(each.without, ui.notation) for each in findings]
         column = max([len("it would be"), *map(cell_len, figures)])
-        sizes = [abs(each.size) for each in findings if each.note != "lead-in" and math.isfinite(each.size)]
+        sizes = [abs(each.size) for each in findings if not each.is_lead_in and math.isfinite(each.size)]
         peak = max([*sizes, 1.0])
 
         def row(at: int) -> Row:
-            parts, without, size, note = findings[at]
+            parts, without, size, note, is_lead_in = findings[at]
             text = " + ".join(prose(part.text.strip().encode(errors="surrogateescape")[:400]) for part in parts)
             text += "" if parts[1:] else parts[0]._which
-            style = "faint" if note == "lead-in" else "accent"
+            style = "faint" if is_lead_in else "accent"
             figure = [(bar(abs(size) / peak, _BAR), style), (figures[at].rjust(column + 1), "")]
             room = width - 2 - _BAR - column - 1
             return [*spread([(text, "")], [(f" {remark(note, without)} ", "faint")], room), *figure]
 
-        says_why_not = running.whole and not result.cause and within is None
-        top = wrapped(result.conclusion(ui.notation), width, "bold")[:2] if says_why_not else []
+        says_why_not = running.whole and not result.cause and not within
+        top = wrapped(result.luck(), width, "bold")[:3] if result.unlucky and not within else []
+        top += wrapped(result.conclusion(ui.notation), width, "bold")[:2] if says_why_not else []
         if findings:
             what = "  without this word" if within and result.by == "word" else "  without this"
             top.append(spread([(what, "faint")], [("it would be", "faint")], width))
@@ -167,22 +171,26 @@ class WhyView(Listing):
         return [*rows, *rest]
 
     def advice(self, ui: Explorer) -> str:
-        if self._levels and not self._levels[-1][0].whole and not self._on_layers:
+        if self._levels and not self._levels[-1][0].whole and not self.on_layers:
             return "Stopped early: the grey text was not tried, and the cause may be missing."
         return ""
 
-    def _part_to_open(self) -> Part | None:
-        parts = self._chosen.parts if self._chosen else ()
-        return next((part._part for part in parts if finer(part._part, MOST_FINER)), None)
+    def _parts_to_open(self) -> tuple[Part, ...]:
+        """The chosen row's paragraphs together, since a fact may be stated in each; or else one sentence."""
+        parts = tuple(part._part for part in self._chosen.parts) if self._chosen else ()
+        if count_parts(parts, "sentence") > len(parts):
+            return parts
+        return tuple(part for part in parts if finer(part, MOST_FINER))[:1]
 
     def keys(self, ui: Explorer) -> list[tuple[str, str]]:
-        if self._on_layers:
+        if self.on_layers:
             return [("tab", "the text"), ("up", "earlier blocks")]
         predictor = ui.session.predictor
+        parts, outer = self._parts_to_open(), self._levels[-2][0].result if len(self._levels) > 1 else None
         offered = {
             ("enter", "try it as a branch"): self._chosen,
-            ("right", "words"): self._part_to_open(),
-            ("left", "sentences"): len(self._levels) > 1,
+            ("right", "sentences" if count_parts(parts, "sentence") > len(parts) else "words"): parts,
+            ("left", f"{outer.by}s" if outer else ""): outer,
             ("tab", "layers"): predictor and isinstance(predictor.model, Layered),
         }
         return [key for key, applies in offered.items() if applies]
@@ -191,10 +199,10 @@ class WhyView(Listing):
         way = {"back": -1, "forward": 1}.get(ui.keymap.id_of(key.name) or "")
         if key.name in ("tab", "shift+tab"):
             await self._switch_tab(ui)
-        elif way and self._on_layers:
+        elif way and self.on_layers:
             self.move(ui, way)
-        elif way == 1 and (part := self._part_to_open()):
-            await self.measure(ui, part)
+        elif way == 1 and (parts := self._parts_to_open()):
+            await self.measure(ui, parts)
         elif way == -1 and len(self._levels) > 1:
             self.index = self._levels.pop()[2]
         else:
@@ -202,11 +210,11 @@ class WhyView(Listing):
 
     async def _switch_tab(self, ui: Explorer) -> None:
         async def read() -> None:
-            self._blocks = await ui.runner.run(lambda model: layers.read_blocks(model, self._ids, self._followed))
-            self._other_index = len(self._blocks) - 1
+            self.blocks = await ui.runner.run(lambda model: layers.read_blocks(model, self._ids, self.followed))
+            self._other_index = len(self.blocks) - 1
 
-        if self._blocks or await ui.stoppable("Reading the layers", read()):
-            self._on_layers, self.index, self._other_index = not self._on_layers, self._other_index, self.index
+        if self.blocks or await ui.stoppable("Reading the layers", read()):
+            self.on_layers, self.index, self._other_index = not self.on_layers, self._other_index, self.index
 
     async def choose(self, ui: Explorer) -> None:
         """Add the text without the chosen parts as a branch. The old one stays as it is."""

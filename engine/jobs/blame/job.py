@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from tokenwalk.engine import limits
 from tokenwalk.engine.cases.case import Case, Start
+from tokenwalk.engine.cases.defaults import sampler_line, with_default_sampler
 from tokenwalk.engine.counting.trials import RateFields, rate_fields
 from tokenwalk.engine.inference.predictor import Predictor
 from tokenwalk.engine.inference.walks import Plan
@@ -77,6 +78,7 @@ class BlameJob(Job[Blame], CheckOptions):
         if reply is None:
             case, reply = yield from self._commonest_failure(handle, case)
         with handle.running(case.sampler, keep=self.keep) as predictor:
+            case = with_default_sampler(case, predictor.model, predictor.warn)
             start, tokens = self._tokenised(predictor.vocabulary, case, reply)
             plan = self._plan(case, start, len(tokens))
             if top := predictor.model.can.top:
@@ -86,7 +88,7 @@ class BlameJob(Job[Blame], CheckOptions):
             places = Places(predictor, plan, tokens, judge, length_counts=case.length_counts(start))
             by = self.by or ("sentence" if len(tokens) > LONGEST_SENTENCE else "token")
             search = _SEARCHES[by](places, self.n)
-            so_far, told = partial(_result, predictor, plan, search, by, is_partial=True), set[range]()
+            so_far, told = partial(_result, predictor, case, plan, search, by, is_partial=True), set[range]()
             for _ in search.run():
                 found = ""
                 if (suspect := search.suspect) and suspect not in told and len(tokens) > len(suspect):
@@ -95,7 +97,7 @@ class BlameJob(Job[Blame], CheckOptions):
                 yield Progress(
                     "Blaming", places.work_done, places.work_begun + search.work_ahead(), so_far, found=found
                 )
-        return _result(predictor, plan, search, by, is_partial=False)
+        return _result(predictor, case, plan, search, by, is_partial=False)
 
     def _tokenised(self, vocabulary: Vocabulary, case: Case, reply: str | Ids) -> tuple[Start, Ids]:
         """Where the reply starts, and its tokens up to any end-of-text."""
@@ -129,7 +131,7 @@ class BlameJob(Job[Blame], CheckOptions):
         return case if case.prompt.chat else replace(case, max_tokens=trial.max_tokens), failure._tokens
 
 
-def _result(predictor: Predictor, plan: Plan, search: Search, by: str, *, is_partial: bool) -> Blame:
+def _result(predictor: Predictor, case: Case, plan: Plan, search: Search, by: str, *, is_partial: bool) -> Blame:
     places, decisive = search.places, search.decisive
 
     def rated(id: int, rate: Rate) -> RatedToken:
@@ -149,6 +151,7 @@ def _result(predictor: Predictor, plan: Plan, search: Search, by: str, *, is_par
         cut=places.finishes["length"],
         blocked=places.finishes["blocked"],
         partial=is_partial,
+        _sampler_line=sampler_line(case, predictor.model),
         _suspect=search.suspect,
         _stop_reasons=places.stop_reasons.copy(),
         _model=predictor.model.identity,

@@ -40,6 +40,7 @@ class Blame(ModelResult):
     cut: int
     blocked: int
     partial: bool = False  # the search has not ended
+    _sampler_line: str = unlisted()
     _suspect: range | None = unlisted(None)  # the sentence that is being searched
     _stop_reasons: Counter[StopReason] = unlisted()
     _model: Identity = unlisted()
@@ -70,6 +71,7 @@ class Blame(ModelResult):
 
     def report(self) -> Iterator[Section]:
         yield Aside(f"seed {self.seed}")
+        yield Aside(self._sampler_line)
         lines = [Line(("", "(the prompt)", *self._figures(self.start), ""))]
         for stretch in self.stretches():
             last = self.tokens[stretch[-1]]

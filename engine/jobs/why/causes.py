@@ -25,9 +25,15 @@ def most_experiments(parts: int) -> int:
 
 
 def find_cause(
-    parts: Sequence[P], measure: Callable[[list[frozenset[P]]], Generator[T, None, list[float]]]
+    parts: Sequence[P],
+    measure: Callable[[list[frozenset[P]]], Generator[T, None, list[float]]],
+    *,
+    is_narrowing: bool = False,
 ) -> Generator[T, None, frozenset[P] | None]:
-    """Return the cause, if a small set is one. `measure` gives the effects of deletions, and may yield progress."""
+    """Return the cause, if a small set is one. `measure` gives the effects of deletions, and may yield progress.
+
+    If the parts are those of a known cause, which `is_narrowing`, one that accounts for it needs no further search.
+    """
 
     def effects(deletions: list[frozenset[P]]) -> Generator[T, None, list[float]]:
         return [max(min(effect, _CERTAIN), -_CERTAIN) for effect in (yield from measure(deletions))]
@@ -36,15 +42,18 @@ def find_cause(
     total, *own = yield from effects([everything, *(frozenset([part]) for part in parts)])
     if total < LEAST_EFFECT:
         return None
+    needed = max(_ENOUGH * total, LEAST_EFFECT)
+    strongest = frozenset([parts[own.index(max(own))]])
+    if is_narrowing and max(own) >= needed:
+        return strongest
     alone = yield from effects([everything - {part} for part in parts])
     sufficing = frozenset(part for part, lost in zip(parts, alone, strict=True) if total - lost >= _SUFFICES * total)
     if 0 < len(sufficing) <= MOST_PARTS:
         (together,) = yield from effects([sufficing])
         if together >= max(_CONFIRMS * total, len(sufficing) * LEAST_EFFECT, *own):
             return sufficing
-    needed = max(_ENOUGH * total, LEAST_EFFECT)
     if max(own) >= needed:
-        return frozenset([parts[own.index(max(own))]])
+        return strongest
     ranked = sorted(range(len(parts)), key=lambda at: alone[at] - own[at])
     tried: dict[frozenset[P], float] = {}
     for size in range(1, min(MOST_PARTS, len(parts)) + 1):

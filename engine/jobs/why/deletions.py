@@ -1,7 +1,6 @@
 """Scoring a deletion: the logprob of a target after the prompt without some of its parts."""
 
 import math
-from collections.abc import Iterable, Iterator
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
@@ -11,9 +10,13 @@ from tokenwalk.engine.distribution import Distribution
 from tokenwalk.engine.inference.predictor import Predictor
 from tokenwalk.engine.jobs.why.parts import Divisible, Part, split
 from tokenwalk.engine.jobs.why.target import Target
+from tokenwalk.engine.results.result import finite
+from tokenwalk.models.text.vocabulary import Ids
 
 Deletion = frozenset[Part]
 NOTHING: Deletion = frozenset()
+_WORK_OF_A_PASS = 60  # characters that take about as long to read as a pass of the model takes to start
+_CLEAR_LEAD = math.log(2)
 
 
 class Reading(NamedTuple):
@@ -21,39 +24,70 @@ class Reading(NamedTuple):
 
     low: float
     high: float
-    most_moved: str = ""  # in a target of several words, the one that a deletion moves furthest its way
+    most_moved: str = ""  # in a target of several words, the one that contributes most to the effect
 
     @property
     def value(self) -> float | None:
         return self.low if self.low == self.high else None
 
 
+class Preferred(NamedTuple):
+    """What the model would clearly rather have written than the target."""
+
+    tokens: Ids
+    lead: float  # its logprob minus the target's
+
+
 class Experiments:
-    """The target's figure under each deletion that has been tried."""
+    """The target's logprob, or its lead over the rival, under each deletion that has been tried."""
 
     def __init__(self, predictor: Predictor, source: Divisible, target: Target) -> None:
         self._predictor, self._source, self._target = predictor, source, target
         self.readings: dict[Deletion, Reading] = {}
+        self.preferred: Preferred | None = None  # after the whole prompt
         self._whole: list[Reading] = []  # of each token, with nothing deleted
         self._words = _words([predictor.vocabulary.pieces[token] for token in target.tokens])
+        self._starts: dict[tuple[int | None, int | None], int] = {}  # of each turn and tool, in characters
+        self._length = 0
+        for whole in source.wholes:
+            self._starts[whole.turn, whole.tool] = self._length
+            self._length += len(whole.text)
 
-    def run(self, deletions: Iterable[Deletion]) -> Iterator[Deletion]:
-        """Score those that are new, yielding each when it is done."""
+    def work(self, deletion: Deletion) -> int:
+        """Roughly how many characters the model must read. It has cached those before the first deleted part."""
+        first = min((self._starts[part.turn, part.tool] + part.offset for part in deletion), default=self._length)
+        target = self._predictor.vocabulary.spell((*self._target.before, *self._target.tokens))
+        return self._length - first - sum(len(part.text) for part in deletion) + len(target) + _WORK_OF_A_PASS
+
+    def run(self, deletion: Deletion) -> None:
         predictor, (tokens, before, rival) = self._predictor, self._target
-        for deletion in deletions:
-            if deletion in self.readings:
-                continue
-            ids = (*self._source.prompt(deletion).context(predictor.vocabulary), *before)
-            distributions = predictor.read([((*ids, *each), len(ids)) for each in (tokens, rival) if each])
-            bounds = list(map(_bounds, distributions, (*tokens, *rival)))
-            own, other = _total(bounds[: len(tokens)]), _total(bounds[len(tokens) :])
-            if deletion == NOTHING:
-                self._whole = bounds
-            word = self._most_moved(bounds) if deletion and not rival else ""
-            self.readings[deletion] = Reading(own.low - other.high, own.high - other.low, word)
-            if predictor.local:
-                predictor.local.focus()  # or each later text would attend over the slots of all the earlier ones
-            yield deletion
+        ids = (*self._source.prompt(deletion).context(predictor.vocabulary), *before)
+        distributions = predictor.read([((*ids, *each), len(ids)) for each in (tokens, rival) if each])
+        bounds, favourites = [], []
+        for distribution, token in zip(distributions, (*tokens, *rival), strict=True):
+            bounds.append(_bounds(distribution, token))
+            favourites.append(None if deletion else _favourite(distribution))
+        own, other = _total(bounds[: len(tokens)]), _total(bounds[len(tokens) :])
+        if deletion == NOTHING:
+            self._whole = bounds
+        word = self._most_moved(bounds) if deletion and not rival else ""
+        self.readings[deletion] = Reading(own.low - other.high, own.high - other.low, word)
+        if deletion == NOTHING:
+            self.preferred = self._find_preferred(favourites)
+        if predictor.local:
+            predictor.local.focus()  # or each later text would attend over the slots of all the earlier ones
+
+    def _find_preferred(self, favourites: list[tuple[int, float] | None]) -> Preferred | None:
+        """The rival if it is far likelier. Without one, the model's clear favourite in place of a one-word target."""
+        tokens, _, rival = self._target
+        if (value := finite(self.readings[NOTHING].value)) is None:
+            return None
+        if rival:
+            return Preferred(rival, -value) if -value >= _CLEAR_LEAD else None
+        for index, favourite in enumerate(favourites if len(self._words) == 1 else ()):
+            if favourite and (lead := favourite[1] - self._whole[index].high) >= _CLEAR_LEAD:
+                return Preferred((*tokens[:index], favourite[0]), lead)
+        return None
 
     def _most_moved(self, bounds: list[Reading]) -> str:
         """Return the target's word that gives most of a deletion's effect, if it has several and all are known."""
@@ -81,6 +115,14 @@ def _words(pieces: list[bytes]) -> list[tuple[str, slice]]:
     word_ends = set(accumulate(sizes))
     cuts = [0, *(at for at, end in enumerate(accumulate(map(len, pieces)), 1) if end in word_ends)]
     return [(b"".join(pieces[a:b]).decode(errors="replace").strip(), slice(a, b)) for a, b in pairwise(cuts)]
+
+
+def _favourite(distribution: Distribution) -> tuple[int, float] | None:
+    """The token that is likelier than all others together, with its logprob."""
+    for token in distribution.top(1):
+        if (logprob := distribution.logprob(token)) is not None and logprob > math.log(0.5):
+            return token, logprob
+    return None
 
 
 def _total(readings: list[Reading]) -> Reading:

@@ -1,6 +1,7 @@
 """Splitting a prompt into parts, and writing it again without some of them."""
 
 import json
+import math
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
@@ -10,14 +11,19 @@ from typing import NamedTuple, Protocol
 import regex
 
 from tokenwalk.engine.inputs.prompt import Prompt
-from tokenwalk.engine.text.sentences import sentence_end, sentence_ends
+from tokenwalk.engine.text.numbers import counted
+from tokenwalk.engine.text.sentences import paragraph_ends, sentence_end, sentence_ends
 from tokenwalk.engine.text.turns import Turn
+from tokenwalk.models.errors import InputError, Option
 from tokenwalk.models.text.vocabulary import Ids, Vocabulary
 
-UNITS = ("turn", "sentence", "word")
+UNITS = ("turn", "paragraph", "sentence", "word")
+HOLD_SENTENCES = ("paragraph", "passage")  # a passage is several parts that were joined, since there were too many
+LONG_PROMPT = 200  # words
 _WORD = regex.compile(r"\p{Han}\p{P}*|[^\s\p{Han}]+")
 _WORD_START = regex.compile(rb"\S \S")  # tokenisers cut before the space, whatever stands around it
 _ENDS: dict[str, Callable[[str], Iterator[int]]] = {
+    "paragraph": paragraph_ends,
     "sentence": sentence_ends,
     "word": lambda text: (word.end() for word in _WORD.finditer(text)),
 }
@@ -34,6 +40,9 @@ class Part(NamedTuple):
     @property
     def end(self) -> int:
         return self.offset + len(self.text)
+
+    def follows(self, other: "Part") -> bool:
+        return (self.turn, self.tool, self.offset) == (other.turn, other.tool, other.end)
 
     def holds(self, other: "Part") -> bool:
         return (self.turn, self.tool) == (other.turn, other.tool) and self.offset <= other.offset < self.end
@@ -55,11 +64,11 @@ def split(whole: Part, unit: str) -> list[Part]:
 
 def merged(parts: Sequence[Part], most: int) -> list[Part]:
     """Join neighbours within each turn, until there are at most `most` parts or each turn is one."""
-    size, joined = -(-len(parts) // most), list(parts)
+    size, joined = math.ceil(len(parts) / most), list(parts)
     while len(joined) > most and size < 2 * len(parts):
         groups: list[list[Part]] = []
         for part in parts:
-            if groups and len(groups[-1]) < size and part.offset:
+            if groups and len(groups[-1]) < size and part.follows(groups[-1][-1]):
                 groups[-1].append(part)
             else:
                 groups.append([part])
@@ -70,8 +79,44 @@ def merged(parts: Sequence[Part], most: int) -> list[Part]:
 
 def finer(part: Part, most: int) -> list[Part]:
     """Return the part's sentences, or else its words; nothing if it is one word."""
-    found = next((found for unit in UNITS[1:] if len(found := split(part, unit)) > 1), [])
+    found = next((found for unit in ("sentence", "word") if len(found := split(part, unit)) > 1), [])
     return merged(found, most)
+
+
+def sentences_in(part: Part, most: int) -> list[Part]:
+    return merged(split(part, "sentence"), most)
+
+
+def count_parts(wholes: Sequence[Part], unit: str) -> int:
+    return sum(len(split(whole, unit)) for whole in wholes)
+
+
+def is_long_with_paragraphs(wholes: Sequence[Part]) -> bool:
+    return count_parts(wholes, "word") > LONG_PROMPT and count_parts(wholes, "paragraph") > max(len(wholes), 2)
+
+
+def choose_parts(
+    wholes: Sequence[Part], by: str | None, usual_unit: str, usual: int, most: int
+) -> tuple[list[Part], str]:
+    """Return the parts, and what they are. Unless the user has chosen `by`, neighbours are joined beyond `usual`."""
+    unit = by or ("paragraph" if is_long_with_paragraphs(wholes) else usual_unit)
+    parts = [part for whole in wholes for part in split(whole, unit)]
+    if not parts:
+        raise InputError("the prompt has no text to delete")
+    if not by and len(joined := merged(parts, usual)) < len(parts):
+        parts, unit = joined, "passage"
+    if len(parts) > most:
+        coarser = ("; leave out ", Option("by"), " for coarser parts") if by in UNITS[1:] else ()
+        raise InputError(f"the prompt has {counted(len(parts), unit)}, and the limit is {most} parts", *coarser)
+    return parts, unit
+
+
+def with_lead_in_apart(parts: list[Part], open_end: Part | None) -> list[Part]:
+    """Cut an unfinished last sentence off the last part, so that the rest of that part can be a cause."""
+    last, sentence = parts[-1], open_end and unfinished_sentence(open_end)
+    if not sentence or not last.holds(sentence) or last.offset == sentence.offset:
+        return parts
+    return [*parts[:-1], last._replace(text=last.text[: sentence.offset - last.offset]), sentence]
 
 
 def unfinished_sentence(whole: Part) -> Part | None:
@@ -81,7 +126,7 @@ def unfinished_sentence(whole: Part) -> Part | None:
 
 
 def _gaps(whole: Part, deleted: Collection[Part]) -> list[tuple[int, int]]:
-    """Return the ranges of characters that go, in order. The blanks that would then lead the text go too."""
+    """Return the ranges of characters to delete, in order. They include any blanks that would then start the text."""
     gaps: list[tuple[int, int]] = []
     for start, end in sorted((part.offset, part.end) for part in deleted if whole.holds(part)):
         if gaps and start <= gaps[-1][1]:
@@ -94,7 +139,7 @@ class Divisible(Protocol):
     """A prompt from which parts can be deleted."""
 
     wholes: list[Part]  # the tools' definitions and each turn's content, or the one text
-    open_end: Part | None  # the one of them that the reply goes on from
+    open_end: Part | None  # the one of them that the reply continues, if any
 
     def prompt(self, deleted: Collection[Part] = ()) -> Prompt: ...
 
