@@ -34,7 +34,8 @@ class Context:
         self._memory = llama.llama_get_memory(self._context)
         self._batch = llama.llama_batch_init(LONGEST_PASS, 0, 1)
         self._window: int = llama.llama_model_n_swa(model)
-        self._size: int = llama.llama_vocab_n_tokens(llama.llama_model_get_vocab(model))
+        size: int = llama.llama_vocab_n_tokens(llama.llama_model_get_vocab(model))
+        self._logits_pointer = ctypes.POINTER(ctypes.c_float * size)
         self._threads, self._is_stopped = threads, is_stopped
         self._abort, self._never = llama.ggml_abort_callback(lambda _: is_stopped()), llama.ggml_abort_callback()
 
@@ -84,4 +85,4 @@ class Context:
         self.passes += 1
         self.tokens_computed += len(rows)
         wanted = (llama.llama_get_logits_ith(self._context, index) for index, row in enumerate(rows) if row.wanted)
-        return [bytearray(ctypes.string_at(logits, 4 * self._size)) for logits in wanted]
+        return [bytearray(ctypes.cast(logits, self._logits_pointer).contents) for logits in wanted]

@@ -50,7 +50,7 @@ class GgufFile:
         self._check_memory(sum(size for size, *_ in self._stamps))
         threads = threads or usable_cores()
         process = Process(self.name, "tokenwalk.models.gguf.weights:Weights", self.name, str(self._paths[0]), threads)
-        process.start()  # so that it imports llama.cpp while the vocabulary is read
+        process.start()  # so that it loads the weights while the vocabulary is read
         vocabulary = self.vocabulary()
         limits = process.call("limits", waiting=self._report_loading)
         self._remembered("tokens", lambda: vocabulary.digest)  # for a later `vocabulary_digest`

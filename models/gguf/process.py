@@ -29,7 +29,7 @@ _LOG_TAIL = 2000  # bytes
 class Process:
     """Holds an instance of the class `module:name`, made from a function that tells it to stop and from `arguments`.
 
-    The process starts at the first call, and again at the call after it has died.
+    The process starts at `start` or at the first call, and again at the call after it has died.
     """
 
     def __init__(self, model: str, factory: str, *arguments: object) -> None:
@@ -38,8 +38,8 @@ class Process:
         self._lock = threading.Lock()
 
     def start(self) -> "_Child":
-        if self._child is None or self._child.process.poll() is not None:  # a fork also finds it gone
-            self._child = _Child(self._factory)
+        if self._child is None or self._child.process.poll() is not None:  # a forked process finds it gone too
+            self._child = _Child(self._factory, self._arguments)
         return self._child
 
     def call(
@@ -51,11 +51,11 @@ class Process:
             child.flag[0] = 0
             with (stop or Stop()).calling(child.interrupt):
                 try:
-                    result, error = child.ask((self._arguments, method, arguments), waiting)
+                    result, error = child.ask((method, arguments), waiting)
                 except (EOFError, ConnectionError, pickle.UnpicklingError):
                     self._child = None
                     raise TokenwalkError(f"llama.cpp crashed on {self._model}: {child.cause_of_death()}") from None
-                except BaseException:  # or an answer that nobody waited for would pass for the next one
+                except BaseException:  # such as Ctrl+C. Its answer must not be taken for the next call's.
                     self._child = None
                     child.close()
                     raise
@@ -65,7 +65,7 @@ class Process:
 
 
 class _Child:
-    def __init__(self, factory: str) -> None:
+    def __init__(self, factory: str, arguments: tuple[object, ...]) -> None:
         ours, theirs = socket.socketpair()
         theirs.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _BUFFER)
         with ExitStack() as owned, theirs, tempfile.TemporaryFile() as flag:
@@ -74,6 +74,7 @@ class _Child:
             self._socket = owned.enter_context(ours)
             self._stream = ours.makefile("rwb")
             self._log = owned.enter_context(tempfile.TemporaryFile())
+            _send(self._stream, arguments)
             files = (theirs.fileno(), flag.fileno())
             self.process = subprocess.Popen(
                 [sys.executable, "-P", "-m", __name__, factory, *map(str, files)],
@@ -135,8 +136,11 @@ def _serve(factory: str, connection: int, flag_file: int) -> None:
     def is_stopped() -> bool:
         return bool(flag[0]) or os.getppid() != parent
 
+    setup = pickle.load(stream)
+    with suppress(TokenwalkError):  # the first call tries again, and reports it
+        instance = kind(is_stopped, *setup)
     while stream.peek(1):
-        setup, method, arguments = pickle.load(stream)
+        method, arguments = pickle.load(stream)
         try:
             instance = instance or kind(is_stopped, *setup)
             _send(stream, (getattr(instance, method)(*arguments), None))

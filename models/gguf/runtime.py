@@ -12,6 +12,7 @@ from tokenwalk.models.gguf.noise import noise_of
 from tokenwalk.models.gguf.process import Process
 from tokenwalk.models.gguf.sequences import Logits
 from tokenwalk.models.model import Capabilities, Identity, Prediction, Query, Stop
+from tokenwalk.models.onnx.machine import keep_freed_memory
 from tokenwalk.models.text.vocabulary import Vocabulary
 
 
@@ -57,7 +58,8 @@ class GgufModel:
         return predictions_of(self.identity.name, rows)
 
     def focus(self) -> None:
-        """Nothing is to be done: llama.cpp skips the cells of other sequences."""
+        """Nothing need be dropped, since llama.cpp skips the cells of other sequences."""
+        keep_freed_memory()
 
     def forget(self) -> None:
         self.process.call("forget")

@@ -12,21 +12,22 @@ from tokenwalk.models.gguf.runtime import Limits, predictions_of
 from tokenwalk.models.gguf.sequences import LONGEST_PASS, Logits, Row, Sequences
 from tokenwalk.models.gguf.threads import Threads
 from tokenwalk.models.model import Query
-from tokenwalk.models.onnx.machine import usable_memory
+from tokenwalk.models.onnx.machine import keep_freed_memory, usable_memory
 
 _FIRST_TEXT = 1024  # tokens that the first cache has room for. One for a whole context can outweigh the weights.
 _SPARE_BYTES = 300_000_000  # for the other branches' tokens, and again for their recurrent states
-_LEAST_ROOM, _MOST_ROOM = 1024, 4096  # tokens
+_LEAST_ROOM, _MOST_ROOM = 1024, 8192  # tokens
 _FEWEST_SEQUENCES, _MOST_SEQUENCES = 6, 128
 
 
 class Weights:
     def __init__(self, is_stopped: Callable[[], bool], name: str, path: str, threads: int) -> None:
         self._name, self._is_stopped = name, is_stopped
+        keep_freed_memory()
         self._model = open_model(name, path)
-        self._threads = Threads(threads, time.monotonic())
         self._metadata = metadata(self._model)
-        self._rewinds, self._token_bytes, self._state_bytes = self._probe()
+        self._rewinds, self._token_bytes, self._state_bytes = self._probe(max(threads - 1, 1))
+        self._threads = Threads(threads, time.monotonic())
         spare = min(_SPARE_BYTES, usable_memory() // 16)
         self._room = min(max(spare // max(self._token_bytes, 1), _LEAST_ROOM), _MOST_ROOM)
         self._count = min(max(spare // max(self._state_bytes, 1), _FEWEST_SEQUENCES), _MOST_SEQUENCES)
@@ -58,14 +59,18 @@ class Weights:
         """Return the passes and the tokens that were computed since the cache last grew."""
         return self._context.passes, self._context.tokens_computed
 
-    def _probe(self) -> tuple[bool, int, int]:
-        """Run two tokens. Return whether the cache can go back, and the bytes of a token and of a recurrent state."""
+    def _probe(self, threads: int) -> tuple[bool, int, int]:
+        """Run two tokens. Return whether the cache can go back, and the bytes of a token and of a recurrent state.
+
+        Another process reads the vocabulary meanwhile, so `threads` should leave it a core.
+        """
         model = self._model
         refusal = InputError(f"{self._name} is an embedding, encoder or diffusion model: it predicts no next token")
         looks_ahead = self._setting("attention.causal") == "false"
         if looks_ahead or llama.llama_model_has_encoder(model) or llama.llama_model_is_diffusion(model):
             raise refusal
-        context = Context(model, self._threads, lambda: False, cells=LONGEST_PASS, sequences=1, rewinds=True)
+        own_threads = Threads(threads, time.monotonic())
+        context = Context(model, own_threads, lambda: False, cells=LONGEST_PASS, sequences=1, rewinds=True)
         if not context.has_cache:
             raise refusal
         sizes = []

@@ -5,7 +5,10 @@ import os
 import resource
 import sys
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
+
+_LARGE_BLOCK = 30 << 20  # bytes. One of over 32 MiB would have no effect.
 
 
 def usable_cores(system: Path = Path("/")) -> int:
@@ -28,6 +31,16 @@ def address_space() -> int:
     """Bytes that may be mapped, used or not. Clusters often limit them, with `ulimit -v`."""
     limit, _ = resource.getrlimit(resource.RLIMIT_AS)
     return sys.maxsize if limit == resource.RLIM_INFINITY else limit
+
+
+@cache
+def keep_freed_memory() -> None:
+    """Have the C library keep the memory of one pass's logits for the next pass's.
+
+    Otherwise glibc returns it to the system, and getting it back page by page takes as long as sampling from it.
+    Freeing one large block raises the amount that glibc keeps to twice that block; see mallopt(3).
+    """
+    bytes(_LARGE_BLOCK)  # never written to, so it takes no memory
 
 
 def _core_of(cpu: int, system: Path) -> str:

@@ -12,7 +12,7 @@ from tokenwalk.models.errors import TokenwalkError, reason
 from tokenwalk.models.families.config import Shape
 from tokenwalk.models.model import Capabilities, Identity, Prediction, Query, Stop
 from tokenwalk.models.onnx import subnormals
-from tokenwalk.models.onnx.machine import usable_memory
+from tokenwalk.models.onnx.machine import keep_freed_memory, usable_memory
 from tokenwalk.models.onnx.pool import LONGEST_PASS, SPARE_SLOTS, Logits, Pass, Pool, slot_bytes
 from tokenwalk.models.onnx.telemetry import ort
 from tokenwalk.models.text.vocabulary import Ids, Vocabulary
@@ -66,6 +66,7 @@ class LocalModel:
         return [Prediction(logits) for logits in rows]
 
     def focus(self) -> None:
+        keep_freed_memory()
         self.pool.focus()
 
     def forget(self) -> None:
