@@ -8,10 +8,10 @@ import numpy as np
 
 from tokenwalk.models.defaults import of_gguf
 from tokenwalk.models.errors import TokenwalkError
-from tokenwalk.models.gguf.noise import noise_of
 from tokenwalk.models.gguf.process import Process
 from tokenwalk.models.gguf.sequences import Logits
 from tokenwalk.models.model import Capabilities, Identity, Prediction, Query, Stop
+from tokenwalk.models.noise import noise_of
 from tokenwalk.models.onnx.machine import keep_freed_memory
 from tokenwalk.models.text.vocabulary import Vocabulary
 

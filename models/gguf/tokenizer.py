@@ -8,7 +8,7 @@ from typing import Any
 import llama_cpp as llama
 
 from tokenwalk.models.errors import InputError
-from tokenwalk.models.gguf.library import open_model
+from tokenwalk.models.gguf.library import metadata, open_model
 from tokenwalk.models.gguf.vocabulary import Tokens
 
 
@@ -32,6 +32,7 @@ class Tokenizer:
             "pad_token": llama.llama_vocab_pad(vocabulary),
         }
         template, tool_template = (llama.llama_model_chat_template(self._model, name) for name in (None, b"tool_use"))
+        is_bpe = self._kind == llama.LLAMA_VOCAB_TYPE_BPE
         return Tokens(
             pieces=pieces,
             specials=[token for token in ids if llama.llama_vocab_get_attr(vocabulary, token) & special],
@@ -40,6 +41,7 @@ class Tokenizer:
             adds_beginning=llama.llama_vocab_get_add_bos(vocabulary),
             template=template.decode(errors="replace") if template else None,
             tool_template=tool_template.decode(errors="replace") if tool_template else None,
+            lacks_pre_tokenizer=is_bpe and not metadata(self._model).get("tokenizer.ggml.pre"),
         )
 
     def encode(self, text: bytes, special: bool, opening: bool) -> list[int]:

@@ -8,6 +8,11 @@ from tokenwalk.models.gguf.process import Process
 from tokenwalk.models.text.chat import Template, chat_template
 from tokenwalk.models.text.vocabulary import Vocabulary
 
+_NO_PRE_TOKENIZER = (
+    "{} has no tokenizer.ggml.pre, so llama.cpp splits text by a default rule, and warns that quality will be "
+    "degraded. The ids may not be those that the model was trained on; convert the file again."
+)
+
 
 @dataclass(frozen=True)
 class Tokens:
@@ -20,6 +25,7 @@ class Tokens:
     adds_beginning: bool
     template: str | None
     tool_template: str | None
+    lacks_pre_tokenizer: bool  # BPE first cuts a text into words, and the file does not say by which rule
 
 
 def read_vocabulary(name: str, path: str, waiting: Callable[[], None]) -> Vocabulary:
@@ -36,6 +42,7 @@ def read_vocabulary(name: str, path: str, waiting: Callable[[], None]) -> Vocabu
         beginning=tokens.roles.get("bos_token") if tokens.adds_beginning else None,
         specials={tokens.pieces[token].decode(errors="replace"): token for token in tokens.specials},
         chat_template=_template(tokens),
+        caveat=_NO_PRE_TOKENIZER.format(name) if tokens.lacks_pre_tokenizer else "",
     )
 
 

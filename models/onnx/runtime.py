@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from tokenwalk.models.errors import TokenwalkError, reason
 from tokenwalk.models.families.config import Shape
 from tokenwalk.models.model import Capabilities, Identity, Prediction, Query, Stop
+from tokenwalk.models.noise import noise_of
 from tokenwalk.models.onnx import subnormals
 from tokenwalk.models.onnx.machine import keep_freed_memory, usable_memory
 from tokenwalk.models.onnx.pool import LONGEST_PASS, SPARE_SLOTS, Logits, Pass, Pool, slot_bytes
@@ -26,7 +27,6 @@ _ROOM_FOR_TWO = 3072  # slots, from which two batches of short walks fit. They t
 
 
 class LocalModel:
-    can = Capabilities()
     batch = 64
 
     def __init__(
@@ -39,6 +39,7 @@ class LocalModel:
         threads: int,
     ) -> None:
         self.identity = identity
+        self.can = Capabilities(noise=noise_of(identity.precision))
         self.vocabulary = vocabulary
         self.context = shape.context
         self.threads = threads

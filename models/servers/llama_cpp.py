@@ -12,8 +12,8 @@ from msgspec import Meta, Struct
 
 from tokenwalk.models import defaults
 from tokenwalk.models.errors import InputError, Option, TokenwalkError
-from tokenwalk.models.gguf.noise import noise_of
 from tokenwalk.models.model import Capabilities, Identity, Model, Prediction, Progress, Query, Stop
+from tokenwalk.models.noise import noise_of
 from tokenwalk.models.servers import remote
 from tokenwalk.models.servers.dialect import Body, Dialect
 from tokenwalk.models.servers.remote import Context, Listed, Listing, Token

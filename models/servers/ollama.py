@@ -19,8 +19,8 @@ from tokenwalk.models.files.cache import Entry, Facts
 from tokenwalk.models.files.checkpoint import vocabulary_of
 from tokenwalk.models.files.source import Folder
 from tokenwalk.models.files.tokenizer import VOCABULARY_VERSION, prepare_vocabulary, read_vocabulary
-from tokenwalk.models.gguf.noise import noise_of
 from tokenwalk.models.model import Capabilities, Identity, Model, Prediction, Progress, Query, Stop
+from tokenwalk.models.noise import noise_of
 from tokenwalk.models.servers import gguf, remote
 from tokenwalk.models.servers.dialect import Body, Dialect
 from tokenwalk.models.servers.ollama_requests import check_answerable, native_messages, native_request, think_level

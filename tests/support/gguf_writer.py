@@ -159,7 +159,8 @@ def tiny_gguf(
     writer.add_head_count(1)
     writer.add_layer_norm_rms_eps(1e-5)
     writer.add_tokenizer_model(facts.model)
-    writer.add_tokenizer_pre(facts.pre)
+    if facts.pre and facts.model == "gpt2":
+        writer.add_tokenizer_pre(facts.pre)
     writer.add_token_list(facts.tokens)
     writer.add_token_types(facts.token_type)
     writer.add_token_scores(facts.scores or [])

@@ -7,19 +7,23 @@ import pytest
 
 from tests.models.gguf.test_runtime import load, logits
 from tests.support.gguf_writer import smollm2_gguf
-from tokenwalk.models.gguf.noise import QUANTISED, noise_of
 from tokenwalk.models.load import Choice, load_model
 from tokenwalk.models.model import Query
+from tokenwalk.models.noise import QUANTISED, noise_of
 
 TEXT = tuple(random.Random(0).choices(range(100, 5000), k=100))
 
 
-@pytest.mark.parametrize("kind", ["F16", "BF16", "F32", "all F32", "/models/Qwen3-0.6B-f16.gguf", "llama3:8b-fp16"])
+@pytest.mark.parametrize(
+    "kind", ["F16", "BF16", "F32", "fp32", "all F32", "/models/Qwen3-0.6B-f16.gguf", "llama3:8b-fp16"]
+)
 def test_weights_in_floats_have_no_noise(kind):
     assert noise_of(kind) == 0
 
 
-@pytest.mark.parametrize("kind", ["Q8_0", "Q4_K - Medium", "IQ2_XS", "", "model.gguf", "bf16/model-f16.Q4_K_M.gguf"])
+@pytest.mark.parametrize(
+    "kind", ["Q8_0", "Q4_K - Medium", "IQ2_XS", "int8", "", "model.gguf", "bf16/model-f16.Q4_K_M.gguf"]
+)
 def test_other_weights_count_as_quantised(kind):
     assert noise_of(kind) == QUANTISED
 
