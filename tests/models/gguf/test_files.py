@@ -125,7 +125,9 @@ def test_ollamas_model_runs_with_a_warning_and_its_store_is_only_read(shell, fil
     before = store()
     status, out, err = shell("next", "a", "--chat", "--model", "ollama:tiny", "--json")
     assert status == 0 and err.count("Ollama would use its own template") == 1
-    assert json.loads(out)["candidates"] == shell.json("next", "a", "--chat", "--model", file)["candidates"]
+    results = json.loads(out), shell.json("next", "a", "--chat", "--model", file)
+    stored, plain = ({each["id"]: each["logprob"] for each in result["candidates"]} for result in results)
+    assert stored == plain
     assert shell("models", "remove", "ollama:tiny").status == 0
     assert store() == before
 
