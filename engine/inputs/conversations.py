@@ -38,7 +38,7 @@ def as_chat_request(document: object) -> object:
         if is_turns(body.get("conversations")):
             body["messages"] = body.pop("conversations")
         elif is_turns(body.get("input")) or ("input" in body and body.keys() & {"model", "instructions"}):
-            body = _from_responses(body)
+            body = from_responses(body)
     if "messages" in body:
         body["messages"] = _chat_turns(body["messages"])
     return body
@@ -73,7 +73,9 @@ def _chat_turn(turn: object) -> object:
     return turn
 
 
-def _from_responses(body: dict[str, Any]) -> dict[str, Any]:
+def from_responses(request: Mapping[str, Any]) -> dict[str, Any]:
+    """A request for the Responses API, as one for chat completions."""
+    body = dict(request)
     given, instructions = body.pop("input"), body.pop("instructions", None)
     items = given if isinstance(given, list | tuple) else [{"role": "user", "content": given}]
     if instructions and body.get("system"):

@@ -10,6 +10,7 @@ from tokenwalk.models.errors import InputError, Option
 
 MB = 1_000_000
 LONGEST_TEXT = 10 * MB
+_TIE = 0.9  # of the best guess's confidence, from which a second guess at an encoding is as good
 Warn = Callable[[str], None]
 
 
@@ -62,7 +63,7 @@ def read_text(source: Source, warn: Warn, encoding: str | None = None, limit: in
 
 def decode(data: bytes, name: str, warn: Warn, encoding: str | None = None) -> str:
     """Return the text of the file `name`. Without an `encoding` chardet finds one, and a guess is named to `warn`."""
-    chosen = _detect(data) if encoding is None else encoding
+    chosen = _detect(data, name) if encoding is None else encoding
     try:
         text = data.decode(chosen).removeprefix("\ufeff")
     except UnicodeError as error:
@@ -77,12 +78,20 @@ def decode(data: bytes, name: str, warn: Warn, encoding: str | None = None) -> s
     return text
 
 
-def _detect(data: bytes) -> str:
+def _detect(data: bytes, name: str) -> str:
+    """chardet's best guess. Refuse the file if another guess, which gives another text, is about as good."""
     import chardet  # slow to import, and most runs read no file
 
     era = chardet.EncodingEra.MODERN_WEB  # among all encodings, it misreads short files in Windows-1252
-    found = chardet.detect(data, encoding_era=era, max_bytes=len(data) + 1, prefer_superset=True)
-    return found["encoding"] or "utf-8"  # it names none for a text with terminal escapes
+    best, *others = chardet.detect_all(
+        data, ignore_threshold=True, encoding_era=era, max_bytes=len(data) + 1, prefer_superset=True
+    )
+    chosen = best["encoding"] or "utf-8"  # it names none for a text with terminal escapes
+    for rival in (each["encoding"] for each in others if each["confidence"] >= _TIE * best["confidence"]):
+        if rival and data.decode(rival, "replace") != data.decode(chosen, "replace"):
+            advice = "save it as UTF-8, or give ", Option("encoding")
+            raise InputError(f"{name} is not UTF-8, and is as likely to be {rival} as {chosen}; ", *advice)
+    return chosen
 
 
 def unix_lines(text: str) -> str:

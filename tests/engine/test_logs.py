@@ -185,3 +185,27 @@ def test_memory_follows_the_list_and_not_the_file(saved):
 def test_one_response_and_a_cut_line_are_a_log(saved):
     path = saved(SURE, '{"request": {"mo')
     assert len(listed(path)) == 1 and [list(lines) for lines in logs.read_log(path).skipped.values()] == [[2]]
+
+
+@pytest.mark.parametrize(
+    "beside",
+    [
+        asking("Well?", model_parameters={"temperature": 0.2}, call_type="completion"),
+        asking("Well?", temperature=0.2),
+        {"input": "Well?", "params": {"temperature": 0.2}},
+        {"request_body": json.dumps(asking("Well?", temperature=0.2))},
+    ],
+)
+def test_a_gateway_s_record_gives_its_prompt_and_settings(tmp_path, beside):
+    write_log(tmp_path / "log.jsonl", *[beside | {"response": response} for response in THREE])
+    tree = logs.import_line(tmp_path / "log.jsonl", 2, pytest.fail)
+    assert conversation(tree.model).messages == Chat.of(("user", "Well?")).messages
+    assert tree.sampler.value("temperature") == 0.2
+
+
+@pytest.mark.parametrize("beside", [{"inputs": {"q": "Well?"}}, {"kwargs": asking("Well?")}, {"user_query": "Well?"}])
+def test_a_request_in_an_unknown_layout_is_refused_unless_the_prompt_is_given(tmp_path, beside):
+    write_log(tmp_path / "log.jsonl", *[beside | {"response": response} for response in THREE])
+    with pytest.raises(InputError, match=f"its request seems to be in '{next(iter(beside))}'"):
+        logs.import_line(tmp_path / "log.jsonl", 2, pytest.fail)
+    assert b"Well?" in logs.import_line(tmp_path / "log.jsonl", 2, pytest.fail, prompt="Well?").pieces.values()

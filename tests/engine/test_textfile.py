@@ -60,3 +60,11 @@ def test_a_stream_is_not_read_past_the_limit():
     with pytest.raises(InputError, match="stdin is over the limit of 1 MB"):
         read_stream(stream, "stdin", MB)
     assert stream.tell() == MB + 1
+
+
+def test_two_guesses_that_tie_are_refused_unless_they_give_one_text():
+    text = "Déjà vu – “encore”\nline two"
+    with pytest.raises(InputError, match=r"as likely to be Windows-125. as Windows-125.; .* give encoding"):
+        decode(text.encode("cp1252"), "a.txt", pytest.fail)
+    assert decode(text.encode("cp1252"), "a.txt", pytest.fail, "cp1252") == text
+    assert decode("café".encode("cp1252"), "a.txt", lambda _: None) == "café"  # the same in Windows-1250

@@ -99,7 +99,7 @@ class Ranking(ModelResult):
         if self.results:
             yield Table((">logprob", ">share", ">tokens", "phrase"), list(map(_phrase_line, self.results)))
             if self.probability is not None and self.probability < _LITTLE and len(self.results) > 1:
-                yield f"these phrases hold only {_percent(self.probability)} of the probability; a share is of that"
+                yield f"these phrases hold only {_percent(self.probability)} of the probability between them"
             yield from map(_verdict, self.cases)
             return
         wrong = [case for case in self.cases if not case.correct]

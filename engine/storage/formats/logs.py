@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 
 from tokenwalk.engine.inputs.files import MB, Warn
 from tokenwalk.engine.storage.formats import replies
+from tokenwalk.engine.storage.formats.gateways import refuse_unread_request
 from tokenwalk.engine.storage.formats.nested import check_containers
 from tokenwalk.engine.storage.formats.registry import LARGEST_IMPORT
 from tokenwalk.engine.storage.formats.replies import Response
@@ -108,6 +109,8 @@ def import_line(
         response = _whole_response(line)
         if listed and listed != _logged(number, response):
             raise InputError("it has changed since the log was listed")
+        if prompt is None and request is None and response.request is None and response.prompt is None:
+            refuse_unread_request(_record(line))
         return tree_of(response, warn, prompt=prompt, request=request, before=lowest_token(response))
     except InputError as error:
         raise InputError(f"cannot import line {number} of {path}: ", *error.args) from None

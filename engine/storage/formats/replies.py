@@ -9,6 +9,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from tokenwalk.engine.inputs.files import unix_lines
+from tokenwalk.engine.storage.formats.gateways import request_beside_response
 from tokenwalk.models.errors import InputError
 from tokenwalk.models.servers.refusals import reason_in
 
@@ -422,13 +423,15 @@ def response_of(chunks: list[tuple[int, dict[str, Any]]], *, has_surrogates: boo
             try:
                 msgspec.convert(snake_case(chunk) if shape is _Gemini else chunk, shape, strict=False).add_to(response)
             except msgspec.ValidationError as error:
-                raise InputError(f"{error}{where}") from None
+                raise InputError(f"its layout is not that of any response that can be read ({error}{where})") from None
     return response
 
 
 def recorded_request(chunk: dict[str, Any]) -> dict[str, Any] | None:
-    """Return the request of a {"request", "response"} pair. A log may hold it as a text of JSON."""
+    """Return the request that a log keeps beside a response: under "request", or as the record's own keys."""
     request = chunk.get("request")
+    if request is None and isinstance(chunk.get("response"), dict | list | str):
+        request = request_beside_response(chunk)
     if isinstance(request, str):
         request = next((each for _, each in _chunks(request)), None)
     return request if isinstance(request, dict) else None

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from tokenwalk.engine.distribution import Figures
+from tokenwalk.engine.inputs.conversations import from_responses
 from tokenwalk.engine.inputs.files import Warn
 from tokenwalk.engine.inputs.messages import read_chat
 from tokenwalk.engine.inputs.requests import request_body, request_settings
@@ -183,9 +184,8 @@ def _read_request(request: str, templated: bool) -> tuple[str | Chat, Mapping[st
                 if not templated or body.get("raw"):
                     return prompt, request_settings(body)
                 body["messages"] = [{"role": "user", "content": prompt}]
-            case {"input": str() | list() as given}:
-                turns = [{"role": "user", "content": given}] if isinstance(given, str) else given
-                body |= {"messages": turns, "system": body.get("instructions")}
+            case {"input": str() | list()}:
+                body = from_responses(body)
             case _:
                 raise InputError('it has no "messages", no "input", and no "prompt" that is one text')
         chat = read_chat(body)
