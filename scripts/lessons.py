@@ -79,17 +79,17 @@ def toy() -> None:
     scene(
         eating,
         "A random walk",
-        """Writing is a random walk: draw a token by its chance, add it, and ask again. Press [c] to draw to the end of
-        the text, and [r]×2 to draw it again. The Tree keeps every token as a node, and each walk that goes another
-        way as a branch, marked "or".""",
+        """Writing is a random walk: draw a token by its chance, add it, and ask again. Press [Space]×2. The heavy line
+        in the Tree is the walk, and around each step are the tokens that were not drawn. Press [←]×2 [↓]×2 [Enter] to
+        take another: the old walk stays, as a branch.""",
     )
     lesson.unexplained.remove("sampler")
     scene(
         eating,
         "Temperature",
         """A sampler changes the chances before the draw, and its seed makes the draws repeatable. Its first control is
-        temperature. Press [-]×5, down to 0.5: in the sampler column, bread grows to 55.2% and the rare words fade.
-        Above 1 it flattens them instead.""",
+        temperature. Press [-]×5, down to 0.5, and watch the Tree: bread grows from 43% to 55%, and the rare words
+        fade. Above 1 it flattens them instead.""",
     )
     scene(
         eating,
@@ -102,23 +102,24 @@ def toy() -> None:
         eating,
         "Top-p",
         """Top-p adds up the likeliest tokens until the sum reaches p, and cuts the rest. For 0.8 it takes three, which
-        make 94.0%. Press [-] for 0.75: two make 78.0%, and become 55.1% and 44.9%. Unlike top-k, it keeps more where
-        the model is unsure.""",
+        make 94.0%. Press [-] for 0.75: two make 78.0%, and become 55.1% and 44.9%. The Tree strikes
+        out pizza. Unlike top-k, it keeps more where the model is unsure.""",
         {"top-p": 0.8},
         control="top-p",
     )
     scene(
         eating,
         "Greedy",
-        """At temperature 0 the sampler is greedy: it always takes the top token. Press [c]. The Prompt's lower edge
-        gives this whole sentence 10.7%. Each step was the likeliest, but is the sentence?""",
+        """At temperature 0 the sampler is greedy: it always takes the top token. Press [c]: at each step the Tree
+        strikes out all the others. The Prompt's lower edge gives this whole sentence 10.7%. Each step was the
+        likeliest, but is the sentence?""",
         {"temperature": 0},
     )
     scene(
         eating,
         "The likeliest text",
-        """No. Press [w] [Tab]×3 [Enter] for an exact search. "cheese." has 28.0%: its first token is only the second
-        best, but the next one is nearly sure. Greedy never looks that far ahead.""",
+        """No. Press [w] [Tab]×3 [Enter] for an exact search. "cheese." has 28.0%. Press [Enter] to see why in the
+        Tree: cheese has 35% to bread's 43%, but then the full stop has 80%. Greedy never looks that far ahead.""",
     )
     scene(
         eating,
@@ -135,10 +136,17 @@ def toy() -> None:
     )
     scene(
         eating,
+        "Logits",
+        """Inside, a model gives each token a raw score, its logit. Only the gaps between logits count: adding 1 to one
+        multiplies its odds by e. Here they are just the logprobs; GPT-2's can lie near -100. Press [↓] [B] to add 2 to
+        the logit of cheese: 35% becomes 80%.""",
+    )
+    scene(
+        eating,
         "Penalties",
-        """A penalty is subtracted from a token's score, here its logprob, for each time it was used. Press [↓]×2
-        [Enter] [Space]×3 to go round once: "and" falls from -0.36 to -1.16, still above the full stop. Press [+] for
-        0.9: at -1.26 it loses. Press [Space], and the loop is over.""",
+        """A penalty is taken off a token's logit for each time it was used. Press [↓]×2 [Enter] [Space]×3 to go round
+        once: "and" falls from -0.36 to -1.16, still above the full stop. Press [+] for 0.9: at -1.26 it loses. Press
+        [Space], and the loop is over.""",
         {"temperature": 0, "frequency-penalty": 0.8},
         control="frequency-penalty",
     )
@@ -158,9 +166,9 @@ def gpt2() -> None:
     scene(
         once,
         "A real model",
-        """GPT-2 learnt its table of 50,257 tokens from the web, and reads up to 1,024 at once: its context. It gives
-        "time" 17.7%. Entropy says how unsure it is: 8.5 bits are like some 350 equal choices. Press [PgDn]×3 for the
-        long tail: every token has some chance.""",
+        """GPT-2 learnt its table of fifty thousand tokens from the web, and reads up to 1,024 at once: its context. It
+        gives "time" 17.7%. Entropy says how unsure it is: 8.5 bits are like some 350 equal choices. Press [PgDn]×3 for
+        the long tail: every token has some chance.""",
     )
     scene(
         once,

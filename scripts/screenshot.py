@@ -55,7 +55,7 @@ def draw(app: TokenwalkApp) -> str:
             console.print(Segments(list(strip)))
             console.line()
     colours = TerminalTheme((24, 24, 28), (220, 220, 220), [(0, 0, 0)] * 8)
-    svg = console.export_svg(title="tokenwalk", theme=colours)
+    svg = console.export_svg(title="tokenwalk", theme=colours, font_aspect_ratio=0.602)
     svg = re.sub(r"@font-face \{.*?\}", "", svg, flags=re.DOTALL)  # it would fetch a font from the web
     svg = svg.replace("<svg ", '<svg xml:space="preserve" ', 1)  # or some viewers drop a span's leading spaces
     return svg.replace("Fira Code, monospace", "DejaVu Sans Mono, Menlo, Consolas, monospace")

@@ -148,6 +148,10 @@ class TokenwalkApp(App[None], inherit_bindings=False):
                 self._frame.cancel()
             self._frame = loop.call_at(due, self._paint)
 
+    def look(self) -> None:
+        """Bring `ui.in_view` up to date, without waiting until the link has room for a frame."""
+        self.keyboard.layout.compose(*self.size)
+
     def leave(self) -> None:
         if self._leaving:
             return

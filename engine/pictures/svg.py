@@ -1,5 +1,6 @@
 """A sheet to draw on, and text that keeps within its room in whichever font the viewer has."""
 
+import math
 import re
 import unicodedata
 from bisect import bisect_right
@@ -137,6 +138,16 @@ class Sheet:
         self._add(
             "path", *points[-1], "", d=path, fill="none", stroke=colour, stroke_width=width, stroke_dasharray=dashes
         )
+
+    def elbow(
+        self, start: tuple[float, float], end: tuple[float, float], bend: float, colour: str, width: float, dashed: bool
+    ) -> None:
+        """Straight up or down from `start`, round a corner of radius `bend`, and level to the right."""
+        (x, y), (right, level) = start, end
+        before = level if y == level else level + math.copysign(bend, y - level)
+        path = f"M{x:.1f} {y:.1f}V{before:.1f}Q{x:.1f} {level:.1f} {x + bend:.1f} {level:.1f}H{right:.1f}"
+        dashes = "2 3" if dashed else "none"
+        self._add("path", *end, "", d=path, fill="none", stroke=colour, stroke_width=width, stroke_dasharray=dashes)
 
     def svg(self, title: str, notes: Sequence[str]) -> str:
         frame, room, top = Sheet(), max(self.width, _LEAST_WIDTH), MARGIN

@@ -7,7 +7,7 @@ from typing import Any
 
 from tokenwalk.engine.inference.scoring import total
 from tokenwalk.engine.inputs.values import text_of
-from tokenwalk.engine.pictures.map import tree_map
+from tokenwalk.engine.pictures.walk import walk_picture
 from tokenwalk.engine.results.result import ModelResult, Scored, flat, scored, unlisted
 from tokenwalk.engine.storage import sqlite
 from tokenwalk.engine.storage.formats.files import render
@@ -91,7 +91,7 @@ class SavedTree(ModelResult):
 
     def to_svg(self) -> str:
         """The tree as a map, as `tokenwalk export --format svg` draws it."""
-        return tree_map(self._tree)
+        return walk_picture(self._tree)
 
     def rows(self) -> list[dict[str, Any]]:
         """One for each node."""

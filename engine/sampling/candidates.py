@@ -56,6 +56,10 @@ class Candidates:
         in_rank_order = self.only is None and not self.by_sampler and self.trace.distribution.unseen is None
         return candidate(self.trace, self.token(index), index + 1 if in_rank_order else None)
 
+    def index(self, token: int, within: int = 256) -> int | None:
+        """The token's place in the list, if it is among the first so many."""
+        return next((index for index in range(min(within, self.count)) if self.token(index) == token), None)
+
     def running_sum(self, index: int) -> float:
         """The sampler's probability of the candidates down to this one."""
         self.token(index)

@@ -1,6 +1,7 @@
 """Changing a tree's scenes. Each is named by its index in the order in which they are played."""
 
 from collections import defaultdict
+from collections.abc import Collection
 from dataclasses import replace
 
 from tokenwalk.engine.tree.navigation import scenes_of
@@ -32,6 +33,25 @@ def move(tree: Tree, index: int, to: int) -> None:
     scenes = scenes_of(tree)
     scenes.insert(to, scenes.pop(index))
     _store(tree, scenes)
+
+
+def foreign_branches(tree: Tree, place: Node) -> set[Node]:
+    """The first nodes of the branches that lead away from a scene's place to other scenes.
+
+    A branch that several counted walks took is none of them, since the count would be wrong without it.
+    """
+    own, heads = {tree.root, *place.path()}, set[Node]()
+    for node, _ in scenes_of(tree):
+        while node not in own and node.parent:
+            if node.parent in own and node.walks < 2 and not node.passed + node.failed:
+                heads.add(node)
+            node = node.parent
+    return heads
+
+
+def shown_length(tree: Tree, hidden: Collection[Node]) -> int:
+    """How many tokens of the current branch come before any of these."""
+    return min((node.depth - 1 for node in hidden if node in tree.line), default=len(tree.line))
 
 
 def _store(tree: Tree, scenes: list[tuple[Node, Scene]]) -> None:

@@ -1,14 +1,12 @@
-"""The two layouts of a tree: the outline's rows, and the map's cells."""
+"""The outline's rows."""
 
 import math
 import random
 
 import pytest
-from pytest import approx
 
 from tests.engine.trees import tree_of
 from tokenwalk.engine.distribution import Figures
-from tokenwalk.engine.tree.map import lay_out
 from tokenwalk.engine.tree.outline import Outline
 
 
@@ -48,16 +46,3 @@ def test_spare_rows_go_to_folded_branches_and_then_to_ghosts_and_a_wide_fork_is_
     assert kinds(6).count(("ghost", 0)) == 1
     tree = tree_of("Once", *"abcdefgh")
     assert kinds(5, widest=2)[-2:] == [("branch", 0), ("more", 5)]
-
-
-@pytest.mark.parametrize("seed", range(8))
-@pytest.mark.parametrize("rows", [6, 20, 200])
-def test_the_map_fits_its_grid_and_each_fork_s_probabilities_sum_to_one(seed, rows):
-    tree = grown(seed)
-    cells = lay_out(tree, tree.runs.of(tree.root), rows, 5, lambda _: [(120, math.log(0.02))])
-    assert len({(cell.row, cell.column) for cell in cells}) == len(cells)
-    assert all(cell.row < rows and cell.column < 5 for cell in cells)
-    for cell in (cell for cell in cells if cell.children):
-        assert sum(math.exp(child.logprob) for child in cell.children) == approx(1)
-        assert sum(c.kind == "branch" or c.hidden for c in cell.children) == len(cell.run.end.children)
-        assert sum(child.current for child in cell.children) == cell.current

@@ -10,9 +10,9 @@ from tests.engine.trees import empty_tree, rich_tree, tree_of
 from tests.support.table_model import TableModel, vocabulary_of
 from tokenwalk.engine.distribution import Distribution, Figures
 from tokenwalk.engine.pictures.bars import bars
-from tokenwalk.engine.pictures.map import ROWS, tree_map
 from tokenwalk.engine.pictures.strip import MOST_TOKENS, Mark, strip
 from tokenwalk.engine.pictures.svg import ACCENT, Font
+from tokenwalk.engine.pictures.walk import FAIL, PASS, ROWS, walk_picture
 from tokenwalk.engine.sampling.grid import variants_of
 from tokenwalk.engine.sampling.sampler import Sampler
 from tokenwalk.engine.sampling.trace import Text
@@ -62,14 +62,14 @@ def awkward_pictures():
         tree.add_bookmark(tip := tree.extend(head, [token] * 4, "typed"), AWKWARD[token % 9])
         for other in (2, 3):
             tree.move(tree.add(tip, other, "typed"))
-    yield tree_map(tree)
+    yield walk_picture(tree)
 
 
-@pytest.mark.parametrize("svg", list(awkward_pictures()), ids=["bars", "strip", "map"])
+@pytest.mark.parametrize("svg", list(awkward_pictures()), ids=["bars", "strip", "walk"])
 def test_awkward_tokens_stay_text_within_the_picture_and_apart(svg):
     root = ElementTree.fromstring(svg)
     assert {element.tag.partition("}")[2] for element in root.iter()} <= {"svg", "title", "g", "rect", "path", "text"}
-    assert "\u202e" not in svg and any(text.startswith("</text><s") for text in texts(svg))
+    assert "\u202e" not in svg and any("</text><s" in text for text in texts(svg))
     found, width, height = list(boxes(root)), int(root.get("width")), int(root.get("height"))
     assert [box for box in found if min(box[:2]) < 0 or box[2] > width or box[3] > height] == []
     assert [
@@ -108,29 +108,35 @@ def test_the_strip_joins_a_split_character_runs_with_its_script_and_says_where_i
     assert found.count("a") == MOST_TOKENS and "These are the first 300 of 1,000 tokens." in found
 
 
-def test_the_map_s_branches_are_as_thick_as_their_probability_and_the_rest_is_a_hairline():
+def test_the_walk_is_the_heavy_line_and_a_band_is_as_long_as_its_walks():
     tree = tree_of("Once upon a", " time there", " cat")
-    for node, share in zip(tree.line.at(3).children, (0.5, 0.2), strict=True):
+    for node, share, passed, failed in zip(tree.line.at(3).children, (0.5, 0.2), (6, 0), (2, 2), strict=True):
         tree.note(node, Figures(math.log(share), 1, 0))
+        node.walks, node.passed, node.failed = passed + failed, passed, failed
     tree.add_bookmark(tree.cursor, "pet")
-    svg = tree_map(tree)
-    lines = [(float(path.get("stroke-width")), path.get("stroke") == ACCENT) for path in elements(svg, "path")]
-    assert lines == [(1, False), (10, False), (4, True)]
-    assert {"Once upon a", "·time", "·there", "50.0%", "·cat", "★ pet", "the rest", "30.0%"} <= set(texts(svg))
+    svg = walk_picture(tree)
+    assert {"Once upon a", "time there", "50%", "cat", "20%", "others", "30%", "Bookmarks: pet at cat."} <= {
+        *texts(svg)
+    }
+    heavy = [path for path in elements(svg, "path") if path.get("stroke") == ACCENT]
+    assert len(heavy) == 3 and {path.get("stroke-width") for path in heavy} == {"3"}
+    bands = sorted((rect.get("fill"), float(rect.get("width"))) for rect in elements(svg, "rect")[1:])
+    assert [(fill, width / bands[0][1]) for fill, width in bands] == [(PASS, 1), *[(FAIL, approx(1 / 3, 0.01))] * 2]
 
 
 def test_a_large_tree_is_cut_to_a_stated_size_that_keeps_the_current_branch():
     tree = tree_of("Once", *(f"{chr(48 + n)} the" for n in range(60)), " dog")
-    found = texts(tree_map(tree))
-    assert "·dog" in found and found.count("·the") == ROWS - 2
-    assert f"Cut to {ROWS} rows" in " ".join(found) and "the rest, with 42 branches" in found
+    found = texts(walk_picture(tree))
+    shown = sum(text.endswith(" the") for text in found)
+    assert "dog" in found and ROWS - 3 <= shown < ROWS and f"others +{60 - shown}" in found
+    assert f"The picture reaches {2 + 2 * shown} of the tree's 122 tokens." in found
 
 
-def test_the_page_has_the_map_and_the_settings():
+def test_the_page_has_the_walk_and_the_settings():
     tree = rich_tree()
     written = page.write(tree, "name", None)
-    assert tree_map(tree) in written and "Sampler: logit-bias on 1, top-p 0.5, as in vllm, seed 9" in written
-    assert elements(tree_map(empty_tree()), "text")
+    assert walk_picture(tree) in written and "Sampler: logit-bias on 1, top-p 0.5, as in vllm, seed 9" in written
+    assert elements(walk_picture(empty_tree()), "text")
 
 
 def test_a_picture_names_a_model_s_file_without_its_folder(tmp_path):
@@ -141,7 +147,7 @@ def test_a_picture_names_a_model_s_file_without_its_folder(tmp_path):
 def test_a_picture_names_a_server_s_model_and_claims_no_settings_for_a_recording():
     tree = rich_tree()
     tree.model = Identity("http://127.0.0.1:1", "", "server", served="smol")
-    assert "Model: smol (server)." in " ".join(texts(tree_map(tree)))
+    assert "Model: smol (server)." in " ".join(texts(walk_picture(tree)))
     tree = tree_of("Once", " upon")
     tree.model = Identity("smol", "", "recorded")
-    assert "seed" not in tree_map(tree)
+    assert "seed" not in walk_picture(tree)

@@ -117,7 +117,7 @@ def end(terminal, ending):
 def kill_at_random(name, random):
     """Press keys, kill -9, and open the store. Returns for how many seconds the screen had shown what it lacks."""
     with Terminal(explore("--tree", name, *ENDLESS)) as terminal:
-        terminal.wait_for("kept")
+        terminal.wait_for("entropy")
         terminal.send(" ")
         nodes, history, kill_at = re.compile(r"([\d,]+) nodes"), [], time.monotonic() + random.uniform(0, 2.5)
         known = saved(name).size if name in Library() else 3  # the opening words alone are not worth a file

@@ -36,17 +36,17 @@ async def test_a_check_gives_the_rate_of_odds_marks_the_tree_and_is_kept():
         )
         await user.keys("t")
         assert "FAIL" in user.row("┃ > ") and "W finds the token" in user.screen
-        await user.keys("q")
+        await user.keys("q", "shift+tab", "Z")
         forks = {user.tree.spell([node]): node for node in user.tree.cursor.children}
         assert sum(node.passed for node in forks.values()) == trial.matched and not forks[b" cheese"].failed
         assert f"{forks[b' cheese'].walks}/{forks[b' cheese'].walks} " in user.row("or cheese")
     async with explore(toy(), tree="aurore-likes-eating") as user:
-        assert user.tree.checks[0].text == "cheese" and "passed" in user.screen
+        assert user.tree.checks[0].text == "cheese" and "█ pass  ▒ fail" in user.screen
 
 
 async def test_the_passed_column_never_gives_a_bare_or_a_cut_count():
     async with explore(toy(), text=EATING) as user:
-        await user.keys(*CHECKED, "q")
+        await user.keys(*CHECKED, "q", "shift+tab", "Z")
         cheese = next(node for node in user.tree.cursor.children if user.tree.spell([node]) == b" cheese")
         user.tree.set(cheese, "passed", 0)
         await user.keys("right", "left")

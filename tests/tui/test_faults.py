@@ -22,8 +22,7 @@ async def test_an_impossible_token_is_shown_as_that_in_every_view():
         for keys, row in [
             (["left"], "→·with"),
             (["v", "right"], "sum  "),
-            (["escape", "left", "enter", "shift+tab"], " or with butter."),
-            (["down", "enter", "Z"], "with butter. impossible"),
+            (["escape", "left", "enter", "shift+tab", "Z"], " or with butter."),
         ]:
             await user.keys(*keys)
             assert "impossible" in user.row(row) and "inf" not in user.screen and "nan" not in user.screen

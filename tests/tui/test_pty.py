@@ -64,7 +64,7 @@ def test_a_first_walk_branches_lowers_top_p_and_resumes_by_the_printed_command()
         terminal.send(LEFT * 4 + DOWN + ENTER)
         terminal.wait_for("Once upon a certain")
         terminal.send(LEFT)
-        terminal.wait_for("50,257 of 50,257 kept")
+        terminal.wait_for("entropy 8.5 bits")
         terminal.send("s" + DOWN * 2 + "0.2" + ENTER + "s")
         terminal.wait_for("2 of 50,257 kept")
         terminal.wait_for(re.compile(r"·moment .* top-p"))
@@ -83,7 +83,7 @@ def test_a_prompt_comes_through_a_pipe_and_keys_from_the_terminal():
     with Terminal(explore("-", "--tree", "piped"), stdin=subprocess.PIPE) as terminal:
         terminal.process.stdin.write(b"The capital\r\nof France\n")
         terminal.process.stdin.close()
-        terminal.wait_for("kept")
+        terminal.wait_for("entropy")
         terminal.send(ENTER)
         reach(terminal, 6)
         leave(terminal)
@@ -156,7 +156,7 @@ def test_tokens_that_spell_escapes_and_markup_are_drawn_as_text(gpt2):
     ids = [215, 60, 15, 26, 71, 72, 195, 215, 58, 19, 16, 76, 13412, 87]
     assert b"".join(gpt2.vocabulary.pieces[id] for id in ids) == b"\x1b]0;hi\x07\x1b[41m[/x"
     with Terminal(explore("--ids", ",".join(map(str, ids)))) as terminal:
-        terminal.wait_for("kept")
+        terminal.wait_for("entropy")
         terminal.wait_for(r"\x1b[41m[/x")
         terminal.send(" ")
         reach(terminal, len(ids) + 1)
@@ -237,7 +237,7 @@ def test_only_the_colours_that_the_terminal_has_are_sent(env, colours):
 def test_a_locale_without_utf_8_gets_only_ascii(env):
     env = dict.fromkeys(["LC_ALL", "LC_CTYPE", "LANG"]) | env
     with Terminal(explore("Café 🙂 ×"), env=env) as terminal:
-        terminal.wait_for("kept")
+        terminal.wait_for("entropy")
         terminal.send(" ")
         terminal.wait_for("saved")
         terminal.wait_until(lambda: whole(terminal))

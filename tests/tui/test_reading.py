@@ -164,7 +164,9 @@ async def test_results_belong_to_their_method_and_go_with_their_walks():
 
 async def test_a_bookmark_shows_however_early_in_its_run():
     async with explore() as user:
-        await user.keys("m", "enter", "i", *" a" * 100, "enter")
+        await user.keys("m", "enter")
+        assert "★" in user.screen
+        await user.keys("i", *" a" * 100, "enter", "shift+tab", "Z")
         assert "★" in user.screen
         await user.keys("u", "u")
         assert "★" not in user.screen

@@ -18,7 +18,7 @@ from tokenwalk.tui.terminal.rows import wrapped
 EATING = "Aurore likes eating"
 KEYS = {"↓": "down", "←": "left", "PgDn": "pagedown", "Esc": "escape"}
 TERMS = (
-    "token prompt logprob perplexity entropy context node branch sampler seed temperature top-k top-p greedy penalty"
+    "token prompt logit logprob perplexity entropy context branch sampler seed temperature top-k top-p greedy penalty"
 )
 TERMS = TERMS.split()
 FIGURE = re.compile(r"-?\d[\d,]*\.\d+%?|1 in \d+|\d+,\d+")
@@ -48,8 +48,17 @@ async def test_a_lesson_s_keys_show_its_figures_and_its_terms_are_explained_firs
             if scene.title == "Top-p":
                 assert "43.0% + 35.0% + 16.0% = 94.0%, which reaches 0.8" in seen
             if "the loop is over" in scene.note:
-                assert "·and scores -0.36 − 0.90 = -1.26" in seen
+                assert "its logit is -0.36 − 0.90 = -1.26" in seen
                 assert user.text.endswith("more pizza.")
+            in_the_tree = {
+                "A random walk": ["16% pizza▌", "┝━ 35% cheese."],
+                "Temperature": ["55% bread", "<1% rabbit"],
+                "Top-p": ["55% bread", "× pizza"],
+                "Greedy": ["100% bread", "× cheese"],
+                "The likeliest text": ["43% bread", "35% cheese", "80% ."],
+                "Logits": ["80% cheese"],
+            }
+            assert [text for text in in_the_tree.get(scene.title, ()) if text not in screens[-1]] == [], screens[-1]
             if "to beat greedy" in scene.note:
                 assert "cheese." in user.row("> ")
 
@@ -159,7 +168,7 @@ async def test_the_page_is_a_handout(tmp_path):
         await user.keys("O", *["down"] * 3, "enter", "ctrl+u", *str(tmp_path / "talk.html"), "enter")
     first, second = re.findall(r"<section.*?</section>", (tmp_path / "talk.html").read_text("utf-8"), re.DOTALL)
     assert all(text in first for text in ("&lt;b&gt;Bread&lt;/b&gt; leads", EATING, "<svg", "55.1%"))
-    assert all(text in second for text in ("The tree<", f"{EATING} bread", "The tree of continuations"))
+    assert all(text in second for text in ("The tree<", f"{EATING} bread", "The walk through the tree"))
 
 
 async def test_a_scene_shows_counted_walks_and_drawing_them_again_counts_none_twice():
@@ -197,3 +206,14 @@ async def test_the_lesson_s_search_is_the_exact_one():
     async with explore(toy(), text="Aurore likes eating") as user:
         await user.keys("w", *["tab"] * tabs, "enter")
         assert "proved best" in user.screen
+
+
+async def test_a_scene_shows_only_its_own_branch_until_the_cursor_enters_another():
+    async with explore(toy(), text=EATING, size=(120, 40)) as user:
+        await make_scenes(user, "Question")
+        await user.keys("down", "down", "down", "enter", "enter")
+        await make_scenes(user, "Answer")
+        await user.keys("(")
+        assert "stew" not in user.screen and "├── 4% rabbit" in user.screen and "→" not in user.screen
+        await user.keys("right")
+        assert "rabbit▌ stew" in user.screen

@@ -139,7 +139,7 @@ def test_in_tmux_characters_stay_whole_and_borders_in_place(word, tmux, gpt2):
             assert not regex.match(r"\p{M}|\p{Emoji_Modifier}", line[2:]) and not line.strip("│┃ ").endswith("्"), line
 
     with Terminal([*tmux, "new-session", *explore("a" + word * 24)], (80, 25)) as terminal:
-        terminal.wait_for("kept")
+        terminal.wait_for("entropy")
         check(terminal)
         terminal.send("e")
         terminal.wait_for("typing")

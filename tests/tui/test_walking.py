@@ -1,5 +1,6 @@
 """The main screen: stepping, branching and the sampler, by keyboard and mouse."""
 
+import re
 import threading
 
 import pytest
@@ -21,15 +22,15 @@ async def test_the_first_walk(gpt2, size):
     async with explore(gpt2, size=size) as user:
         assert all(title in user.screen for title in ("Prompt", "Tree", "Next token", "Sampler", "q quit"))
         assert "natural log" not in user.screen and "Enter take" in user.screen
-        assert user.row("> 1").split()[3:-2] == ["·time", "17.7%"]
-        assert "50,257 of 50,257 kept · entropy 8.5 bits" in user.screen
+        assert user.row("> 1").split()[3:5] == ["·time", "17.7%"]
+        assert "entropy 8.5 bits" in user.screen and "kept" not in user.screen
         assert "context 3/1,024" in user.screen
 
         await user.press("enter", "space", "space", "left", "left", "left")
         assert "→·time" in user.screen
         await user.press("down", "enter")
         assert user.text == "Once upon a certain"
-        assert user.screen.index("● certain▌") < user.screen.index(" or time")
+        assert user.screen.index("18% time") < user.screen.index("% certain▌")
 
         await user.press("s", "down", "down", "0", ".", "2", "enter")
         assert user.ui.candidates().trace.kept < 5 and "top-p ░" in user.screen
@@ -107,7 +108,7 @@ async def test_keys_pressed_ahead_apply_in_order_and_nothing_stale_shows():
         model.gate.clear()
         user.post(*keys)
         await user.see("more pressed ahead")
-        assert user.tree.cursor.depth == 4 and "Working…" in user.screen and "kept" not in user.screen
+        assert user.tree.cursor.depth == 4 and "Working…" in user.screen and "entropy" not in user.screen
         model.gate.set()
         await user.settle()
         assert user.tree.ids() == expected
@@ -212,7 +213,7 @@ async def test_editing_the_prompt_keeps_the_old_branch_and_a_paste_never_commits
         assert "·the│↵│c│a│t│↵" in user.screen and user.tree.size == 4
         await user.keys("escape", "e", "ctrl+j", "enter")
         assert user.text == "Once upon the\ncat\n\n"
-        assert " or a" in user.screen
+        assert re.search(r"[┕┝┍]━+ (\S+% )?a ", user.screen)
         await user.keys("^", "right", "right")
         assert user.tree.cursor.logprob < 0 and "from the prompt at rank" in user.screen
 
@@ -223,10 +224,10 @@ async def test_the_start_offers_what_an_empty_prompt_does():
         assert user.tree.ids()[0] == user.ui.vocabulary.end and user.tree.cursor.rank == 1
 
 
-async def test_the_tree_pane_moves_folds_and_prunes():
+async def test_the_outline_moves_folds_and_prunes():
     async with explore() as user:
-        await user.keys("enter", "left", "down", "enter", "shift+tab", "down")
-        assert user.tree.cursor.rank == 2 and "preview" in user.screen
+        await user.keys("enter", "left", "down", "enter", "shift+tab", "Z", "down")
+        assert user.tree.cursor.rank == 2
         await user.keys("enter")
         assert user.tree.cursor.rank == 1
         await user.keys("z")

@@ -29,17 +29,6 @@ async def test_a_candidate_s_cause_is_coloured_opened_into_words_and_tried_as_a_
         assert user.tree.cursor is old
 
 
-async def test_the_candidates_give_up_their_colours_while_the_prompt_shows_effects():
-    def coloured(user):
-        rows = (row for row in user.app.canvas.rows if any("·dog" in text for text, _ in row))
-        return {style for row in rows for text, style in row if "·dog" in text} & {"b1", "b2", "b3", "b4"}
-
-    async with explore(ReaderModel(), text=TEXT, size=(160, 48)) as user:
-        assert coloured(user)
-        await user.keys("y")
-        assert "·dog" in user.screen and not coloured(user)
-
-
 async def test_the_token_before_the_cursor_and_a_span_are_explained():
     async with explore(ReaderModel(), text="It purrs the and cat") as user:
         await user.keys("shift+tab", "y")

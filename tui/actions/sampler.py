@@ -12,6 +12,7 @@ from tokenwalk.tui.overlays.projects import Projects
 from tokenwalk.tui.terminal.rows import token_label
 
 BAN, BOOST = -100.0, 2.0
+PROSE = {"temperature": 0.8, "min-p": 0.05, "dry-multiplier": 0.8}  # cuts the tail, and stops the loops that follow
 
 
 def _biasing(change: Callable[[float], float]) -> Callable[[Explorer], Awaitable[None]]:
@@ -34,6 +35,19 @@ boost = _biasing(lambda bias: min(max(bias, 0) + BOOST, 100))
 
 def focus_sampler(ui: Explorer) -> None:
     ui.focus = ui.panes.candidates if ui.focus is ui.panes.sampler else ui.panes.sampler
+
+
+def offer_writers_sampler(ui: Explorer) -> None:
+    """Once, and only to someone who has not set the sampler."""
+    if not (ui.has_offered_prose or ui.tree.sampler.active):
+        ui.has_offered_prose = True
+        ui.say(f"At temperature 1, most sentences wander. {ui.keymap.name('prose')} sets a writer's sampler.", "accent")
+
+
+def writers_sampler(ui: Explorer) -> None:
+    ui.set_sampler(ui.tree.sampler.updated(PROSE))
+    stages = ", ".join(map(ui.tree.sampler.describe, ui.tree.sampler.active))
+    ui.say(f"The sampler is now {stages}; {ui.keymap.name('undo')} undoes it.")
 
 
 async def copy_flags(ui: Explorer) -> None:
@@ -60,6 +74,7 @@ ACTIONS = (
         "model",
         opens=True,
     ),
+    Action("prose", "", "set a writer's sampler: temperature 0.8, min-p and DRY", writers_sampler),
     Action("copy-flags", "", "copy the settings as command-line flags", copy_flags),
     Action(
         "settings-for",

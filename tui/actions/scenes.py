@@ -7,7 +7,7 @@ from tokenwalk.engine.storage.autosave import Autosave
 from tokenwalk.engine.text.numbers import NOTATIONS
 from tokenwalk.engine.tree.navigation import scenes_of
 from tokenwalk.engine.tree.node import Scene
-from tokenwalk.engine.tree.scenes import change, insert, remove
+from tokenwalk.engine.tree.scenes import change, foreign_branches, insert, remove
 from tokenwalk.models.errors import InputError
 from tokenwalk.models.files.cache import is_cached
 from tokenwalk.tui.explorer.state import Action, Explorer, Showing
@@ -62,6 +62,7 @@ def show_scene(ui: Explorer, index: int, *, join: bool = False) -> None:
     ui.notes.overlays.clear()
     ui.notes.anchor, ui.here.filter, ui.here.highlight, ui.here.spot = None, None, 0, None
     ui.notes.put_away, ui.notes.scene = None, Showing(index, len(scenes), scene)
+    ui.notes.foreign = foreign_branches(tree, node)
     _restore(ui, scene.view)
 
 

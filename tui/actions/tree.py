@@ -16,8 +16,8 @@ from tokenwalk.tui.terminal.rows import token_label
 
 def prune(ui: Explorer) -> None:
     tree, node = ui.tree, ui.tree.cursor
-    if ui.focus is ui.panes.tree:
-        node = tree.runs.of(node).nodes[0]  # the row, which is what the pane points at
+    if ui.focus is ui.panes.tree and ui.zoomed:
+        node = tree.runs.of(node).nodes[0]  # the outline's row
     if node.parent is None or (node.depth == 1 and len(tree.root.children) == 1):
         ui.say("That would remove the whole tree. Move to the branch to prune.")
         return
@@ -91,7 +91,7 @@ ACTIONS = (
     Action("undo", "u", "undo; after a restart, bring back pruned branches", undo),
     Action("redo", "U", "redo", redo),
     Action("fold", "z", "fold or unfold the branches here", fold),
-    Action("prune", "d", "prune the last token and all after it; in Tree, the row", prune),
+    Action("prune", "d", "prune the last token and all after it; in Tree, the highlighted branch", prune),
     Action("bookmark", "m", "bookmark and label this place", bookmark, opens=True),
     Action("bookmarks", "M", "list the scenes and bookmarks, to reorder, rename or delete", list_bookmarks, opens=True),
     Action("copy", "Y", "copy the text or the selected span; in the Sampler, its flags", copy),

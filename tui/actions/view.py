@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 
 from tokenwalk.engine.text.numbers import NOTATIONS, chance
+from tokenwalk.tui.actions.sampler import offer_writers_sampler
 from tokenwalk.tui.explorer.comparing import second_model
 from tokenwalk.tui.explorer.state import Action, Explorer
 from tokenwalk.tui.overlays.menu import Menu
@@ -13,16 +14,20 @@ from tokenwalk.tui.panes.colouring import COLOURINGS
 def pane(direction: int) -> Callable[[Explorer], None]:
     def focus(ui: Explorer) -> None:
         ui.focus = ui.panes[(ui.panes.index(ui.focus) + direction) % len(ui.panes)]
+        ui.here.spot = None
 
     return focus
 
 
 def zoom(ui: Explorer) -> None:
-    ui.zoomed = not ui.zoomed
+    ui.zoomed, ui.here.spot = not ui.zoomed, None
+    if ui.telling_story:
+        story(ui)
 
 
 def story(ui: Explorer) -> None:
     ui.focus, ui.zoomed = ui.panes.prompt, True
+    offer_writers_sampler(ui)
 
 
 def dismiss(ui: Explorer) -> None:
@@ -65,7 +70,7 @@ ACTIONS = (
     Action(
         "zoom",
         "Z",
-        "zoom the pane: the Prompt to a story, the Tree to a map, Next token to every figure",
+        "zoom the pane: the Prompt to a story, the Tree to an outline, Next token to every figure",
         zoom,
         "nothing",
     ),

@@ -13,7 +13,7 @@ from tokenwalk.engine.tree.node import Node
 from tokenwalk.models.errors import TokenwalkError
 from tokenwalk.models.model import Unknown
 from tokenwalk.tui.explorer.comparing import read_some
-from tokenwalk.tui.explorer.forks import judge_fork
+from tokenwalk.tui.explorer.fans import fetch_fans
 from tokenwalk.tui.explorer.state import Explorer
 
 _PAINTING = 0.008  # seconds left to send a frame, before the model takes the cores
@@ -34,8 +34,8 @@ async def work(ui: Explorer) -> None:
         await asyncio.sleep(_PAINTING)
         if candidates:
             await _prefetch(ui, predictor, candidates)
-        while await judge_fork(ui) or await _score_in_view(ui):
-            pass
+        while await fetch_fans(ui, ui.in_view.forks) or await _score_in_view(ui):
+            ui.host.look()  # new figures can bring other tokens into view
         if candidates and not ui.overlay and not candidates.trace.distribution.borrowed:
             with suppress(Unknown):
                 await _preview(ui, candidates)

@@ -16,6 +16,7 @@ from tokenwalk.engine.sampling.sampler import Sampler
 from tokenwalk.engine.sampling.trace import Text, Trace
 from tokenwalk.engine.text.numbers import NOTATIONS, chance
 from tokenwalk.engine.text.turns import Turn, turns_of
+from tokenwalk.engine.tree.fan import Fan
 from tokenwalk.engine.tree.navigation import scenes_of
 from tokenwalk.engine.tree.node import Node, Scene
 from tokenwalk.engine.tree.outline import Spot
@@ -33,6 +34,7 @@ class Host(Protocol):
     """What the explorer needs from the terminal."""
 
     def repaint(self, *, urgent: bool = True) -> None: ...
+    def look(self) -> None: ...
     def leave(self) -> None: ...
     def fault(self, error: Exception) -> None: ...
     def copy_to_clipboard(self, text: str) -> None: ...
@@ -57,16 +59,14 @@ class Here:
     filter: Filter | None = None
     candidates: Candidates | None = None
     previews: dict[int, bytes] = field(default_factory=dict)  # by candidate: where it leads
-    spot: Spot | None = None  # the Tree pane's highlight, while it is off the trunk
+    spot: Spot | None = None  # the Tree pane's highlight, once it has been moved
 
 
 class Fork(NamedTuple):
     """What the model and a sampler say of the place after a node."""
 
     sampler: Sampler
-    state: object  # of the node's children, when this was worked out
-    likely: list[tuple[int, float]]  # tokens and their logprobs
-    chances: dict[int, float]  # the sampler's logprob of those and of the children; empty if it has no stage
+    fan: Fan | None  # None where the model knows nothing, as off a recording's own text
 
 
 @dataclass(frozen=True)
@@ -94,6 +94,7 @@ class Notes:
     forks: dict[Node, Fork] = field(default_factory=dict)
     opened: dict[Node, int] = field(default_factory=dict)  # forks that list this many branches, and not the usual few
     scene: Showing | None = None
+    foreign: set[Node] = field(default_factory=set)  # the branches that lead from that scene to others
     put_away: Showing | None = None  # the last scene whose note was dismissed, from which a talk goes on
     turns: tuple[Node, list[Turn]] | None = None  # of the branch with this tip
 
@@ -141,6 +142,7 @@ class Explorer:
         self.notation = NOTATIONS[0]
         self.colouring = "probability"
         self.by_sampler = False
+        self.has_offered_prose = False  # the writer's sampler, which the story offers once
         self.query = ""  # the text last looked for
         self.drafts: dict[tuple[str, str], str] = {}
         self.second_model: tuple[Choice, Predictor] | None = None  # the one last compared with
@@ -216,6 +218,14 @@ class Explorer:
 
     def put_scene_away(self) -> None:
         self.notes.scene, self.notes.put_away = None, self.notes.scene or self.notes.put_away
+
+    def foreign_branches(self) -> set[Node]:
+        """Those that the scene in view leaves out. One that the cursor enters is shown from then on."""
+        notes, tree = self.notes, self.tree
+        if notes.scene is None:
+            return set()
+        notes.foreign -= {node for node in notes.foreign if node.depth <= tree.cursor.depth and node in tree.line}
+        return notes.foreign
 
     def conceals(self, part: str) -> bool:
         """Whether the scene in view hides "tree", "sampler" or "entropy", which a lesson has yet to explain."""

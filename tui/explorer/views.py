@@ -27,6 +27,9 @@ class View(ABC, Generic[Ui]):
     def draw(self, ui: Ui, width: int, height: int) -> Box:
         """The contents, for this much room inside the border."""
 
+    def explanation(self, ui: Ui) -> str:
+        return self.about
+
     def rows_wanted(self, ui: Ui, width: int) -> int:
         """Inside the border; `FAR` for as many as there are."""
         return 1

@@ -14,7 +14,7 @@ from tokenwalk.models.errors import InputError, TokenwalkError
 from tokenwalk.tui.explorer.state import Explorer
 from tokenwalk.tui.overlays.base import Listing
 from tokenwalk.tui.overlays.entry import Confirm, LineEntry
-from tokenwalk.tui.overlays.pictures import PICTURES, draw_picture
+from tokenwalk.tui.overlays.pictures import PICTURES, draw_picture, draw_walk
 from tokenwalk.tui.terminal.rows import Box
 
 _FORMATS = [
@@ -50,6 +50,7 @@ class Export(Listing):
         async def write(path: Path, *, replace: bool = False) -> None:
             session, tree = ui.session, ui.tree
             text = await _page(ui, name) if format == "html" else picture
+            text = text or (await draw_walk(ui) if format == "svg" else "")
             text = text or await session.on_disk(lambda progress: files.render(tree, name, format, None, progress))
             try:
                 await session.on_disk(lambda _: files.write_file(path, text, replace=replace))
@@ -72,7 +73,7 @@ class Export(Listing):
 
 
 async def _page(ui: Explorer, name: str) -> str:
-    """Without the model, or if a key stops it, the remaining scenes are pictured by the map."""
+    """Without the model, or if a key stops it, the remaining scenes are pictured by the tree."""
     tree, scores, pictures = ui.tree, await _scores(ui), list[str | None]()
     if ui.session.predictor and (scenes := scenes_of(tree)):
         with suppress(TokenwalkError):

@@ -8,10 +8,12 @@ from tokenwalk.tui.overlays.base import Overlay
 from tokenwalk.tui.terminal.rows import Box, Row, fit, token_label, wrapped
 
 _MEASURE = 100  # cells in a line of prose
+_KEYS = 16  # cells for an action's keys, or for the name to type where it has none
 _WORDS = {
     "token": "a piece of text. In one, {space} is a space, {newline} a newline, \\xe2 a raw byte.",
     "model": "the model's own probability that the token comes next.",
     "logprob": "its natural log: 0 is certain, -2.3 is 10%. A text's is the sum.",
+    "logit": "the model's raw score for a token. Only the gaps between logits count.",
     "sampler": "the chance to be drawn, or the stage that removed the token.",
     "entropy": "how unsure the model is: n bits are like 2^n equal choices.",
     "marks": "• is explored, → is next on this branch, underlined follows a fork.",
@@ -22,7 +24,7 @@ _TEN = {  # by job: the action, and what it is for
     "Step": (("take", "take the highlighted token; {up} {down} choose it"), ("draw", "draw a token at random")),
     "Branch": (
         ("back", "go back; another token there makes a branch"),
-        ("next-pane", "go to the next pane; {zoom} zooms it to a story, a map or more"),
+        ("next-pane", "go to the next pane; {zoom} zooms it to a story, an outline or more"),
     ),
     "Write": (("sentences", "draw whole sentences to choose from"), ("edit", "edit the text anywhere")),
     "Tune": (
@@ -52,7 +54,7 @@ class Help(Overlay):
 
     def _about(self, ui: Explorer, width: int) -> list[Row]:
         subject = self._subject
-        text = subject.about or (subject.advice(ui) if isinstance(subject, views.Modal) else "")
+        text = subject.explanation(ui) or (subject.advice(ui) if isinstance(subject, views.Modal) else "")
         return [row for paragraph in text.split("\n") for row in wrapped(paragraph, min(width, _MEASURE))]
 
     def _explanation(self, ui: Explorer, width: int) -> list[Row]:
@@ -83,8 +85,9 @@ class Help(Overlay):
         for group, actions in ui.keymap.groups.items():
             rows += [[], [(group, "bold")]]
             for action in actions:
-                keys = " ".join(ui.keymap.names(action.id)) or "(none)"
-                rows.append([*fit([(keys, "accent bold")], 11), (action.help, "")])
+                keys = " ".join(ui.keymap.names(action.id)) or ui.keymap.name(action.id)
+                for index, line in enumerate(wrapped(action.help, width - _KEYS)):
+                    rows.append([*fit([("" if index else keys, "accent bold")], _KEYS), *line])
         return rows
 
     def keys(self, ui: Explorer) -> list[tuple[str, str]]:

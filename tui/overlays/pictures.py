@@ -7,8 +7,12 @@ from tokenwalk.engine.inference.scoring import Passage, Score, score
 from tokenwalk.engine.limits import DEFAULT_TOP
 from tokenwalk.engine.pictures.bars import bars
 from tokenwalk.engine.pictures.strip import MOST_TOKENS, Mark, facts, strip
+from tokenwalk.engine.pictures.walk import diagram_of, walk_picture
 from tokenwalk.engine.sampling.grid import split_axes, variants_of
+from tokenwalk.engine.tree.fan import Fan
+from tokenwalk.engine.tree.node import Node
 from tokenwalk.models.errors import InputError, TokenwalkError
+from tokenwalk.tui.explorer.fans import fans_for_a_frame, fetch_fans
 from tokenwalk.tui.explorer.state import Explorer
 from tokenwalk.tui.overlays.entry import LineEntry
 from tokenwalk.tui.panes.span import selected
@@ -37,6 +41,25 @@ async def draw_picture(ui: Explorer, kind: str, then: Callable[[str], None]) -> 
         )
     else:
         then(await _strip(ui))
+
+
+async def draw_walk(ui: Explorer) -> str:
+    """The Tree pane's picture. Without the model, or if a key stops it, it has the fans that are known."""
+    tree, fans = ui.tree, dict[Node, Fan | None]()
+
+    def fan_after(node: Node) -> Fan | None:
+        if fans.get(node) is None:
+            fans[node] = fans_for_a_frame(ui)(node)  # kept here, since the screen forgets those that it does not show
+        return fans[node]
+
+    async def fetch() -> None:
+        while await fetch_fans(ui, [node for node in diagram_of(tree, fan_after).forks if not fan_after(node)]):
+            pass
+
+    if ui.session.predictor:
+        with suppress(TokenwalkError):
+            await ui.stoppable("Finding alternatives", fetch())
+    return walk_picture(tree, fans=fan_after if ui.session.predictor else None)
 
 
 async def _strip(ui: Explorer) -> str:

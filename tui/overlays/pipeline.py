@@ -80,13 +80,12 @@ class Pipeline(Overlay):
             cells("kept", ["" if share is None else share_chance(share, ui.notation) for share in shares]),
             cells("entropy", ["?" if partial else f"{column.entropy:.2f} bits" for column in columns]),
         ]
-        peak = max(column.peak for column in columns)
         for token in tokens:
             row: Row = [(token_cell(ui.vocabulary.pieces[token], token, _LABELS - 1) + " ", "")]
             for column in columns:
                 logprob = trace.distribution.logprob(token) if column is trace.columns[0] else column.logprob(token)
                 text = "removed" if logprob == -math.inf and trace.removed_by(token) else ui.show(logprob)
-                share = 0 if logprob is None else math.exp(logprob - peak)
+                share = 0 if logprob is None else math.exp(logprob)
                 text = text.ljust(8)
                 row += fit(
                     [(text, "" if share else "faint"), (bar(share, max(size - len(text) - 1, 0)), "accent")], size

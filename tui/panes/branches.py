@@ -1,8 +1,8 @@
-"""What the Tree pane's rows and its map both say of a branch."""
+"""What the Tree pane's two views say of a branch."""
 
 from collections.abc import Sequence
 
-from tokenwalk.engine.text.numbers import counted, total_chance
+from tokenwalk.engine.text.numbers import total_chance
 from tokenwalk.engine.text.turns import abridged
 from tokenwalk.engine.tree.node import Node
 from tokenwalk.engine.tree.runs import Run
@@ -12,6 +12,10 @@ from tokenwalk.tui.terminal.cells import cell_len, head
 from tokenwalk.tui.terminal.rows import Row, prose, tail, token_label
 
 CURSOR = "▌"
+STAYING = (  # the actions that leave the Tree's highlight where it is, and do not act on it
+    *("up", "down", "page-up", "page-down", "top", "bottom"),
+    *("dismiss", "notation", "colouring", "help", "quit"),
+)
 _COMPARED = 50  # siblings
 
 
@@ -24,6 +28,10 @@ def run_text(ui: Explorer, run: Run, room: int, onward: Sequence[Run] = ()) -> s
     def text(some: list[Node]) -> str:
         return prose(abridged(tree.vocabulary, tree.spell(some)))
 
+    prompt = run.end.prompt_length
+    if run.head.parent is None and prompt and not 0 < at <= prompt and ui.turns():  # the Prompt pane has the chat
+        said = text(nodes[prompt + 1 : at][-reach:]) + CURSOR * bool(at) + text(nodes[max(at, prompt + 1) :][:reach])
+        return f"(the conversation) {tail(said, max(room - 20, 8)) if at else said}".rstrip()
     after = text([*nodes[at : at + reach], *(node for each in onward for node in each.nodes[:reach])])[: 3 * room]
     if not at:
         return _opening(tree, run, after) if after or run.head.parent else "(start)"
@@ -50,22 +58,8 @@ def marks(runs: Sequence[Run], hidden: int, room: int) -> Row:
     return [(head(label, max(room, 3)), "accent"), (f"  +{hidden:,}" if hidden else "", "faint")]
 
 
-def fares(ui: Explorer, node: Node) -> tuple[str, str]:
-    """How many walks went this way or, with a check, how many of those judged passed it; and its style."""
-    judged = node.passed + node.failed
-    if ui.tree.checks and judged:
-        return f"{node.passed}/{judged}", "warning" if node.failed else ""
-    if not node.walks:
-        return "", "faint"
-    return f"?/{node.walks}" if ui.tree.checks else f"{node.walks:,}", "faint"
-
-
-def likely(ui: Explorer, fork: Node) -> Sequence[tuple[int, float]]:
-    return known.likely if (known := ui.notes.forks.get(fork)) and ui.session.predictor else ()
-
-
 def path_foot(ui: Explorer, end: Node, more: float | None = 0.0) -> Row:
-    """The tree's size, and with the focus the chance of the path from the prompt to this node, plus `more`."""
+    """The chance of the path from the prompt to this node, plus `more`."""
     tree, node, total = ui.tree, end, more
     while node not in tree.line:
         run = tree.runs.of(node)
@@ -78,10 +72,9 @@ def path_foot(ui: Explorer, end: Node, more: float | None = 0.0) -> Row:
         node = run.head.parent
     trunk = tree.line.total(min(end.prompt_length, node.depth), node.depth).logprob
     whole = None if total is None or trunk is None else total + trunk
-    size = counted(tree.size, "node")
-    if (end.depth == end.prompt_length and more == 0) or ui.focus is not ui.panes.tree:
-        return [(size, "faint")]
-    return [(f"{size} · this path ", "faint"), (total_chance(whole, ui.notation), "")]
+    if end.depth == end.prompt_length and more == 0:
+        return []
+    return [("this path ", "faint"), (total_chance(whole, ui.notation), "")]
 
 
 def _sum(nodes: list[Node]) -> float | None:

@@ -8,8 +8,7 @@ from tokenwalk.engine.text.numbers import chance, share_chance, show_all
 from tokenwalk.engine.text.turns import abridged
 from tokenwalk.tui.explorer.events import Key
 from tokenwalk.tui.explorer.state import Explorer, Pane
-from tokenwalk.tui.panes.colouring import bucket
-from tokenwalk.tui.panes.marking import marking_of
+from tokenwalk.tui.panes.weights import brightness
 from tokenwalk.tui.panes.working import working
 from tokenwalk.tui.terminal.cells import head
 from tokenwalk.tui.terminal.rows import (
@@ -26,7 +25,7 @@ from tokenwalk.tui.terminal.rows import (
 )
 
 _TITLE = "Next token"
-_LONGEST_BAR = 24  # cells
+_LONGEST_BAR = 40  # cells, which stand for 100%
 
 
 class _Columns:
@@ -45,7 +44,6 @@ class _Columns:
         spare = width - 3 - self.rank - self.id - self.logprob - self.sum - self.figure - self.drawn
         self.token = min(max(spare // 3, min(spare, 20)), 32 if ui.zoomed else 24)
         self.bar = min(max(spare - self.token - 1, 0), _LONGEST_BAR)
-        self.coloured = ui.colouring == "probability" and not marking_of(ui)  # or a colour would have two meanings
 
 
 def _drawn(ui: Explorer, each: Candidate) -> str:
@@ -56,7 +54,7 @@ class CandidatesPane(Pane):
     about = (
         "Next token: every token that could come after the cursor. `model` is the model's own chance, and `sampler` "
         "the chance to be drawn or the stage that removed the token. • is in the tree, and → is next on this branch. "
-        "A shaded bar is a removed token's. Zoomed, it adds ids, logprobs and every notation."
+        "A full bar is 100%, and a shaded one is a removed token's. Zoomed, it adds ids, logprobs and every notation."
     )
 
     def __init__(self) -> None:
@@ -87,7 +85,7 @@ class CandidatesPane(Pane):
         columns = _Columns(ui, width, [each for _, each in listed if each])
         rows, heads = [_heading(columns)], []
         if low:
-            rows, heads = [], [(word.end(), word[0]) for word in re.finditer(r"\S+", rows[0][0][0])][2:]
+            rows, heads = [], [(word.end(), word[0]) for word in re.finditer(r"[a-z]+", rows[0][0][0])][1:]
         self._indices = [*(None for _ in rows), *(index for index, _ in listed)]
         for index, each in listed:
             rows.append(self._row(ui, candidates, index, each, columns) if each else [("╌" * width, "faint")])
@@ -95,12 +93,14 @@ class CandidatesPane(Pane):
         summary = _summary(ui, candidates)
         spare = width - len(summary) - 16
         lead = head(prose(onward).strip(" "), spare) if onward and spare >= 12 else ""
-        foot = [(f"leads to {lead}… · " if lead else "", "faint"), (summary, "faint")]
+        facts = " · ".join(filter(None, [f"leads to {lead}…" if lead else "", summary]))
+        foot = [(facts, "faint")] if facts else []
         return Box(_TITLE, rows + [[]] * (room - len(listed)) + notes, corner, foot, heads)
 
     def _listed(self, ui: Explorer, candidates: Candidates, room: int) -> list[tuple[int | None, Candidate | None]]:
         """The rows in view: candidates with their indices, a line at the cut, and the branch's own next token."""
         here, onward = ui.here, ui.tree.cursor.next
+        is_pinned = ui.tree.cursor.parent is not None and onward not in ui.foreign_branches()
         for count in range(room, 0, -1):
             top = scrolled(here.top, here.highlight, count, candidates.count)
             listed: list[tuple[int | None, Candidate | None]] = []
@@ -109,7 +109,7 @@ class CandidatesPane(Pane):
                 if last and not last.removed_by and each.removed_by and index == candidates.trace.final.kept:
                     listed.append((None, None))
                 listed.append((index, each))
-            if onward and ui.tree.cursor.parent and all(not each or each.token != onward.token for _, each in listed):
+            if onward and is_pinned and all(not each or each.token != onward.token for _, each in listed):
                 listed.append((None, candidate(candidates.trace, onward.token)))
             if len(listed) <= room:
                 break
@@ -119,27 +119,28 @@ class CandidatesPane(Pane):
     def _row(self, ui: Explorer, candidates: Candidates, index: int | None, each: Candidate, columns: _Columns) -> Row:
         cursor, chosen = ui.tree.cursor, index == ui.here.highlight
         child = cursor.child(each.token) if cursor.parent else None
+        child = None if child in ui.foreign_branches() else child
         mark = " " if child is None else "→" if child is cursor.next else "•"
         faint = "faint" if each.removed_by else ""
-        colour = bucket(each.logprob) if columns.coloured else ""
+        style = faint or brightness(each.sampler_logprob)
         row: Row = [
-            (f"{'>' if chosen else ' '}{each.rank or '?':>{columns.rank}}", faint),
-            (f" {mark}", "accent bold"),
-            (token_cell(ui.vocabulary.pieces[each.token], each.token, columns.token), faint or colour),
+            (f"{'>' if chosen else ' '}{each.rank or '?':>{columns.rank}}", style.replace("bold", "")),
+            (f" {mark}", "accent bold" if child else style),
+            (token_cell(ui.vocabulary.pieces[each.token], each.token, columns.token), style),
             (f"{each.token:>7}" if columns.id else "", "faint"),
-            (ui.show(each.logprob).rjust(columns.figure), faint),
-            (chance(each.logprob, "logprob").rjust(columns.logprob) if columns.logprob else "", faint),
-            (_drawn(ui, each).rjust(columns.drawn) if columns.drawn else "", faint),
+            (ui.show(each.logprob).rjust(columns.figure), style),
+            (chance(each.logprob, "logprob").rjust(columns.logprob) if columns.logprob else "", style),
+            (_drawn(ui, each).rjust(columns.drawn) if columns.drawn else "", style),
         ]
         if columns.sum:
             running = "" if each.removed_by or index is None else f"{candidates.running_sum(index):.1%}"
             row.append((running.rjust(columns.sum), "faint"))
         if columns.bar:
             # A survivor's bar is its chance to be drawn; a removed token's is a shadow of its chance in the model.
-            share = math.exp(each.sampler_logprob - candidates.trace.final.peak)
-            shadow = math.exp(each.logprob - candidates.trace.columns[0].peak) if each.logprob is not None else 0
+            share = math.exp(each.sampler_logprob)
+            shadow = math.exp(each.logprob) if each.logprob is not None else 0
             text = "░" * round(shadow * columns.bar) if each.removed_by else bar(share, columns.bar)
-            row.append((" " + text, faint or "accent"))
+            row.append((" " + text.rstrip(), faint or "accent"))
         if chosen:
             emphasis = "reverse" if ui.focus is self else "bold"
             return styled(row[:7], emphasis) + row[7:]
@@ -183,7 +184,8 @@ def repeat_note(candidates: Candidates, token: int, width: int) -> str:
 def _heading(columns: _Columns) -> Row:
     sizes = {"id": columns.id, "model": columns.figure, "logprob": columns.logprob, "sampler": columns.drawn}
     figures = "".join(name.rjust(size) for name, size in (sizes | {"sum": columns.sum}).items() if size)
-    return [(f" {'#':>{columns.rank}}  {'token':<{columns.token}}{figures}", "faint")]
+    scale = "100%".rjust(columns.bar + 1) if columns.bar > 8 else ""
+    return [(f" {'#':>{columns.rank}}  {'token':<{columns.token}}{figures}{scale}", "faint")]
 
 
 def _summary(ui: Explorer, candidates: Candidates) -> str:
@@ -195,8 +197,12 @@ def _summary(ui: Explorer, candidates: Candidates) -> str:
         unseen = "?" if model.borrowed else share_chance(model.unseen, ui.notation)
         return f"{kept} of top {model.seen} kept · {unseen} unseen · entropy ?"
     allowed = candidates.trace.allowed
-    size = f"{kept:,} of {model.seen:,} kept" if allowed is None else f"{kept:,} kept · {ui.show(allowed)} allowed"
-    return size if ui.conceals("entropy") else f"{size} · entropy {model.entropy:.1f} bits"
+    facts = [] if allowed is None else [f"{kept:,} kept", f"{ui.show(allowed)} allowed"]
+    if allowed is None and kept < model.seen:
+        facts.append(f"{kept:,} of {model.seen:,} kept")
+    if not ui.conceals("entropy"):
+        facts.append(f"entropy {model.entropy:.1f} bits")
+    return " · ".join(facts)
 
 
 def _waiting(ui: Explorer, width: int) -> list[Row]:

@@ -5,6 +5,7 @@ from tokenwalk.engine.text.numbers import counted, total_chance
 from tokenwalk.engine.text.tokens import running
 from tokenwalk.engine.text.turns import abridged
 from tokenwalk.engine.tree.node import Node
+from tokenwalk.engine.tree.scenes import shown_length
 from tokenwalk.tui.explorer.events import Key
 from tokenwalk.tui.explorer.state import Explorer, Pane
 from tokenwalk.tui.explorer.views import FAR, Preview
@@ -56,7 +57,7 @@ class PromptPane(Pane):
     def rows_wanted(self, ui: Explorer, width: int) -> int:
         flow = self._laid_out(ui, width - 1)
         flow.row_of(ui.tree.cursor.depth, 12)
-        previews = ui.overlay.place == "side" if ui.overlay else ui.focus is ui.panes.tree
+        previews = ui.overlay is not None and ui.overlay.place == "side"
         return len(flow.rows) + _PREVIEWED if previews else len(flow.rows)  # so that no preview makes the panes jump
 
     def draw(self, ui: Explorer, width: int, height: int) -> Box:
@@ -90,6 +91,8 @@ class PromptPane(Pane):
             below = min(row + (height > 2), len(flow.rows) - 1)  # keep a little of what follows in view
             flow.top = scrolled(scrolled(flow.top, below, height, len(flow.rows)), row, height, len(flow.rows))
         shown = flow.rows[flow.top : flow.top + height]
+        if (length := shown_length(ui.tree, ui.foreign_branches())) < len(ui.tree.line):
+            shown = [[piece for piece in pieces if piece.depth <= length] for pieces in shown]
         depths = [piece.depth for pieces in shown for piece in pieces] or [0]
         ui.in_view.depths = (depths[0], depths[-1])
         if row < 0 and depths[0] - 1 <= cursor.depth <= depths[-1]:

@@ -27,14 +27,14 @@ class SamplerPane(Pane):
     def draw(self, ui: Explorer, width: int, height: int) -> Box:
         sampler, names = ui.tree.sampler, controls(ui)
         both = {"temperature", "top-p"} <= set(sampler.active)
-        foot = [(HINT, "faint")] if both else []
+        foot = [(HINT, "faint")] if both and width > len(HINT) + 2 else []
         if sampler.missing:
             foot = [(f"kept, but not installed: {', '.join(sampler.missing)}", "warning")]
         if height == 1:
             self._grid = (0, 0)
             return Box("Sampler", [summary(ui, width)], (), foot)
         with_help = len(names) <= height * (width // _WITH_HELP)
-        count = height if with_help else height - 1
+        count = height if with_help or ui.focus is not self else height - 1
         needed = -(-len(names) // count)
         columns = min(needed, max(width // _BARE, 1))
         self._grid = (count, width // columns)
@@ -42,7 +42,7 @@ class SamplerPane(Pane):
         shown = names[self._left * count :][: columns * count]
         cells = [fit(control_cell(ui, name, with_help), width // columns) for name in shown]
         rows = [[span for cell in cells[y::count] for span in cell] for y in range(count)]
-        if not with_help:
+        if not with_help and ui.focus is self:
             rows.append([(f"{ui.control}: {_help(ui, ui.control)}", "")])
         corner = [(f"{len(names) - len(shown)} more", "faint")] if len(shown) < len(names) else []
         return Box("Sampler", rows, corner, foot)

@@ -1,310 +1,43 @@
-"""The Tree pane: the current branch as a trunk, with the others at their forks. Zoomed, it is the map."""
+"""The Tree pane: the walk among its alternatives. Zoomed, it is the outline of every branch."""
 
-import math
-from collections.abc import Sequence
-from itertools import accumulate
-
-from tokenwalk.engine.inference.scoring import total
-from tokenwalk.engine.text.numbers import brief, chance, counted
-from tokenwalk.engine.tree.outline import Entry, Outline, Spot, likeliest_runs
-from tokenwalk.engine.tree.runs import Run
 from tokenwalk.tui.explorer.events import Key
 from tokenwalk.tui.explorer.state import Explorer, Pane
-from tokenwalk.tui.explorer.views import FAR, Preview
-from tokenwalk.tui.panes.branches import fares, likely, marks, path_foot, run_text
-from tokenwalk.tui.panes.map import MapView
-from tokenwalk.tui.terminal.rows import Box, Row, bar, fit, scrolled, spread, styled, token_label, width_of, wrapped
-
-_TEXT = 40  # cells that a row's text has at least, however far it is indented
-_STEP = 4  # cells for each step in from the trunk
-_WIDE, _WIDER = 90, 120  # cells, from which there is room for the sampler and the walks, and for the logprob
-_BAR, _LOGPROB = 6, 11
-_FOLLOWED = 60  # tokens, for which a folded row follows its likeliest branches
-_TALLEST = 40  # rows that it may ask for
-_MOVES = ("up", "down", "page-up", "page-down", "top", "bottom")
-_STAYING = (*_MOVES, "dismiss", "notation", "colouring", "help", "quit")  # keys that do not act on the row
-
-
-class _Columns:
-    """The widths of the figures; 0 for those left out."""
-
-    def __init__(self, ui: Explorer, width: int, entries: Sequence[Entry] = ()) -> None:
-        wide = width >= _WIDE
-        self.model = {"1 in N": 13}.get(ui.notation, 11)
-        self.sampler = (8 if ui.notation == "percent" else self.model) if wide and ui.tree.sampler.active else 0
-        self.walks = 8 if ui.tree.checks else 6 if wide else 0
-        for entry in entries if self.walks else ():
-            self.walks = max(self.walks, 1 + len(fares(ui, entry.spot.node)[0]))
-        self.logprob = _LOGPROB if width >= _WIDER else 0
-        self.bar = _BAR + 1 if width >= 50 else 0
-
-    @property
-    def right(self) -> int:
-        return self.logprob + self.walks + self.sampler + self.model + self.bar
+from tokenwalk.tui.explorer.views import Preview
+from tokenwalk.tui.panes.outline import OutlineView
+from tokenwalk.tui.panes.walk import WalkView
+from tokenwalk.tui.terminal.rows import Box
 
 
 class TreePane(Pane):
-    about = (
-        "Tree: every branch. The ● rows, read downward, are the current text. Each `or` under one is an alternative "
-        "to it, and a faint one is a likely token that nobody took. +3 counts folded branches, and ★ is a bookmark.\n"
-        "The figure is the model's chance of a row's first token. `walks` counts the drawn walks that went that way, "
-        "and `passed` those that met the check. `sampler` is the chance to be drawn, and `logprob` is the whole row's."
-    )
-
     def __init__(self) -> None:
-        self._map = MapView()
-        self._size = (76, 7)
-        self._top: tuple[Spot, int] | None = None  # the first line in view: its row, and which of that row's lines
-        self._spots: list[Spot] = []  # by line, for clicks
+        self._walk, self._outline = WalkView(), OutlineView()
+
+    def _view(self, ui: Explorer) -> WalkView | OutlineView:
+        return self._outline if ui.zoomed and ui.focus is self else self._walk
+
+    def explanation(self, ui: Explorer) -> str:
+        return self._view(ui).about
 
     def footer_of(self, ui: Explorer) -> list[tuple[str, str]]:
         if ui.zoomed:
-            return [("down", "sibling"), ("forward", "deeper"), ("back", "shallower"), ("fold", "fold")]
-        return [("down", "choose"), ("take", "go there"), ("zoom", "map"), ("fold", "fold"), ("prune", "prune")]
-
-    def rows_wanted(self, ui: Explorer, width: int) -> int:
-        """Those of its branches, unfolded. Ghosts come later, and only fill the rows that are left."""
-        tree = ui.tree
-        if not tree.runs.of(tree.root).end.children:
-            return 1
-        outline = Outline(tree, _TALLEST, ui.notes.opened)
-        outline.fill(_TALLEST, self._deepest(ui, width), lambda _: ())
-        return 1 + max(len(outline.around(tree.runs.of(tree.cursor), _TALLEST)), 4)
-
-    def _deepest(self, ui: Explorer, width: int) -> int:
-        return 1 + (width - _Columns(ui, width).right - _TEXT) // _STEP
+            return [("down", "choose"), ("take", "go there"), ("fold", "fold"), ("prune", "prune")]
+        moves = [("down", "choose"), ("take", "walk on"), ("back", "back"), ("zoom", "outline")]
+        return [*moves, ("draw", "draw"), ("prune", "prune"), ("walks", "walks"), ("next-pane", "pane")]
 
     def draw(self, ui: Explorer, width: int, height: int) -> Box:
-        tree = ui.tree
-        if not tree.size:
+        if not ui.tree.size:
             return Box("Tree", [])
-        if ui.zoomed and not ui.overlay:
-            return self._map.draw(ui, width, height)
-        self.page, self._size = height, (width, height)
-        entries, index = self._entries(ui, height)
-        columns = _Columns(ui, width, entries)
-        lines = {index: self._lines(ui, entries[index], columns, width, _tallest(height), chosen=True)}
-        spare = height - len(entries) - len(lines[index]) + 1
-        for at in sorted(range(len(entries)), key=lambda at: abs(at - index))[1:] if spare > 0 else ():
-            lines[at] = self._lines(ui, entries[at], columns, width, 2 if spare > 0 else 1)  # whole sentences first
-            spare -= len(lines[at]) - 1
-        places = [(at, line) for at in range(len(entries)) for line in range(len(lines.get(at, [[]])))]
-        top = self._scrolled(ui, entries, places, index, len(lines[index]))
-        shown = places[top : top + height]
-        rows = [(lines.get(at) or self._lines(ui, entries[at], columns, width, 1))[line] for at, line in shown]
-        self._spots = [entries[at].spot for at, _ in shown]
-        heads = [spot.node for spot in dict.fromkeys(self._spots) if spot.kind == "branch"]
-        others = (entries[at] for at, _ in shown if entries[at].lasts and entries[at].spot.kind == "branch")
-        ui.in_view.runs = [run for entry in others for run in self._runs(ui, entry)]
-        ui.in_view.forks = [head.parent for head in reversed(heads) if head.parent and head.parent.parent]
-        spot, logprob = entries[index].spot, entries[index].logprob
-        end = self._runs(ui, entries[index])[-1].end if spot.kind == "branch" else spot.node
-        foot = path_foot(ui, end, logprob if spot.kind == "ghost" else 0.0)
-        beyond = ("↑" if top > 0 else "") + ("↓" if top + height < len(places) else "")
-        foot = [(f"more {beyond} · " if beyond else "", "accent"), *foot]
-        return Box("Tree", rows, (), foot, _headings(ui, columns, width) if len(entries) > 1 else ())
-
-    def _entries(self, ui: Explorer, reach: int) -> tuple[list[Entry], int]:
-        """The rows around the highlighted one, and its index."""
-        tree, (width, height) = ui.tree, self._size
-        outline = Outline(tree, max(height - 3, 3), ui.notes.opened)
-        outline.fill(height - _tallest(height) + 1, self._deepest(ui, width), lambda fork: likely(ui, fork))
-        own = tree.runs.of(tree.cursor)
-        if ui.focus is self and (spot := ui.here.spot) and spot.node.attached:
-            entries = outline.around(_beside(ui, spot), reach)
-            if found := [at for at, entry in enumerate(entries) if entry.spot == spot]:
-                return entries, found[0]
-        ui.here.spot = None
-        entries = outline.around(own, reach)
-        return entries, [entry.spot for entry in entries].index(Spot("branch", own.head))
-
-    def _scrolled(
-        self, ui: Explorer, entries: list[Entry], places: list[tuple[int, int]], index: int, tall: int
-    ) -> int:
-        """The first line to show. It moves as little as it can, but shows the alternatives at the cursor."""
-        height, named = self._size[1], [(entries[at].spot, line) for at, line in places]
-        top = named.index(self._top) if self._top in named else index + tall - height
-        if not ui.here.spot:
-            trunk = [at for at in range(index + 1, len(entries)) if not entries[at].lasts]
-            at_fork = ui.tree.runs.of(ui.tree.cursor).end is ui.tree.cursor
-            last = [*trunk, len(entries), len(entries)][at_fork] - 1
-            top = scrolled(top, last + tall - 1, height, len(places))
-        top = scrolled(scrolled(top, index + tall - 1, height, len(places)), index, height, len(places))
-        self._top = named[top]
-        return top
-
-    def _runs(self, ui: Explorer, entry: Entry) -> list[Run]:
-        """Those whose text a branch's row shows. A folded row goes on by its likeliest branches."""
-        run = ui.tree.runs.of(entry.spot.node)
-        return likeliest_runs(ui.tree, run, _FOLLOWED) if entry.hidden else [run]
-
-    def _lines(
-        self, ui: Explorer, entry: Entry, columns: _Columns, width: int, most: int, *, chosen: bool = False
-    ) -> list[Row]:
-        """The row in at most `most` lines."""
-        spot, hidden = entry.spot, entry.hidden
-        guide, under = _guides(entry)
-        runs = self._runs(ui, entry) if spot.kind == "branch" else []
-        figures = _figures(ui, entry, runs, columns)
-        room, after = width - width_of(figures) - width_of(guide), Row()
-        if runs:
-            after = marks(runs, max(hidden - 1, 1) if hidden else 0, room // 3)
-            text = run_text(ui, runs[0], room * most - width_of(after) - 8 * (most - 1), runs[1:])
-            text += "…" if entry.lasts and runs[-1].end.children else ""
-            style = "" if entry.lasts else "bold" if spot.node.depth <= ui.tree.cursor.depth else "bold dim"
-        elif spot.kind == "ghost":
-            piece = ui.vocabulary.pieces[spot.token]
-            text, style = token_label(piece.removeprefix(b" ") or piece), "faint italic"
-        else:
-            text, style = f"{counted(hidden, 'more branch')}…", "faint"
-        texts = [row[0][0] for row in wrapped(text, room - width_of(after))] if most > 1 else [text]
-        texts = [*texts[: most - 1], " ".join(texts[most - 1 :])] if len(texts) > most > 1 else texts or [""]
-        lines = []
-        for number, line in enumerate(texts):
-            ending = after if number == len(texts) - 1 else []
-            body = fit([(line, style)], min(width_of([(line, "")]), room - width_of(ending)))
-            body = styled(body, "reverse") if chosen and ui.focus is self and not ui.overlay else body
-            lines.append(spread([*(under if number else guide), *body, *ending], [] if number else figures, width))
-        return lines
+        self.page = height
+        return self._view(ui).draw(ui, width, height)
 
     def move(self, ui: Explorer, rows: int) -> None:
-        """The cursor follows along the trunk. On any other row it waits, so that the rows stay as they are."""
-        tree = ui.tree
-        if ui.zoomed:
-            self._map.move(ui, rows)
-        elif abs(rows) >= FAR:
-            self._go(ui, Spot("branch", tree.runs.of(tree.root if rows < 0 else tree.line.tip).head))
-        else:
-            entries, index = self._entries(ui, abs(rows) + 1)
-            self._go(ui, entries[max(min(index + rows, len(entries) - 1), 0)].spot)
-
-    def _go(self, ui: Explorer, spot: Spot) -> None:
-        tree = ui.tree
-        if spot.kind == "branch" and spot.node in tree.line:
-            tree.move(tree.runs.of(spot.node).end)
-            ui.here.spot = None
-        else:
-            ui.here.spot = spot
+        self._view(ui).move(ui, rows)
 
     def preview(self, ui: Explorer) -> Preview | None:
-        spot = ui.here.spot
-        if ui.zoomed or spot is None or spot.kind == "more":
-            return None
-        if spot.kind == "ghost":
-            return Preview(spot.node, ui.vocabulary.pieces[spot.token])
-        nodes = [node for run in self._highlighted_runs(ui) for node in run.nodes[:2000]]
-        return Preview(spot.node.parent or spot.node, ui.tree.spell(nodes))
+        return self._view(ui).preview(ui)
 
     def takes(self, ui: Explorer, key: Key) -> bool:
-        """A key that acts on the tree acts on the highlighted row."""
-        id, spot, tree = ui.keymap.id_of(key.name), ui.here.spot, ui.tree
-        if ui.zoomed:
-            return self._map.takes(ui, id)
-        if spot is None or id is None or id in _STAYING or not spot.node.attached:
-            return False
-        tree.begin("take")
-        if spot.kind == "branch":
-            self._enter(ui, whole=id not in ("prune", "fold"))
-        elif id != "take":
-            return id in ("prune", "fold")  # there is no branch to act on
-        elif spot.kind == "ghost":
-            tree.move(tree.add(spot.node, spot.token, "picked"))
-        else:
-            shown = ui.notes.opened.get(spot.node, max(self._size[1] - 3, 3))
-            others = [child for child in tree.runs.ranked(spot.node)[: shown + 2] if child not in tree.line]
-            ui.notes.opened[spot.node], ui.here.spot = (
-                2 * shown + 20,
-                Spot("branch", others[min(shown, len(others) - 1)]),
-            )
-        return id == "take"
-
-    def _enter(self, ui: Explorer, *, whole: bool) -> None:
-        """Take the cursor to the highlighted row: to the end of its `whole` text, or else to its first fork."""
-        if runs := self._highlighted_runs(ui):
-            ui.tree.move(runs[-1].end)
-            ui.tree.move(runs[-1 if whole else 0].end)
-
-    def _highlighted_runs(self, ui: Explorer) -> list[Run]:
-        entries, index = self._entries(ui, 1)
-        return self._runs(ui, entries[index]) if ui.here.spot and ui.here.spot.kind == "branch" else []
+        return self._view(ui).takes(ui, ui.keymap.id_of(key.name))
 
     def click(self, ui: Explorer, x: int, y: int) -> Key | None:
-        if ui.zoomed:
-            return self._map.click(ui, x, y)
-        if y >= len(self._spots) or not (spot := self._spots[y]).node.attached:
-            return None
-        self._go(ui, spot)
-        return Key(ui.keymap.key("take")) if ui.here.spot else None
-
-
-def _tallest(height: int) -> int:
-    return 1 if height < 3 else 2 if height < 16 else 4
-
-
-def _beside(ui: Explorer, spot: Spot) -> Run:
-    """The run of the trunk at whose fork the row hangs."""
-    tree, node = ui.tree, spot.node
-    while node not in tree.line:
-        fork = tree.runs.of(node).head.parent
-        assert fork
-        node = fork
-    return tree.runs.of(node.next if node.next and tree.runs.is_open(node) else node)
-
-
-def _run_logprob(ui: Explorer, run: Run) -> float | None:
-    """Of what it adds to the prompt."""
-    after = max(run.head.depth - 1, run.end.prompt_length)
-    if run.end in ui.tree.line:
-        return ui.tree.line.total(after, run.end.depth).logprob
-    if after < run.head.depth:
-        return run.logprob
-    logprobs = [node.logprob for node in run.nodes[after - run.end.depth :]]
-    return None if None in logprobs else sum(filter(None, logprobs))
-
-
-def _guides(entry: Entry) -> tuple[Row, Row]:
-    """What stands before a row's text, and before any further lines of it."""
-    if not entry.lasts:
-        return [("● ", "accent")], [("  ", "")]
-    stem = "".join("    " if last else "│   " for last in entry.lasts[:-1])
-    joint, below = ("└ ", "  ") if entry.lasts[-1] else ("├ ", "│ ")
-    word = "   " if entry.first else "or "
-    return [(stem + joint + word, "faint")], [(stem + below + "   ", "faint")]
-
-
-def _figures(ui: Explorer, entry: Entry, runs: list[Run], columns: _Columns) -> Row:
-    """Nothing for a row that starts a text, which then has the whole width."""
-    (kind, node, token), logprob = entry.spot, entry.logprob
-    fork, token = (node.parent, node.token) if kind == "branch" else (node, token)
-    if kind == "more" or fork is None or fork.parent is None:
-        return []
-    model, known = brief(logprob, ui.notation), ui.notes.forks.get(fork)
-    sampled = known.chances.get(token) if known and known.sampler == ui.tree.sampler else None
-    drawn = "" if sampled is None or brief(sampled, ui.notation) == model else brief(sampled, ui.notation)
-    walks, walks_style = fares(ui, node) if runs else ("", "")
-    share = 0 if logprob is None else math.exp(logprob)
-    style = "faint" if kind == "ghost" else ""
-    cells = [
-        (_row_logprob(ui, runs) if columns.logprob else "", columns.logprob, "faint"),
-        (walks, columns.walks, walks_style),
-        ("removed" if drawn and sampled == -math.inf else drawn, columns.sampler, style),
-        (model, columns.model, style),
-        (" " + bar(max(share, 1 / 8 / _BAR) if share else 0, _BAR), columns.bar, style or "accent"),
-    ]
-    row = [span for text, size, style in cells if size for span in fit([(text.rjust(size), style)], size)]
-    while row and not row[0][0].strip():  # empty cells go to the text
-        del row[0]
-    return [("  " + row[0][0].lstrip(), row[0][1]), *row[1:]]
-
-
-def _row_logprob(ui: Explorer, runs: list[Run]) -> str:
-    if not runs or runs[-1].end.origin == "prompt":
-        return ""
-    return chance(total(_run_logprob(ui, run) for run in runs).logprob, "logprob")
-
-
-def _headings(ui: Explorer, columns: _Columns, width: int) -> list[tuple[int, str]]:
-    sizes = (columns.logprob, columns.walks, columns.sampler, columns.model)
-    names = ("logprob", "passed" if ui.tree.checks else "walks", "sampler", "chance")
-    ends = accumulate(sizes, initial=width - columns.right)
-    return [(end, name) for end, size, name in zip(list(ends)[1:], sizes, names, strict=True) if size]
+        return self._view(ui).click(ui, x, y)

@@ -44,4 +44,5 @@ def _subtraction(ui: Explorer, before: Column, after: Column, token: int | None)
         token = int(changed[before.logits[changed].argmax()])
     old, new = float(before.logits[token]), float(after.logits[token])
     name, sign = token_label(ui.vocabulary.pieces[token]), "−" if new < old else "+"
-    return f"{after.stage}: {name:.20} scores {old:.2f} {sign} {abs(old - new):.2f} = {new:.2f}"
+    chances = f"{chance(before.logprob(token))} → {chance(after.logprob(token))}"
+    return f"{after.stage}: {name:.20} {chances}; its logit is {old:.2f} {sign} {abs(old - new):.2f} = {new:.2f}"

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from tokenwalk.tui.explorer.controls import controls
 from tokenwalk.tui.explorer.events import Click, Key
+from tokenwalk.tui.explorer.fans import forget_fans_out_of_view
 from tokenwalk.tui.explorer.state import Explorer, Modal, View
 from tokenwalk.tui.panes.sampler import rows_wanted
 from tokenwalk.tui.panes.span import SpanView
@@ -11,10 +12,13 @@ from tokenwalk.tui.screen import status
 from tokenwalk.tui.terminal.rows import Box, Row, fit, framed, wrapped
 
 SMALLEST = (60, 20)
-_WIDE = 130  # columns, from which the Tree stands beside Next token and not over it
+_WIDE = 110  # columns, from which the Sampler stands beside Next token
+_WIDER = 150  # columns, from which each of its controls has its help beside it
+_SAMPLER, _SAMPLER_WITH_HELP = 32, 70  # columns
 _ALL_PANES = 13  # rows, under which only the text and the Tree are shown
 _FEWEST = 6  # rows in which Next token is of use
-_ENOUGH = 14  # rows for Next token, under a Tree that has forked
+_MOST = 12  # rows for Next token, which the zoom gives the whole screen
+_FEWEST_IN_TREE = 7  # rows in which a walk has two alternatives on each side
 _SPAN = SpanView()
 
 
@@ -63,6 +67,7 @@ class Layout:
                 rows[y - 1 :], framed(box, w, h, focused=view is (ui.overlay or ui.focus)), strict=False
             ):
                 row += part
+        forget_fans_out_of_view(ui)
         footer, ends = status.footer(ui, width)
         self._footer = (height - 1, ends)
         return [fit(status.header(ui, width), width), *rows, *(fit(row, width) for row in (*messages, footer))]
@@ -110,8 +115,6 @@ class Layout:
             places = [Place(ui.focus, 0, 1, width, height)]
         elif height < _ALL_PANES:
             places = self._text_and_tree(width, height)
-        elif width >= _WIDE:
-            places = self._side_by_side(view, width, height)
         else:
             places = self._stacked(view, width, height, asking=bool(below))
         return [*(place for place in places if place.height > 0), *below]
@@ -131,43 +134,33 @@ class Layout:
         return [Place(panes.prompt, 0, 1, width, upper), Place(panes.tree, 0, 1 + upper, width, height - upper)]
 
     def _stacked(self, view: Modal | None, width: int, height: int, *, asking: bool) -> list[Place]:
-        """The text and the Tree get the rows that they need, up to a share. Next token, a long list, gets the rest."""
+        """The text on top, the Tree across the middle, and under it Next token with the Sampler, or the open view."""
         ui, panes = self.ui, self.ui.panes
         top, side = self._top_and_side(view)
-        last = None if side or asking else self._last_pane()
-        lower = self._last_rows(last, width, height)
-        tree_wanted = 0 if ui.conceals("tree") else 2 + panes.tree.rows_wanted(ui, width - 4)
-        upper = self._top_rows(top, width, height // 2 if top is view else height // (3 if tree_wanted < 8 else 4))
-        upper = max(min(upper, height - lower - _FEWEST), 3)
-        room = height - upper - lower
-        if side:
-            middle = min(2 + side.rows_wanted(ui, width - 4), room - min(tree_wanted, _FEWEST))
-            tree = room - middle
+        last = None if side or (asking and width < _WIDE) else self._last_pane()
+        is_lesson = ui.notes.scene is not None and ui.focus is not last  # which has yet to explain most controls
+        is_beside = last is panes.sampler and width >= _WIDE and not is_lesson
+        lowest = 0 if is_beside else self._last_rows(last, width, height)
+        upper = self._top_rows(top, width, height // 2 if top is view else height // 5)
+        upper = max(min(upper, height - lowest - _FEWEST), 3)
+        room = height - upper - lowest
+        if ui.conceals("tree"):
+            lower = room
+        elif side:
+            lower = min(2 + side.rows_wanted(ui, width - 4), room - max(_FEWEST_IN_TREE, room // 2))
+            lower = max(lower, min(room, _FEWEST))
         else:
-            fewest = max(_FEWEST + 2 * bool(ui.notes.scene), room // 3)
-            tree = min(tree_wanted, max(room - fewest, 3))
-            if tree_wanted > 3:  # it has forked and will grow, and every row of candidates costs bytes at each step
-                tree = max(tree, room - _ENOUGH)
-        tree = min(tree, room)
-        views = [(top, upper), (panes.tree, tree), (side or panes.candidates, room - tree), (last, lower)]
-        return _column(views, 0, 1, width)
-
-    def _side_by_side(self, view: Modal | None, width: int, height: int) -> list[Place]:
-        ui, panes = self.ui, self.ui.panes
-        top, side = self._top_and_side(view)
-        upper = self._top_rows(top, width, height // 2 if top is view else height // 4)
-        forked = bool(ui.tree.runs.of(ui.tree.root).end.children)
-        left = 0 if ui.conceals("tree") else width // 2 if side else width * 5 // 8 if forked else width * 3 // 8
-        right, room = width - left, height - upper
-        if side:
-            rows = min(2 + side.rows_wanted(ui, right - 4), room)
-            rows = rows if room - rows >= 2 * _FEWEST else room
-            views: list[tuple[View | None, int]] = [(side, rows), (panes.candidates, room - rows)]
-        else:
-            lower = self._last_rows(last := self._last_pane(), right, height)
-            views = [(panes.candidates, room - lower), (last, lower)]
-        tree = Place(panes.tree, 0, 1 + upper, left, room if left else 0)
-        return [Place(top, 0, 1, width, upper), tree, *_column(views, left, 1 + upper, right)]
+            lower = min(max(_FEWEST, room * 3 // 10 + (room > 24)), _MOST, room)
+        lower = lower if room - lower >= 3 else room
+        y = 1 + upper + room - lower
+        places = [Place(top, 0, 1, width, upper), Place(panes.tree, 0, 1 + upper, width, room - lower)]
+        if last and is_beside:
+            right = _SAMPLER_WITH_HELP if width >= _WIDER or ui.focus is last else _SAMPLER
+            right = min(right, width - SMALLEST[0] + 4)
+            pair = [Place(panes.candidates, 0, y, width - right, lower), Place(last, width - right, y, right, lower)]
+            return [*places, *pair]
+        places.append(Place(side or panes.candidates, 0, y, width, lower))
+        return [*places, Place(last, 0, y + lower, width, lowest)] if last else places
 
     def _top_and_side(self, view: Modal | None) -> tuple[View, View | None]:
         top = view if view and view.place == "top" else self.ui.panes.prompt
@@ -188,13 +181,3 @@ class Layout:
         if ui.focus is not last:
             return 1
         return 2 + min(rows_wanted(width - 4, len(controls(ui))), height // 4)
-
-
-def _column(views: list[tuple[View | None, int]], x: int, y: int, width: int) -> list[Place]:
-    """The views one under another, each with its number of rows."""
-    places = []
-    for view, rows in views:
-        if view:
-            places.append(Place(view, x, y, width, rows))
-        y += rows
-    return places

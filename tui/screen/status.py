@@ -15,14 +15,13 @@ _USUAL = [
     ("take", "take"),
     ("draw", "draw"),
     ("back", "back"),
-    ("sentences", "sentences"),
+    ("walks", "walks"),
     ("edit", "edit"),
     ("sampler", "sampler"),
-    ("walks", "walks"),
+    ("sentences", "sentences"),
     ("continue", "continue"),
     ("undo", "undo"),
     ("next-pane", "pane"),
-    ("palette", "commands"),
 ]
 
 
@@ -106,7 +105,7 @@ def messages(ui: Explorer, width: int, height: int) -> list[Row]:
     elif (
         cursor.parent
         and not ui.telling_story
-        and (cursor.origin != "prompt" or cursor is not ui.tree.line.tip or ui.zoomed)
+        and (cursor.origin != "prompt" or (cursor.next and cursor.next.origin == "prompt") or ui.zoomed)
     ):
         add(describe(ui, cursor), "", 1)
     if ui.overlay and ui.message and ui.message_style == "accent":  # under the greeting
@@ -131,7 +130,7 @@ def footer(ui: Explorer, width: int) -> tuple[Row, list[tuple[int, str]]]:
     else:
         wanted += [(key("dismiss"), "cases")] if ui.can_go_home else []
         wanted += [(key(id), text) for id, text in ui.focus.footer_of(ui) or _USUAL]
-        closing = closing if ui.zoomed else [(key("help"), "help"), (key("quit"), "quit")]
+        closing = closing if ui.zoomed else [(key("palette"), "more"), (key("help"), "help"), (key("quit"), "quit")]
     for count in range(len(wanted), -1, -1):
         row, ends = _keys([*wanted[:count], *closing])
         if ends[-1][0] <= width:

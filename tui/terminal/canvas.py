@@ -79,7 +79,7 @@ def _blank_end(row: Row) -> int:
     """How many cells at the row's end show nothing."""
     count = 0
     for text, style in reversed(row):
-        if "reverse" in style or "underline" in style:
+        if "reverse" in style or "underline" in style or "strike" in style:
             break
         count += len(text) - len(shown := text.rstrip(" "))
         if shown:

@@ -10,8 +10,8 @@ from string import Template
 from tokenwalk.engine.inference.predictor import READ_ROWS, Predictor
 from tokenwalk.engine.inference.scoring import Passage, Score, score, total
 from tokenwalk.engine.pictures.bars import bars
-from tokenwalk.engine.pictures.map import tree_map
 from tokenwalk.engine.pictures.svg import named, settings
+from tokenwalk.engine.pictures.walk import walk_picture
 from tokenwalk.engine.sampling.sampler import Sampler
 from tokenwalk.engine.sampling.trace import Text, usable
 from tokenwalk.engine.text.numbers import BY_PROBABILITY, chance
@@ -57,7 +57,7 @@ def write(tree: Tree, name: str, scores: Sequence[Score] | None, pictures: Seque
         model=_text(named(tree.model)),
         sampler=_text(f"{settings(tree.sampler)}, seed {tree.sampler.seed}"),
         scenes="".join(_scenes(tree, pictures)),
-        map=tree_map(tree),
+        map=walk_picture(tree),
         legend=" ".join(legend),
         text="".join(_spans(tree, scores)),
         tree="\n".join(_rows(tree)),
@@ -77,7 +77,7 @@ def _scenes(tree: Tree, pictures: Sequence[str | None]) -> Iterator[str]:
         yield (
             f'<section class="scene">\n<h2>{_text(heading)}</h2>\n<p class="note" dir="auto">{_text(scene.note)}</p>\n'
             f'<blockquote dir="auto">{_text(quoted)}</blockquote>\n'
-            f"<figure>\n{picture or tree_map(tree, node)}</figure>\n</section>\n"
+            f"<figure>\n{picture or walk_picture(tree, node)}</figure>\n</section>\n"
         )
     if scenes:
         yield "<h2>The current branch</h2>\n"

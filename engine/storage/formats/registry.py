@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from tokenwalk.engine.inference.scoring import Score
 from tokenwalk.engine.inputs.files import MB, Warn
-from tokenwalk.engine.pictures.map import tree_map
+from tokenwalk.engine.pictures.walk import walk_picture
 from tokenwalk.engine.sampling.sampler import Sampler, random_seed
 from tokenwalk.engine.storage.formats import loom, native, nested, page, plain
 from tokenwalk.engine.storage.trust import vouch
@@ -106,5 +106,7 @@ FORMATS = {
         write=lambda tree, given: page.write(tree, given.name, given.scores, given.pictures),
         uses_model=True,
     ),
-    "svg": Format(about="a picture of the tree, as a map", suffixes=(".svg",), write=lambda tree, _: tree_map(tree)),
+    "svg": Format(
+        about="a picture of the walk through the tree", suffixes=(".svg",), write=lambda tree, _: walk_picture(tree)
+    ),
 }
