@@ -14,9 +14,9 @@ from typing import NamedTuple
 from scripts.benchmark.engines import prose
 from scripts.benchmark.figures import heading, ratio, row, spread
 from scripts.benchmark.peers import HERE, Contender, environment_of, gpt2_folder, peak_megabytes, python_of
+from tests.support.running_app import FRAME_END
 from tests.support.terminal import DOWN, ENTER, LEFT, Terminal
 
-FRAME_END = b"\x1b[1;1H"  # Textual parks the cursor after each frame
 WAITING = "Working…".encode()
 PACE = 1 / 3  # seconds between keys
 OPENING = "Once upon a"

@@ -31,7 +31,7 @@ SHAPES = {
 KEYS = {  # the keys that set it up, and those that are timed
     "step": ([], [LEFT, RIGHT] * 10),
     "draw": ([], [" "] * 20),
-    "tree row": (["\x1b[Z"], [DOWN, UP] * 10),
+    "tree row": (["\x1b[Z", "Z"], [DOWN, UP] * 10),
 }
 
 

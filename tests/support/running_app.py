@@ -17,6 +17,8 @@ from tokenwalk.engine.storage.library import Library
 PROGRAM = str(Path(sys.executable).with_name("tokenwalk"))
 ENDLESS = ("--seed", "1", "--logit-bias", "50256=-100")  # end-of-text never stops the drawing
 READY = "17.7%"  # the chance of " time" after "Once upon a"
+FRAME_END = b"\x1b[1;1H"  # Textual parks the cursor after each frame
+BEFORE_THE_CURSOR = re.compile(r"(?<=[^\w\\])([A-Za-z ,.]*)▌", re.ASCII)  # the plain words there, in the Prompt
 ENDINGS = ("SIGHUP", "SIGTERM", "closed stdin")
 MOMENTS = ("loading", "resting", "drawing", "editing", "stalled")
 
@@ -119,20 +121,21 @@ def kill_at_random(name, random):
     with Terminal(explore("--tree", name, *ENDLESS)) as terminal:
         terminal.wait_for("entropy")
         terminal.send(" ")
-        nodes, history, kill_at = re.compile(r"([\d,]+) nodes"), [], time.monotonic() + random.uniform(0, 2.5)
+        history, kill_at = [(terminal.received_at, "Once upon a")], time.monotonic() + random.uniform(0, 2.5)
         known = saved(name).size if name in Library() else 3  # the opening words alone are not worth a file
         while (left := kill_at - time.monotonic()) > 0:
             terminal.send(random.choice([" ", " ", ENTER, DOWN, LEFT, "c", "r"]))
             terminal.watch(min(random.uniform(0, 0.15), left))
-            if match := nodes.search(terminal.text):
-                history.append((terminal.received_at, int(match[1].replace(",", ""))))
+            if terminal.received.endswith(FRAME_END) and (match := BEFORE_THE_CURSOR.search(terminal.text)):
+                history.append((terminal.received_at, match[1].strip()))
         os.kill(terminal.pid, signal.SIGKILL)
         killed = time.perf_counter()
         assert terminal.wait() == -signal.SIGKILL
-    assert history, f"the screen does not count the nodes:\n{terminal.text}"
-    size = saved(name).size if name in Library() else 3
-    assert size >= known
-    return max((killed - moment for moment, shown in history if shown > size), default=0.0)
+    tree = saved(name) if name in Library() else None
+    assert (tree.size if tree else 3) >= known
+    texts = [tree.spell(node.path()) for node in tree.root.subtree() if not node.children] if tree else [b"Once upon a"]
+    lost = (moment for moment, shown in history if not any(shown.encode() in text for text in texts))
+    return max((killed - moment for moment in lost), default=0.0)
 
 
 def rest(terminal, pid):

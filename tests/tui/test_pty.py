@@ -68,13 +68,13 @@ def test_a_first_walk_branches_lowers_top_p_and_resumes_by_the_printed_command()
         terminal.send("s" + DOWN * 2 + "0.2" + ENTER + "s")
         terminal.wait_for("2 of 50,257 kept")
         terminal.wait_for(re.compile(r"·moment .* top-p"))
-        terminal.wait_for(re.compile(r"● certain.*\n.* or time"))
+        terminal.wait_for(re.compile(r"68% time.*\n.*32% certain"))
         leave(terminal)
         command = shlex.split(terminal.wait_for(re.compile("Resume with: (.*)", re.DOTALL))[1].replace("\n", ""))
     assert saved("once-upon-a").size == 8
     with Terminal(command) as terminal:
         terminal.wait_for("2 of 50,257 kept")
-        terminal.wait_for(re.compile(r"● certain.*\n.* or time"))
+        terminal.wait_for(re.compile(r"68% time.*\n.*32% certain"))
         assert position(terminal) == (3, 4)
         leave(terminal)
 

@@ -25,6 +25,7 @@ from tokenwalk.tui.terminal.rows import (
 )
 
 _TITLE = "Next token"
+_FEWEST_FOR_A_CUT = 4  # rows, up to which none is spent on the line at the cut
 _LONGEST_BAR = 40  # cells, which stand for 100%
 
 
@@ -106,7 +107,8 @@ class CandidatesPane(Pane):
             listed: list[tuple[int | None, Candidate | None]] = []
             for index in range(top, min(top + count, candidates.count)):
                 each, last = candidates[index], listed[-1][1] if listed else None
-                if last and not last.removed_by and each.removed_by and index == candidates.trace.final.kept:
+                is_cut = last and not last.removed_by and each.removed_by and index == candidates.trace.final.kept
+                if is_cut and room > _FEWEST_FOR_A_CUT:
                     listed.append((None, None))
                 listed.append((index, each))
             if onward and is_pinned and all(not each or each.token != onward.token for _, each in listed):
