@@ -32,7 +32,8 @@ def unchecked(cases):
 
 WORKLOADS = {
     "36 replies of 160 tokens": Workload(STORY, {"n": 36, "max_tokens": 160, "logit_bias": ENDLESS}, 36, 256),
-    "10 chats × 32 short replies": Workload(unchecked(chats()[:10]), {"n": 32, "max_tokens": 32}, 64, 128),
+    "20 chats × 32 words": Workload(unchecked(chats("Answer with one word.")), {"n": 32, "max_tokens": 4}, 64, 128),
+    "10 chats × 32 sentences": Workload(unchecked(chats()[:10]), {"n": 32, "max_tokens": 32}, 64, 128),
     "6 chats × 32, after 1,100 shared tokens": Workload(
         unchecked(chats(NOTES + SYSTEM)[:6]), {"n": 32, "max_tokens": 16}, 32, 1280
     ),

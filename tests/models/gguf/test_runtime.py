@@ -131,7 +131,7 @@ def test_a_window_that_llama_cpp_has_overwritten_is_read_again(tmp_path):
         return logits(model, Query(ids)), model.process.call("work")[1] - before
 
     logits(model, Query(text))
-    for _ in range(6):  # other texts fill the cache, while this one stays in use
+    for _ in range(2 + model.room // 1000):  # other texts fill the cache, while this one stays in use
         logits(model, Query(tuple(chance.choices(range(5, 260), k=1000))))
         text = (*text, 5)
         assert tokens_for(text)[1] == 1
@@ -163,6 +163,5 @@ def test_a_stop_ends_a_long_pass_and_the_model_goes_on():
         model.predict([Query(tuple(range(100, 1100)))], stop)
     assert model.process.call("work") == (0, 0) and process.poll() is None
     ids = model.vocabulary.encode_opening("Once upon a")
-    assert logprobs(model, Query(ids))[0, model.vocabulary.encode(" time")] == pytest.approx(
-        [-1.99], abs=0.15
-    )  # fp32's
+    in_fp32 = pytest.approx([-1.99], abs=model.can.noise)
+    assert logprobs(model, Query(ids))[0, model.vocabulary.encode(" time")] == in_fp32
