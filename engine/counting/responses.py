@@ -77,11 +77,9 @@ def _ending(choice: Choice, response: Response, *, is_empty: bool) -> tuple[Endi
     reason = (choice.finish or "").lower()
     if (error := choice.error or response.error) or reason == "error":
         return Ending.ERROR, error
-    if not reason:  # some gateways name no reason for a reply that simply ended
-        is_whole = not (is_empty or choice.is_unfinished)
-        return (Ending.STOP, "") if is_whole else (Ending.ERROR, "it did not finish the reply")
-    if reason in _STOPS:
-        return Ending.STOP, ""
+    if not reason or reason in _STOPS:  # some gateways name no reason for a reply that simply ended
+        is_lacking = choice.is_unfinished or (is_empty and not reason)
+        return (Ending.ERROR, "it did not finish the reply") if is_lacking else (Ending.STOP, "")
     return (Ending.LENGTH, "") if reason in _LENGTHS else (Ending.BROKEN_OFF, choice.finish or "")
 
 

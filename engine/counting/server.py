@@ -216,7 +216,8 @@ class ServerDraw:
         replies = (written(choice, response, self._warn, repeated) for choice in response.choices.values())
         walks = [self._walk(stream, self._without_key(reply)) for stream, reply in zip(streams, replies, strict=False)]
         first = walks[0]
-        first.prompt_tokens, first.drawn_tokens = response.prompt_tokens or 0, response.completion_tokens or 0
+        first.prompt_tokens = max(response.prompt_tokens or 0, 0)
+        first.drawn_tokens = max(response.completion_tokens or 0, 0)
         is_short = len(response.choices) == 1 and 0 < first.drawn_tokens < self.plan.length
         first.full = first.finish == "length" and is_short
         return walks

@@ -59,7 +59,7 @@ def _prefixes(url: str) -> tuple[str, ...]:
 def _find(transport: Transport, prefixes: tuple[str, ...]) -> Found:
     """Look for the list of models. Where there is none, the first request for a reply finds the prefix."""
     is_bare_host = not urlsplit(transport.url).path  # as people give the address of a server of their own
-    refusals: list[Refusal] = []
+    refusals: dict[str, Refusal] = {}
     fallback: Found | None = None
     for prefix in reversed(prefixes) if is_bare_host else prefixes:
         try:
@@ -67,7 +67,7 @@ def _find(transport: Transport, prefixes: tuple[str, ...]) -> Found:
         except Busy:
             raise
         except Refusal as refusal:
-            refusals.append(refusal)
+            refusals[prefix] = refusal
             continue
         if prefix == _V1:
             dialect = next((each for each in DIALECTS if each.recognises(transport, models)), Dialect())
@@ -77,8 +77,10 @@ def _find(transport: Transport, prefixes: tuple[str, ...]) -> Found:
             break
     if fallback:
         return fallback
-    telling = next((each for each in refusals if not isinstance(each, Unfamiliar)), refusals[0])
-    return Found(Dialect(), [], prefixes, telling)
+    # A server that refuses the list for a reason, such as a missing header, does have its routes there.
+    likeliest_first = tuple(sorted(prefixes, key=lambda prefix: isinstance(refusals[prefix], Unfamiliar)))
+    telling = next((each for each in refusals.values() if not isinstance(each, Unfamiliar)), None)
+    return Found(Dialect(), [], likeliest_first, telling or next(iter(refusals.values())))
 
 
 def _models(transport: Transport, prefix: str) -> list[Listed]:

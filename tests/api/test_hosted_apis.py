@@ -69,12 +69,12 @@ def test_requests_go_where_openais_client_sends_them(shell, server, base, route,
     assert posted(server) == {route} and [body["model"] for body in server.bodies] == ["mine", "mine"]
 
 
-@pytest.mark.parametrize("listing", [None, Reply(404)])
-def test_an_address_may_still_lack_its_v1_as_in_a_saved_tree(shell, server, listing):
+@pytest.mark.parametrize(("listing", "requests"), [(None, 3), (Reply(400), 3), (Reply(404), 4)])
+def test_an_address_may_still_lack_its_v1_as_in_a_saved_tree(shell, server, listing, requests):
     server.base, server.listing = "/openai/v1", listing
     flags = "--model", f"{server.url}/openai", "--served", "small", "--chat", "a", "--n", 3
     assert len(shell.json("complete", *flags)["choices"]) == 3
-    assert len(server.bodies) == (4 if listing else 3)  # without a list, one request finds the route
+    assert len(server.bodies) == requests  # where nothing shows it, one request finds the route
 
 
 def test_a_server_without_a_list_needs_the_models_name(shell, server):
@@ -108,6 +108,7 @@ def test_a_new_kind_of_server_needs_only_its_dialect(server, monkeypatch):
         ({"choices": [{"message": {"content": None}, "finish_reason": "stop"}], "error": "overloaded"}, "overloaded"),
         ({"choices": [{"message": {"content": "So f"}, "finish_reason": "error"}]}, "failed"),
         ({"choices": [{"message": {"content": None}}]}, "did not finish"),
+        ({"choices": [{"finish_reason": "stop"}]}, "did not finish"),
         ({"message": {"content": "So f"}, "done": False}, "did not finish"),
         *(
             ({"choices": [{"message": {"content": ""}, "finish_reason": reason}]}, reason)

@@ -1,6 +1,7 @@
 """An export of another version is rebuilt, and saved trees know whether its logprobs still hold."""
 
 import json
+import shutil
 import zlib
 
 import pytest
@@ -31,6 +32,7 @@ def start(name=NAME, precision="fp32"):
 
 
 def forget_facts(name, *keys):
+    shutil.rmtree(Entry(name).folder / "sampler")  # which no release before these facts made
     for path in Entry(name).folder.glob("*/manifest.json"):
         facts = {key: value for key, value in json.loads(path.read_text())["facts"].items() if key not in keys}
         edit_json(path, facts=facts, checksum=zlib.crc32(json.dumps(facts, sort_keys=True).encode()))

@@ -121,13 +121,17 @@ def test_ollamas_model_runs_with_a_warning_and_its_store_is_only_read(shell, fil
     def store():
         return {path: path.stat().st_mtime_ns for path in (tmp_path / "ollama").rglob("*")}
 
-    pull("registry.ollama.ai/library/tiny/latest", model=file.read_bytes(), template=b"{{ .Prompt }}")
+    pull(
+        "registry.ollama.ai/library/tiny/latest",
+        model=file.read_bytes(),
+        template=b"{{ .Prompt }}",
+        params=b'{"top_k": 3}',
+    )
     before = store()
     status, out, err = shell("next", "a", "--chat", "--model", "ollama:tiny", "--json")
     assert status == 0 and err.count("Ollama would use its own template") == 1
-    results = json.loads(out), shell.json("next", "a", "--chat", "--model", file)
-    stored, plain = ({each["id"]: each["logprob"] for each in result["candidates"]} for result in results)
-    assert stored == plain
+    ollamas = "--preset", "llama.cpp", "--temperature", 0.8, "--top-p", 0.9, "--top-k", 3
+    assert json.loads(out)["candidates"] == shell.json("next", "a", "--chat", "--model", file, *ollamas)["candidates"]
     assert shell("models", "remove", "ollama:tiny").status == 0
     assert store() == before
 
