@@ -147,9 +147,12 @@ def tiny_gguf(
     causal: bool = True,
     tensors_per_file: int = 0,  # splits the file
     scale: float = 1.0,  # of the blocks' matrices. Below 1, rounding moves the logits less.
+    top_k: int = 0,  # of its own sampler
 ) -> Path:
     """Random weights under this tokenizer, for an architecture of `_tiny_blocks`."""
     writer = gguf.GGUFWriter(path, architecture, split_max_tensors=tensors_per_file)
+    if top_k:
+        writer.add_int32("general.sampling.top_k", top_k)
     if not causal:
         writer.add_causal_attention(False)
     writer.add_file_type(gguf.LlamaFileType.ALL_F32)

@@ -31,3 +31,8 @@ def test_the_commands_run_and_agree_on_a_logprob(shell, tmp_path, architecture):
         result = shell(*command)
         assert result.status == 0 and result.out, (command, result.err)
     assert "needs a local ONNX model" in shell.refusal("next", "a", "--layers")
+
+
+def test_a_conversation_takes_the_files_own_sampler(shell, tmp_path):
+    shell.models["gpt2"] = load(sentencepiece_gguf(tmp_path / "tiny.gguf", top_k=3))
+    assert [shell.json("next", "a", *flags)["kept"] for flags in (["--chat"], [])] == [3, 269]
