@@ -6,11 +6,13 @@ import os
 import signal
 import sys
 from argparse import Namespace
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn
 
+from tokenwalk.engine.cases.case import SettingSource
 from tokenwalk.engine.results.result import ModelResult
 from tokenwalk.engine.storage import recovery
 from tokenwalk.engine.storage.autosave import Autosave
@@ -70,6 +72,7 @@ def explore(options: Namespace, lesson_name: str | None = None) -> NoReturn:
         raise InputError(f"{path}: {error}") from None
     library = Library()
     passed_over: list[str] = []
+    sources: Mapping[str, SettingSource] = {}
     with uncollected():
         if lesson_name:
             autosave = Autosave(library, lesson(lesson_name), f"learn-{lesson_name}")
@@ -78,13 +81,13 @@ def explore(options: Namespace, lesson_name: str | None = None) -> NoReturn:
             autosave, choice = _with_model(options, config, library, _tree_of_run(cases, config, library))
         else:
             autosave, choice = _with_model(options, config, library, _saved(options, library, passed_over))
-            opening.apply(autosave.tree, prompt)
+            sources = opening.apply(autosave.tree, prompt)
         gc.freeze()  # a large tree stays, so collections need not look at it
     progress.clear()
     _need_terminal(reopen="-" in (options.text, options.file, options.messages, options.cases))
     is_blank = not (autosave.tree.size or prompt or cases)
     session = Session(autosave, choice, OPENING if is_blank else prompt, Runner(), config.choice)
-    session.keep = opening.keep
+    session.keep, session.sources = opening.keep, sources
     keymap = keymap or _keymap(config)
     rescued = [copy for copy in recovery.copies(library) if copy.kind == "rescued"]
     session.notices.extend(

@@ -1,10 +1,11 @@
 """The options of `explore`: the prompt, tree or cases that the app starts with."""
 
+from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass
 from typing import TYPE_CHECKING
 
 from tokenwalk.engine import limits
-from tokenwalk.engine.cases.case import Case
+from tokenwalk.engine.cases.case import Case, SettingSource
 from tokenwalk.engine.cases.rows import WALKS_FOR_A_CASE
 from tokenwalk.engine.inputs.prompt import Prompt
 from tokenwalk.engine.options.cases import CasesOptions
@@ -61,8 +62,8 @@ class Opening(CheckOptions, CasesOptions):
             raise InputError("--system needs a TEXT for the user's turn")
         return None
 
-    def apply(self, tree: Tree, prompt: Prompt | None) -> None:
-        """Give the tree a request's settings and then the flags', in one undo step."""
+    def apply(self, tree: Tree, prompt: Prompt | None) -> Mapping[str, SettingSource]:
+        """Give the tree a request's settings and then the flags', in one undo step. Return those that were set."""
         request = prompt.messages.settings if prompt and prompt.messages else {}
         case = self.settled(Case(sampler=tree.sampler, stops=tree.stops, max_tokens=tree.max_tokens), request, warn)
         tree.begin("sampler flags")
@@ -71,3 +72,4 @@ class Opening(CheckOptions, CasesOptions):
         tree.set(tree, "max_tokens", case.max_tokens or None)
         if case.checks:
             adopt_checks(tree, case.checks)
+        return case.sources

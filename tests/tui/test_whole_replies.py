@@ -9,6 +9,7 @@ from pytest import approx
 import tokenwalk
 from tests.api.test_whole_replies import REQUEST, without_seed
 from tests.support.fake_api import FakeApi
+from tests.support.fake_server import FakeServer
 from tests.tui.driving import explore
 from tokenwalk.engine.checks.judge import Check
 from tokenwalk.engine.inputs.messages import read_request
@@ -103,3 +104,11 @@ async def test_a_table_of_cases_runs_on_a_plain_api(server):
         user.app.keyboard.rest()
         await user.settle()
         assert len(server.bodies) == 8 and "sky" in user.screen and "sea" in user.screen
+
+
+@pytest.mark.parametrize(("text", "top_k"), [(QUESTION, 3), ("Once", 0)])
+async def test_a_new_conversation_starts_with_the_servers_sampler_under_the_users_own(text, top_k):
+    with FakeServer(params={"top_k": 3, "temperature": 0.8}) as server:
+        async with on(server, text=text, temperature=0.5) as user:
+            assert (user.tree.sampler.value("top-k"), user.tree.sampler.value("temperature")) == (top_k, 0.5)
+            assert not user.tree.edited

@@ -2,11 +2,13 @@
 
 import asyncio
 import gc
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import contextmanager
 from typing import TypeVar, cast
 
+from tokenwalk.engine.cases.case import Case, SettingSource
+from tokenwalk.engine.cases.defaults import with_default_sampler
 from tokenwalk.engine.inference.predictor import Predictor
 from tokenwalk.engine.inputs.prompt import Prompt
 from tokenwalk.engine.sampling.sampler import Sampler
@@ -41,6 +43,7 @@ class Session:
         self.library, self.choice, self.runner = autosave.library, choice, runner
         self.prompt = prompt  # waiting for a vocabulary
         self.keep: int | None = None  # the opening that the command line says to keep, until the model is attached
+        self.sources: Mapping[str, SettingSource] = {}  # the sampler's settings that the command line gave
         self.failure: TokenwalkError | None = None  # why there is no model
         self.starting = True  # until a model is attached or another tree opened: all is as the command line gave it
         self.notify: Callable[[], None] = lambda: None  # may be called from any thread
@@ -230,6 +233,9 @@ class Session:
             await self._secure()
         self.document.attach(model, copy)
         fresh = not self.tree.size
+        if fresh and prompt and self.starting:
+            case = Case(prompt, self.tree.sampler, sources=self.sources)
+            self.tree.set(self.tree, "sampler", with_default_sampler(case, model, self.notices.append).sampler)
         if ids:
             await self.new_prompt(ids)
         if self.keep is not None and self.starting:
