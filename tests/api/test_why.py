@@ -291,6 +291,33 @@ def test_a_fact_stated_twice_is_found_within_one_paragraph_or_two(facts):
     assert result.parts[-1].text == " It is a" and result.parts[-1].lead_in
 
 
+@pytest.mark.parametrize("facts", [[(1, 5)], [(1, 2), (4, 0)]], ids=str)
+def test_far_from_the_end_sentences_are_screened_in_a_short_prompt_and_confirmed_in_the_whole(facts):
+    model, text = ReaderModel(context=4096), paragraphs(*facts, count=16) + "\n\nIt is a"
+    result = loaded(model).why(text, "cat")
+    assert result.cause.sentences.texts[0] == " It purrs." and len(result.cause.sentences.parts) == len(facts)
+    assert result.cause.sentences.effect == pytest.approx(result.cause.effect)
+    (sentence,) = result.parts[1].parts
+    assert [word.text for word in sentence.parts] == [" purrs."] * (len(facts) == 1)
+    whole = len(model.vocabulary.encode(text))
+    assert sum(whole - 9 < len(query.ids) < whole for (query,) in model.asked) <= 5
+    assert "".join(each.text for each in result._shaded(result.parts)) == text
+
+
+def test_what_the_short_prompt_suggests_is_dropped_if_the_whole_does_not_bear_it_out():
+    class Distracted(ReaderModel):
+        """In a short text, another sentence gives it away."""
+
+        def logits(self, ids):
+            text = self.vocabulary.spell(ids).decode()
+            if len(text) < 400:
+                text = text.replace("purrs", "is").replace("It is old.", "It purrs.")
+            return super().logits(self.vocabulary.encode(text))
+
+    text = paragraphs((1, 5), count=16).replace("It purrs.", "It is old. It purrs.") + "\n\nIt is a"
+    assert loaded(Distracted(context=4096)).why(text, "cat").cause.sentences.texts == (" It purrs.",)
+
+
 def test_the_paragraph_that_the_reply_continues_is_the_cause_only_if_no_other_is():
     for fact, lead_in in ((1, True), (2, False)):
         result = loaded().why(paragraphs((fact, 3), count=3) + " It is a", "cat", by="paragraph")

@@ -3,10 +3,11 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from tokenwalk.engine.inference.predictor import Predictor
-from tokenwalk.engine.jobs.why.causes import LEAST_EFFECT, MOST_PARTS, find_cause, most_experiments
+from tokenwalk.engine.jobs.why.causes import CERTAIN, LEAST_EFFECT, MOST_PARTS, find_cause, most_experiments
 from tokenwalk.engine.jobs.why.deletions import NOTHING, Deletion, Experiments
 from tokenwalk.engine.jobs.why.parts import (
     HOLD_SENTENCES,
@@ -26,6 +27,8 @@ from tokenwalk.engine.text.numbers import counted
 
 MOST_FINER = 32  # parts within one part
 _OPENED = 3  # sentences whose words are measured by default
+_WORTH_SCREENING = 1500  # characters that the model would read again for each sentence and word
+_WORDS_CONFIRMED = 2
 
 
 class Ablation:
@@ -72,72 +75,117 @@ class Ablation:
         self._work_later = search_work + closer_work
         yield from self._measure_each(self._parts)
         self._work_later = closer_work
+        # The last paragraph often asks the question, and must not be named before a fact that is stated twice.
+        is_quick = self._by == "paragraph" and self._parts[-1] not in self._strongest(self._parts)
         for lead_in in self._lead_ins if finds_cause else ():
             if not self._cause:
                 self._lead_in = lead_in
-                self._searched, self._cause = yield from self._search(self._parts)
+                candidates = self._candidates(self._parts)
+                self._cause = yield from self._search(candidates, is_quick=is_quick)
+                self._searched = frozenset(candidates)
         if looks_closer:
             yield from self._look_closer()
         return self.result()
 
     def _look_closer(self) -> Run[None]:
         """From paragraphs to the sentences of the cause, and from sentences to the words of those that matter."""
-        chosen = self._strongest(self._parts)
-        if self._by in HOLD_SENTENCES:
-            paragraphs = [part for part in self._parts if part in (self._cause or chosen[:1])]
-            if self._cause:
-                self._early_answer = f"{self.result().conclusion()} Now its sentences are tried."
-            self._work_later //= 2
-            sentences = yield from self._open_paragraphs(paragraphs)
-            chosen = self._strongest([each for each in sentences if each in (self._cause_sentences or sentences)])
-            chosen = chosen if self._cause_sentences else chosen[:1]
-        self._work_later = 0
-        self._inner |= {part: finer(part, MOST_FINER) for part in chosen}
-        yield from self._measure_each([each for part in chosen for each in self._inner[part]])
-
-    def _open_paragraphs(self, paragraphs: list[Part]) -> Run[list[Part]]:
-        """Measure their sentences, and narrow a cause down to some of those. Return the sentences."""
+        if self._by not in HOLD_SENTENCES:
+            yield from self._measure_words(self._strongest(self._parts))
+            return
+        paragraphs = [part for part in self._parts if part in (self._cause or self._strongest(self._parts)[:1])]
         within = {paragraph: sentences_in(paragraph, MOST_FINER) for paragraph in paragraphs}
         self._inner |= {paragraph: found for paragraph, found in within.items() if len(found) > 1}
         sentences = [sentence for found in within.values() for sentence in found]
-        yield from self._measure_each(sentences)
         if self._cause and sentences != paragraphs:
-            _, self._cause_sentences = yield from self._search(sentences, is_narrowing=True)
-        return sentences
+            self._early_answer = f"{self.result().conclusion()} Now its sentences are tried."
+            is_slow = self._experiments.work(self._cause) > _WORTH_SCREENING
+            if is_slow and (yield from self._narrow_by_screening(self._cause, sentences)):
+                return
+            yield from self._measure_each(sentences)
+            self._cause_sentences = yield from self._search(self._candidates(sentences), is_quick=True)
+        yield from self._measure_each(sentences)
+        chosen = self._strongest([each for each in sentences if each in (self._cause_sentences or sentences)])
+        yield from self._measure_words(chosen if self._cause_sentences else chosen[:1])
 
-    def _search(self, parts: list[Part], *, is_narrowing: bool = False) -> Run[tuple[Deletion, Deletion | None]]:
-        """Return the parts that could be a cause, and the cause among them.
+    def _measure_words(self, sentences: list[Part]) -> Run[None]:
+        self._work_later = 0
+        self._inner |= {sentence: finer(sentence, MOST_FINER) for sentence in sentences}
+        yield from self._measure_each([word for sentence in sentences for word in self._inner[sentence]])
 
-        The parts that speak against the target stay, or deleting them would hide what speaks for it.
+    def _narrow_by_screening(self, cause: Deletion, sentences: list[Part]) -> Run[bool]:
+        """Try sentences and words in a short prompt, which lacks whatever changes little.
+
+        Only those that matter there are then measured in the whole prompt, so every figure that is shown is the whole
+        prompt's. Return whether those figures bear the screening out.
         """
+        background = self._idle(self._parts, NOTHING) - cause
+        self._work_later = (1 + _WORDS_CONFIRMED) * self._experiments.work(cause)
+        yield from self._measure([background])
+        yield from self._measure_each(sentences, background)
+        found = yield from self._search(self._candidates(sentences, background), background, is_quick=True)
+        if not found:
+            return False
+        words: list[Part] = []
+        if len(found) == 1:
+            (sentence,) = found
+            background |= self._idle(sentences, background) - found
+            words = self._inner[sentence] = finer(sentence, MOST_FINER)
+            yield from self._measure([background])
+            yield from self._measure_each(words, background)
+            words = sorted(self._strongest(words, background)[:_WORDS_CONFIRMED], key=words.index)
+        self._work_later = 0
+        yield from self._measure_each(words or [sentence for sentence in sentences if sentence in found])
+        (effect,) = yield from self._measure([found])
+        if effect < min(self._experiments.least_effect(cause), CERTAIN) / 2:
+            return False
+        self._cause_sentences = found
+        return True
+
+    def _idle(self, parts: list[Part], background: Deletion) -> Deletion:
+        """Those whose deletion changes little. The prompt's last part is never among them, as it asks the question."""
+        others = (part for part in parts if not self._leads_in(part) and not part.holds(self._parts[-1]))
+        return frozenset(part for part in others if abs(self._size(frozenset([part]), background)) < LEAST_EFFECT)
+
+    def _candidates(self, parts: list[Part], background: Deletion = NOTHING) -> list[Part]:
+        """Those that could be a cause. Deleting a part that speaks against the target would hide what speaks for it."""
         others = (part for part in parts if not self._leads_in(part))
-        candidates = [part for part in others if self._size(frozenset([part])) > -LEAST_EFFECT]
+        return [part for part in others if self._size(frozenset([part]), background) > -LEAST_EFFECT]
+
+    def _search(
+        self, candidates: list[Part], background: Deletion = NOTHING, *, is_quick: bool
+    ) -> Run[Deletion | None]:
         if not candidates:
-            return NOTHING, None
-        return frozenset(candidates), (yield from find_cause(candidates, self._measure, is_narrowing=is_narrowing))
+            return None
+        return (yield from find_cause(candidates, partial(self._measure, background=background), is_quick=is_quick))
 
-    def _measure_each(self, parts: Sequence[Part]) -> Run[None]:
+    def _measure_each(self, parts: Sequence[Part], background: Deletion = NOTHING) -> Run[None]:
         """From the end, so that each text starts with what the model has just read."""
-        yield from self._measure([frozenset([part]) for part in reversed(parts)])
+        yield from self._measure([frozenset([part]) for part in reversed(parts)], background)
 
-    def _measure(self, deletions: Sequence[Deletion]) -> Run[list[float]]:
+    def _measure(self, deletions: Sequence[Deletion], background: Deletion = NOTHING) -> Run[list[float]]:
+        """Return the effect of each deletion, in the prompt without the `background`, which has been measured."""
         experiments = self._experiments
-        work = {each: experiments.work(each) for each in deletions if each not in experiments.readings}
+        new = [each for each in deletions if each | background not in experiments.readings]
+        work = {each: experiments.work(each, background) for each in new}
         total = self._work_done + sum(work.values()) + self._work_later
         for deletion in work:
             found, self._early_answer = self._early_answer, ""
             yield Progress("Deleting parts", self._work_done, total, self._result_so_far, found=found)
-            experiments.run(deletion)
+            experiments.run(deletion | background)
             self._work_done += work[deletion]
-        return [experiments.least_effect(each) for each in deletions]
+        return [experiments.least_effect(each, background) for each in deletions]
 
     def _guess_closer_look(self) -> int:
         """Its work, if it opens parts of the usual size in the middle of the prompt."""
         middle = self._parts[len(self._parts) // 2]
         sentences = sentences_in(middle, MOST_FINER)
         words = len(finer(sentences[-1], MOST_FINER))
-        deletions = 2 * len(sentences) + words if self._by in HOLD_SENTENCES else 2 * words
-        return deletions * self._experiments.work(frozenset([middle]))
+        work = self._experiments.work(frozenset([middle]))
+        if self._by not in HOLD_SENTENCES:
+            return 2 * words * work
+        if work > _WORTH_SCREENING:
+            return (len(sentences) + words) * len(middle.text) // 2 + (2 + _WORDS_CONFIRMED) * work
+        return (len(sentences) + words) * work
 
     def _requests_needed(self, finds_cause: bool, looks_closer: bool) -> str:
         count, tokens = len(self._parts), len(self._target.tokens) + len(self._target.rival)
@@ -145,7 +193,7 @@ class Ablation:
         most = least + finds_cause * len(self._lead_ins) * most_experiments(count)
         if looks_closer and self._by in HOLD_SENTENCES:
             sentences = sum(sorted(len(sentences_in(part, MOST_FINER)) for part in self._parts)[-MOST_PARTS:])
-            most += sentences + most_experiments(sentences) + _OPENED * MOST_FINER
+            most += 2 * (1 + sentences + most_experiments(sentences)) + (1 + _OPENED) * MOST_FINER
         elif looks_closer:
             most += sum(sorted(len(finer(part, MOST_FINER)) for part in self._parts)[-_OPENED:])
         return (
@@ -157,14 +205,15 @@ class Ablation:
         """A turn or a passage that holds more than the lead-in is a part like any other."""
         return bool(self._lead_in and self._lead_in.holds(part))
 
-    def _strongest(self, parts: list[Part]) -> list[Part]:
-        sizes = {part: abs(self._size(frozenset([part]))) for part in parts}
+    def _strongest(self, parts: list[Part], background: Deletion = NOTHING) -> list[Part]:
+        sizes = {part: abs(self._size(frozenset([part]), background)) for part in parts}
         found = [part for part in sizes if sizes[part] >= LEAST_EFFECT and not (self._cause and self._leads_in(part))]
         return sorted(found, key=lambda part: -sizes[part])[:_OPENED]
 
-    def _size(self, deletion: Deletion) -> float:
-        effect = self._experiments.effect(deletion)
-        return max(self._experiments.least_effect(deletion), 0.0) if effect is None else effect
+    def _size(self, deletion: Deletion, background: Deletion = NOTHING) -> float:
+        """The effect, or as much of it as is certain."""
+        effect = self._experiments.effect(deletion, background)
+        return max(self._experiments.least_effect(deletion, background), 0.0) if effect is None else effect
 
     def _effect_fields(self, deletion: Deletion) -> dict[str, Any]:
         """The fields that a part and a cause share."""
@@ -180,12 +229,13 @@ class Ablation:
         }
 
     def _effects(self, parts: list[Part], *, is_inner: bool = False) -> tuple[Effect, ...]:
+        """A part's own sentences or words are given only if they were measured."""
         totals, seen, effects = Counter(part.text.strip() for part in parts), Counter[str](), []
         for part in parts:
             seen[text := part.text.strip()] += 1
             which = f" ({seen[text]} of {totals[text]})" if totals[text] > 1 else ""
             effects.append(self._effect(part, which, is_inner=is_inner))
-        return tuple(effects)
+        return tuple(each for each in effects if each._without or not is_inner)
 
     def _effect(self, part: Part, which: str, *, is_inner: bool) -> Effect:
         ends_the_text = part == self._last_sentence or bool(self._last_word and self._last_word.holds(part))

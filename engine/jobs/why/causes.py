@@ -16,7 +16,7 @@ LEAST_EFFECT = math.log(3)
 _ENOUGH, _AT_LEAST = 2 / 3, 1 / 2  # shares of the effect of deleting everything
 _SUFFICES = 1 / 2  # of that effect, given back by a part alone
 _CONFIRMS = 1 / 3  # of that effect, taken away with all such parts. A question by itself may give much of the rest.
-_CERTAIN = 100.0  # the effect that stands for making the target impossible
+CERTAIN = 100.0  # the effect that stands for making the target impossible
 
 
 def most_experiments(parts: int) -> int:
@@ -28,15 +28,15 @@ def find_cause(
     parts: Sequence[P],
     measure: Callable[[list[frozenset[P]]], Generator[T, None, list[float]]],
     *,
-    is_narrowing: bool = False,
+    is_quick: bool = False,
 ) -> Generator[T, None, frozenset[P] | None]:
     """Return the cause, if a small set is one. `measure` gives the effects of deletions, and may yield progress.
 
-    If the parts are those of a known cause, which `is_narrowing`, one that accounts for it needs no further search.
+    A search that `is_quick` ends at once if one part's deletion is enough, and tries no part alone.
     """
 
     def effects(deletions: list[frozenset[P]]) -> Generator[T, None, list[float]]:
-        return [max(min(effect, _CERTAIN), -_CERTAIN) for effect in (yield from measure(deletions))]
+        return [max(min(effect, CERTAIN), -CERTAIN) for effect in (yield from measure(deletions))]
 
     everything = frozenset(parts)
     total, *own = yield from effects([everything, *(frozenset([part]) for part in parts)])
@@ -44,7 +44,7 @@ def find_cause(
         return None
     needed = max(_ENOUGH * total, LEAST_EFFECT)
     strongest = frozenset([parts[own.index(max(own))]])
-    if is_narrowing and max(own) >= needed:
+    if is_quick and max(own) >= needed:
         return strongest
     alone = yield from effects([everything - {part} for part in parts])
     sufficing = frozenset(part for part, lost in zip(parts, alone, strict=True) if total - lost >= _SUFFICES * total)

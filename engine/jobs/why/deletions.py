@@ -53,11 +53,13 @@ class Experiments:
             self._starts[whole.turn, whole.tool] = self._length
             self._length += len(whole.text)
 
-    def work(self, deletion: Deletion) -> int:
-        """Roughly how many characters the model must read. It has cached those before the first deleted part."""
-        first = min((self._starts[part.turn, part.tool] + part.offset for part in deletion), default=self._length)
+    def work(self, deletion: Deletion, background: Deletion = NOTHING) -> int:
+        """Roughly how many characters the model must read, if it has just read the prompt without the `background`."""
+        starts = {part: self._starts[part.turn, part.tool] + part.offset for part in deletion | background}
+        first = min((starts[part] for part in deletion), default=self._length)
+        deleted = sum(len(part.text) for part, start in starts.items() if start >= first)
         target = self._predictor.vocabulary.spell((*self._target.before, *self._target.tokens))
-        return self._length - first - sum(len(part.text) for part in deletion) + len(target) + _WORK_OF_A_PASS
+        return max(self._length - first - deleted, 0) + len(target) + _WORK_OF_A_PASS
 
     def run(self, deletion: Deletion) -> None:
         predictor, (tokens, before, rival) = self._predictor, self._target
@@ -97,14 +99,14 @@ class Experiments:
         furthest = max if sum(falls) >= 0 else min
         return furthest(self._words, key=lambda word: sum(falls[word[1]]))[0]
 
-    def effect(self, deletion: Deletion) -> float | None:
+    def effect(self, deletion: Deletion, background: Deletion = NOTHING) -> float | None:
         """Return how much the figure falls under a deletion that was run, if that is known."""
-        whole, without = self.readings[NOTHING].value, self.readings[deletion].value
+        whole, without = self.readings[background].value, self.readings[deletion | background].value
         return None if whole is None or without is None or math.isnan(whole - without) else whole - without
 
-    def least_effect(self, deletion: Deletion) -> float:
-        """Return the effect, or the least that it can be."""
-        least = self.readings[NOTHING].low - self.readings[deletion].high
+    def least_effect(self, deletion: Deletion, background: Deletion = NOTHING) -> float:
+        """Return the effect, or the least that it can be, in the prompt without the `background`."""
+        least = self.readings[background].low - self.readings[deletion | background].high
         return -math.inf if math.isnan(least) else least
 
 

@@ -31,13 +31,17 @@ class Measured:
     effect_at_least: float | None = None  # where a server hides the target without this part
     impossible: bool = False  # without it the target's probability is 0, as only in a table model
     lead_in: bool = False  # it is among the last words, which the reply continues
-    parts: tuple["Measured", ...] = ()  # its own sentences or words, if they were measured too
+    parts: tuple["Measured", ...] = ()  # those of its own sentences or words that were measured too
     rate: RateFields | None = None
     comparison: Comparison | None = None
     _part: Part = unlisted()
     _which: str = unlisted("")  # such as " (2 of 3)", where other parts have the same text
     _without: Reading | None = unlisted(None)  # None until it is measured
     _size: float = unlisted(0.0)  # the effect, or as much of it as is certain
+
+    @property
+    def is_measured(self) -> bool:
+        return self._without is not None or self.comparison is not None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,6 +57,18 @@ class Cause:
     _members: tuple[Measured, ...] = unlisted()
     _without: Reading = unlisted()
     _size: float = unlisted()
+
+
+def _with_gaps(outer: Measured) -> list[Measured]:
+    """Its own parts that were measured, and the text between them."""
+    whole, tiles, at = outer._part, [], outer.offset
+    for inner in (*outer.parts, None):
+        if text := whole.text[at - whole.offset : (inner.offset if inner else whole.end) - whole.offset]:
+            tiles.append(Measured(text=text, turn=whole.turn, offset=at, _part=whole._replace(text=text, offset=at)))
+        if inner:
+            tiles.append(inner)
+            at = inner._part.end
+    return tiles
 
 
 def quoted(parts: Sequence[Measured], most: int = MOST_QUOTED) -> str:
@@ -99,12 +115,13 @@ class Why(ModelResult):
             own = self.shade(part)
             if any(self.shade(each) == own for each in part.parts):
                 slight = min(max(own, shading.SLIGHTLY_AGAINST), shading.SLIGHTLY_FOR)
-                shaded += [
-                    each._replace(shade=own if each.shade == own else slight) for each in self._shaded(part.parts)
-                ]
+                inner = self._shaded(_with_gaps(part))
+                shaded += [each._replace(shade=own if each.shade == own else slight) for each in inner]
             else:
                 role = "" if part.offset else part._part.role
-                shaded.append(Shaded(part.text, own, role, f"without this: {self.outcome(part)}"))
+                shaded.append(
+                    Shaded(part.text, own, role, f"without this: {self.outcome(part)}" if part.is_measured else "")
+                )
         return shaded
 
     def _listed(self) -> list[tuple[str, str]]:
