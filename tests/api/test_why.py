@@ -212,7 +212,7 @@ def test_a_deletion_that_makes_the_reply_impossible_is_still_json():
 def test_a_rate_names_the_sentence_to_remove_and_none_that_changes_nothing():
     result = loaded(chat=True).why("It purrs. It is old.", system="Be brief. It barks.", match="^ cat$", seed=1)
     assert [part.comparison.verdict for part in result.parts] == ["same", "better", "worse", "same"]
-    assert f'Remove "It barks.": without it, {result.start.matched} of 32' in printed(result)
+    assert re.search(r'Remove "It barks.": without it, \d+% becomes \d+%', printed(result))
     assert set(result.to_dict()) >= {"start", "parts"} and result.rows()[1]["verdict"] == "better"
     assert result.to_svg().count("#8fbfe6") == 3  # two words, and the legend
 

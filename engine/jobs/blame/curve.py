@@ -8,8 +8,11 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tokenwalk.engine.distribution import Floats
+
+Counts = NDArray[np.intp]
 
 _EXPECTED_STEPS = 2.0  # in a reply, before any walk is seen
 
@@ -44,12 +47,13 @@ def estimate_curve(hits: Sequence[int], walks: Sequence[int], weights: Sequence[
     return Curve(chances, runs.sum(axis=0)[:-1])
 
 
-def _sums_of_runs(counts: Sequence[int]) -> np.ndarray:
+def _sums_of_runs(counts: Sequence[int]) -> Counts:
     running = np.cumsum([0, *counts])
-    return np.triu(running[None, 1:] - running[:-1, None])
+    sums: Counts = np.triu(running[None, 1:] - running[:-1, None])
+    return sums
 
 
-def _log_evidence(hits: np.ndarray, walks: np.ndarray) -> Floats:
+def _log_evidence(hits: Counts, walks: Counts) -> Floats:
     """The log of the probability of these counts under one unknown chance, which has Jeffreys's prior."""
     steps = np.arange(walks.max())
     rising_from_half, factorial = (np.cumsum([0.0, *np.log(steps + start)]) for start in (0.5, 1.0))

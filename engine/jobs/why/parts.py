@@ -135,6 +135,11 @@ def _gaps(whole: Part, deleted: Collection[Part]) -> list[tuple[int, int]]:
     return gaps
 
 
+def text_without(whole: Part, deleted: Collection[Part]) -> str:
+    cuts = [0, *(at for gap in _gaps(whole, deleted) for at in gap), len(whole.text)]
+    return "".join(whole.text[start:end] for start, end in zip(cuts[::2], cuts[1::2], strict=True))
+
+
 class Divisible(Protocol):
     """A prompt from which parts can be deleted."""
 
@@ -161,10 +166,7 @@ class Written:
         self.open_end = self._texts[-1] if is_open else None
 
     def prompt(self, deleted: Collection[Part] = ()) -> Prompt:
-        texts = []
-        for whole in self._texts:
-            cuts = [0, *(at for gap in _gaps(whole, deleted) for at in gap), len(whole.text)]
-            texts.append("".join(whole.text[start:end] for start, end in zip(cuts[::2], cuts[1::2], strict=True)))
+        texts = [text_without(whole, deleted) for whole in self._texts]
         if self._chat is None:
             return self._prompt.of(texts[0])
         turns = tuple({**turn, "content": text} for turn, text in zip(self._chat.messages, texts, strict=True))

@@ -1,0 +1,79 @@
+"""The text that all cases share, and those cases without a part of it."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+
+import regex
+
+from tokenwalk.engine.cases.case import Case
+from tokenwalk.engine.cases.placeholders import PLACEHOLDER
+from tokenwalk.engine.inputs.prompt import Prompt
+from tokenwalk.engine.jobs.why.parts import Divisible, Part, text_without
+
+_LETTER, _MARKS = regex.compile(r"\w"), regex.compile(r"[^\w\s]+")
+
+
+class SharedText:
+    """It is each turn and tool that all cases have, and the text around the placeholders of their template."""
+
+    def __init__(
+        self,
+        cases: Sequence[Case],
+        sources: Sequence[Divisible],
+        template: Prompt | None = None,
+        fill: Callable[[Prompt], list[Case]] | None = None,
+    ) -> None:
+        """`sources` are the cases' prompts. `fill` makes the cases again from an edit of the `template`."""
+        self.cases, self._sources, self._template, self._fill = list(cases), sources, template, fill
+        in_all = set(sources[0].wholes).intersection(*(source.wholes for source in sources))
+        turns = [whole for whole in sources[0].wholes if whole in in_all]
+        pieces = (piece for text in (_texts_of(template) if template else ()) for piece in _around_placeholders(text))
+        self._pieces = [piece for piece in pieces if not any(_is_in(piece, turn) for turn in turns)]
+        self.wholes = sorted([*turns, *self._pieces], key=lambda whole: -1 if whole.turn is None else whole.turn)
+
+    def cases_without(self, part: Part) -> list[Case]:
+        if any(piece.holds(part) and piece.role == part.role for piece in self._pieces):
+            assert self._template and self._fill
+            return self._fill(_template_without(self._template, part))
+        pairs = zip(self.cases, self._sources, strict=True)
+        return [replace(case, prompt=source.prompt([part])) for case, source in pairs]
+
+
+def _is_in(piece: Part, turn: Part) -> bool:
+    return piece.role == turn.role and piece.text in turn.text
+
+
+def _texts_of(template: Prompt) -> list[Part]:
+    """Its system text, its turns and its own text, numbered as the turns of a case are."""
+    if not template.chat:
+        return [Part(template.text, None, 0)]
+    turns = [(turn["role"], turn["content"]) for turn in (template.messages.messages if template.messages else ())]
+    if template.system is not None:
+        has_own = bool(turns) and turns[0][0] == "system"
+        turns = [("system", template.system), *turns[has_own:]]
+    return [Part(text, index, 0, role) for index, (role, text) in enumerate([*turns, ("user", template.text)])]
+
+
+def _template_without(template: Prompt, part: Part) -> Prompt:
+    texts = _texts_of(template)
+    index = part.turn or 0
+    text = text_without(texts[index], [part])
+    if index == len(texts) - 1:
+        return replace(template, text=text)
+    if index == 0 and template.system is not None:
+        return replace(template, system=text)
+    assert template.messages
+    turns = list(template.messages.messages)
+    from_end = index - (len(texts) - 1)
+    turns[from_end] = {**turns[from_end], "content": text}
+    return replace(template, messages=replace(template.messages, messages=tuple(turns)))
+
+
+def _around_placeholders(whole: Part) -> Iterator[Part]:
+    """The stretches that hold words and no placeholder. The blanks before one, and the marks after it, stay with it."""
+    cuts = [0, *(at for found in PLACEHOLDER.finditer(whole.text) for at in found.span()), len(whole.text)]
+    for start, end in zip(cuts[::2], cuts[1::2], strict=True):
+        if start and (marks := _MARKS.match(whole.text, start, end)):
+            start = marks.end()
+        if _LETTER.search(text := whole.text[start:end].rstrip()):
+            yield whole._replace(text=text, offset=start)
