@@ -1,8 +1,11 @@
 """Drawing and counting the walks of many cases and variants, which share the model's passes."""
 
+import math
 import time
-from collections.abc import Iterator, Sequence
+from array import array
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from tokenwalk.engine.cases.case import Case, Start
@@ -10,20 +13,25 @@ from tokenwalk.engine.cases.defaults import sampler_line
 from tokenwalk.engine.checks.judge import Judge
 from tokenwalk.engine.counting.draw import Draw, draw_all, draw_for
 from tokenwalk.engine.counting.keeper import Keeper
+from tokenwalk.engine.counting.outcomes import LikeliestFailure
 from tokenwalk.engine.counting.records import Ending, WalkRecord, digest_of
 from tokenwalk.engine.counting.server import ServerWalk
 from tokenwalk.engine.counting.setup import request_of
 from tokenwalk.engine.counting.spending import Spending
-from tokenwalk.engine.counting.tally import Tally
+from tokenwalk.engine.counting.tally import Tally, verdicts_of
 from tokenwalk.engine.counting.trials import Trial
 from tokenwalk.engine.inference.predictor import Predictor
+from tokenwalk.engine.inference.remainder import Drawn
 from tokenwalk.engine.inference.walks import Walk
+from tokenwalk.engine.inference.weighing import Aim, Weighing, Weighings, can_weigh
 from tokenwalk.engine.results.result import made_by
 from tokenwalk.engine.runner.batches import Batch
 from tokenwalk.engine.runner.job import Progress
 from tokenwalk.engine.sampling.trace import Text
+from tokenwalk.engine.stats.rates import ROUNDING
 
 _WALK = 1000  # units of progress
+_SORTED_TOKENS = 256  # at the start of a prompt
 
 
 def with_greedy_bounds(trial: Trial) -> Trial:
@@ -45,6 +53,8 @@ def judged_again(trial: Trial, case: Case, n: int | None = None) -> Trial:
     again = with_greedy_bounds(replace(trial, **tally.trial_fields(), comparison=None, _case=own))
     if again.by_stream() == trial.by_stream() and _bounds_hold(trial, case):
         return replace(again, rate=trial.rate, likeliest_failure=trial.likeliest_failure)
+    if trial.noise and again.rate:
+        return replace(again, rate=again.rate._replace(at_least=0.0, at_most=1.0))
     return again
 
 
@@ -66,6 +76,8 @@ class Count:
         self._branches = draw.branches() if keeps_walks else None
         self._waiting: dict[int, Walk] = {}  # for a branch, until they count
         self._earlier: Trial | None = None
+        self._keeps_walks = keeps_walks
+        self.weighing: Weighing | None = None
         self._setup = Trial(
             **made_by(predictor),
             sampler=draw.case.sampler.saved(),
@@ -78,6 +90,7 @@ class Count:
             likeliest_failure=None,
             id=draw.case.id,
             revision="" if draw.by_server else predictor.model.identity.revision,
+            noise=predictor.model.can.noise,
             prompt_digest="" if draw.by_server else digest_of(draw.start.text.ids),
             prefill=draw.start.prefill,
             request=request_of(draw.case) if draw.by_server else None,
@@ -91,13 +104,41 @@ class Count:
         known: dict[str, Any] = (self._earlier and self._earlier.answered_by) or {}
         return replace(self._setup, answered_by=known | self.draw.answered_by)
 
+    def plan_weighing(self, predictor: Predictor, aim: Aim | None) -> None:
+        """Have the tree weighed too, if it can be. Call this before any walk is added."""
+        if self.judge and can_weigh(predictor):
+            verdicts = partial(verdicts_of, judge=self.judge, length_counts=self.length_counts)
+            self.weighing = Weighing(predictor, self.draw.plan, verdicts, self.n, aim, self.draw.start.first_stream)
+
     def go_on_from(self, earlier: Trial) -> None:
-        """Take over the walks that were drawn before. Their ids are not kept, so there is then no tree to save."""
+        """Take over the walks that were drawn before. Their figures are not kept, so there is then no tree to save."""
         self._earlier = earlier
         for number, walk in earlier._walks.items():
             if number < self.n and walk.ending is not Ending.UNANSWERED:
-                self.tally.add(number, walk)
+                self._count(number, walk)
                 self._branches = None
+        if self.weighing:
+            self.weighing.unwatched = [walk.ids for walk in set(self.tally.walks.values())]
+
+    def weighed_before(self, aim: Aim | None) -> Trial | None:
+        """The finished trial, if the earlier run weighed the same walks under the same checks, and sharply enough."""
+        earlier = self._earlier
+        if not (self.weighing and earlier and earlier.rate and earlier.rate.is_weighed and self.is_finished):
+            return None
+        trial, chance = self.trial(), earlier.rate.chance
+        is_sharp = aim is None or chance.high - chance.low <= 2 * aim.half_width
+        if not (is_sharp and trial.by_stream() == earlier.by_stream() and _bounds_hold(earlier, self.draw.case)):
+            return None
+        return replace(trial, rate=earlier.rate, likeliest_failure=earlier.likeliest_failure)
+
+    def _count(self, number: int, record: WalkRecord) -> range:
+        """Return the numbers of the walks that count from now on."""
+        due = self.tally.add(number, record)
+        for counted in due:
+            walk, passes = self.tally.walks[counted], self.tally.verdicts[counted].passes
+            if self.weighing and walk.logprob is not None:
+                self.weighing.add(Drawn(walk.ids, walk.text, math.exp(walk.logprob), passes, has_ended=True))
+        return due
 
     def streams_left(self) -> list[int]:
         return [self.draw.start.first_stream + number for number in range(self.n) if number not in self.tally.walks]
@@ -107,7 +148,7 @@ class Count:
         first = self.draw.start.first_stream
         if self._branches:
             self._waiting[walk.stream] = walk
-        due = self.tally.add(walk.stream - first, self._record(walk))
+        due = self._count(walk.stream - first, self._record(walk))
         verdicts = [(first + number, self.tally.verdicts[number].passes) for number in due]
         if self._branches:
             self._branches.items.extend(self.draw.branch(self._waiting.pop(at), passes) for at, passes in verdicts)
@@ -120,7 +161,8 @@ class Count:
                 walk.text, Ending.UNANSWERED if walk.lacks_reply else Ending.of(walk), walk.drawn_tokens, cause
             )
         logprob = walk.chance if walk.plan.chances else None
-        return WalkRecord(walk.text, Ending.of(walk), len(walk.tokens), cause, digest_of(walk.tokens), logprob)
+        path = " ".join(map(str, walk.tokens))
+        return WalkRecord(walk.text, Ending.of(walk), len(walk.tokens), cause, path, logprob)
 
     @property
     def is_finished(self) -> bool:
@@ -128,12 +170,21 @@ class Count:
 
     def trial(self) -> Trial:
         """The trial of the walks that count so far."""
-        trial = with_greedy_bounds(replace(self.setup, **self.tally.trial_fields()))
+        trial = self._weighed(with_greedy_bounds(replace(self.setup, **self.tally.trial_fields())))
         if self._branches is None:
             return trial
         tokens = {index: branch.tokens for index, branch in zip(trial.streams, self._branches.items, strict=True)}
         outcomes = tuple(replace(each, _tokens=tokens[index]) for index, each in enumerate(trial.outcomes))
         return replace(trial, outcomes=outcomes, _branches=self._branches)
+
+    def _weighed(self, trial: Trial) -> Trial:
+        if not (self.weighing and trial.rate):
+            return trial
+        failure, found = trial.likeliest_failure, self.weighing.likeliest_failure
+        if found and (failure is None or found.chance >= failure.chance * (1 - ROUNDING)):
+            failure = LikeliestFailure(found.text, found.chance, _tokens=found.tokens)
+        splits = self.weighing.splits() if self._keeps_walks else None
+        return replace(trial, rate=self.weighing.rate(trial.rate), likeliest_failure=failure, _splits=splits)
 
 
 class Counting:
@@ -148,12 +199,18 @@ class Counting:
         keeps_walks: bool,
         keeper: Keeper | None = None,
         greedy_n: int | None = None,
+        aim: Aim | None = None,
     ) -> None:
-        """`greedy_n` takes the place of `n` where a server is paid for each copy of a greedy reply."""
+        """`greedy_n` takes the place of `n` where a server is paid for each copy of a greedy reply.
+
+        Each case's tree is weighed where it can be, and with an `aim` until its interval is that narrow.
+        """
+        self._aim = aim
         self._n, self._greedy_n, self._keeps_walks = n, greedy_n or n, keeps_walks
         self._spending, self._keeper = spending, keeper or Keeper()
         self.trials: dict[Batch[Case], list[Trial | None]] = {batch: [None for _ in batch.cases] for batch in batches}
         self.live: dict[Draw, tuple[int, Count]] = {}  # with the case's index in its batch
+        self._in_weighing: dict[Weighing, Count] = {}
         self.finished = 0  # trials
         self._done, self._total = 0, _WALK * n * sum(map(len, self.trials.values()))
         self._last_finish = time.monotonic()
@@ -165,40 +222,62 @@ class Counting:
                 f"the draws come from the server's top {can.top} tokens, so every figure is for a sampler with that "
                 "top-k"
             )
-        for _, count in self._counts(predictor, batches):  # a case that cannot run is refused before any walk
-            self._keeper.earlier(count.setup)
+        starts: dict[int, bytes] = {}
+        for index, count in self._counts(predictor, batches, range(len(self.trials[batches[0]]))):
+            self._keeper.earlier(count.setup)  # a case that cannot run is refused before any walk
+            if predictor.local:
+                starts.setdefault(index, _sort_key(count.draw))
             yield Progress("Reading the prompts")
-        self._last_finish = time.monotonic()
-        for drawn in draw_all(predictor, self._wanted(predictor, batches), self._spending):
-            verdicts = [verdict for draw, walk in drawn.walks for verdict in self._note(draw, walk)]
+        # A network's last digits depend on which texts share a pass, so the order of the cases must not decide that.
+        order = sorted(starts, key=starts.__getitem__) if starts else range(len(self.trials[batches[0]]))
+        predictor.start_afresh()
+        self._last_finish, weighings = time.monotonic(), Weighings(predictor)
+        wanted = self._wanted(predictor, weighings, self._counts(predictor, batches, order))
+        for drawn in draw_all(predictor, wanted, self._spending, weighings if can_weigh(predictor) else None):
+            verdicts = [verdict for draw, walk in drawn.walks for verdict in self._note(draw, walk, weighings)]
+            self._finish_weighed(weighings)
+            progress = Progress(
+                drawn.state if drawn.walks or not self._in_weighing else "Weighing", self._done, self._total
+            )
             if self._keeps_walks:
-                yield Progress(drawn.state, self._done, self._total, steps=drawn.steps(), verdicts=verdicts)
-            else:
-                yield Progress(drawn.state, self._done, self._total)
+                splits = next((weighing.splits for weighing in self._in_weighing), None)
+                progress = progress._replace(steps=drawn.steps(), verdicts=verdicts, splits=splits)
+            yield progress
+        self._finish_weighed(weighings)
 
-    def _counts(self, predictor: Predictor, batches: list[Batch[Case]]) -> Iterator[tuple[int, Count]]:
+    def _counts(
+        self, predictor: Predictor, batches: list[Batch[Case]], order: Iterable[int]
+    ) -> Iterator[tuple[int, Count]]:
         """Case by case, so that a run that is stopped has whole cases to compare."""
-        for index, cases in enumerate(zip(*(batch.cases for batch in batches), strict=True)):
-            for batch, case in zip(batches, cases, strict=True):
+        rows = list(zip(*(batch.cases for batch in batches), strict=True))
+        for index in order:
+            for batch, case in zip(batches, rows[index], strict=True):
                 draw = draw_for(predictor, case, whole_turn=True, keeps_tokens=self._keeps_walks)
                 n = self._greedy_n if draw.by_server and draw.case.sampler.is_greedy else self._n
                 yield index, Count(predictor, batch, draw, n, keeps_walks=self._keeps_walks)
 
-    def _wanted(self, predictor: Predictor, batches: list[Batch[Case]]) -> Iterator[tuple[Draw, list[int]]]:
-        for index, count in self._counts(predictor, batches):
+    def _wanted(
+        self, predictor: Predictor, weighings: Weighings, counts: Iterable[tuple[int, Count]]
+    ) -> Iterator[tuple[Draw, list[int]]]:
+        for index, count in counts:
+            count.plan_weighing(predictor, self._aim)
             if earlier := self._keeper.earlier(count.setup):
                 count.go_on_from(earlier)
             streams = count.streams_left()
             self._done += _WALK * (self._n - len(streams))
+            self.live[count.draw] = index, count
             if streams:
-                self.live[count.draw] = index, count
+                if count.weighing:
+                    weighings.expect(count.weighing)
                 yield count.draw, streams
+            elif trial := count.weighed_before(self._aim):
+                self._finish(count, trial)
             else:
-                self._finish(index, count)
+                self._weigh(count, weighings)
 
-    def _note(self, draw: Draw, walk: Walk) -> list[tuple[int, bool]]:
+    def _note(self, draw: Draw, walk: Walk, weighings: Weighings) -> list[tuple[int, bool]]:
         """Note that the walk has grown. Return the streams that count from now on, with their verdicts."""
-        index, count = self.live[draw]
+        _, count = self.live[draw]
         nears_its_length = count.length_counts and not draw.by_server  # a chat's walks seldom do
         step = _WALK // max(walk.plan.length, 1) if nears_its_length else 0
         if not walk.finish:
@@ -208,12 +287,30 @@ class Counting:
         number, verdicts = count.add(walk)
         self._keeper.keep_walk(count.setup, number, count.tally.walks[number])
         if count.is_finished:
-            del self.live[draw]
-            self._finish(index, count)
+            self._weigh(count, weighings)
         return verdicts
 
-    def _finish(self, index: int, count: Count) -> None:
+    def _weigh(self, count: Count, weighings: Weighings) -> None:
+        """Go on with a count that has all its walks."""
+        if count.weighing:
+            self._in_weighing[count.weighing] = count
+            weighings.begin(count.weighing)
+        else:
+            self._finish(count, count.trial())
+
+    def _finish_weighed(self, weighings: Weighings) -> None:
+        for count in map(self._in_weighing.pop, weighings.finished()):
+            self._finish(count, count.trial())
+
+    def _finish(self, count: Count, trial: Trial) -> None:
+        index, _ = self.live.pop(count.draw)
         started, self._last_finish = self._last_finish, time.monotonic()
-        trial = self.trials[count.batch][index] = replace(count.trial(), _seconds=self._last_finish - started)
+        trial = self.trials[count.batch][index] = replace(trial, _seconds=self._last_finish - started)
         self._keeper.keep_trial(trial)
         self.finished += 1
+
+
+def _sort_key(draw: Draw) -> bytes:
+    """Cases whose prompts start alike come together, which also spares the model reading that start again."""
+    ids = draw.start.text.ids
+    return array("I", ids[:_SORTED_TOKENS]).tobytes() + f"{digest_of(ids)} {draw.case.id!a}".encode()

@@ -10,7 +10,7 @@ from tokenwalk.engine.counting.exchange import Exchange
 from tokenwalk.engine.counting.server import ServerDraw, answered_by
 from tokenwalk.engine.counting.spending import Spending
 from tokenwalk.engine.inference.predictor import Predictor
-from tokenwalk.engine.inference.walks import Plan, Walk, draw_planned
+from tokenwalk.engine.inference.walks import Plan, Rider, Walk, draw_planned
 from tokenwalk.engine.inputs.values import naming
 from tokenwalk.engine.results.branches import Branches, branch_of, steps_of
 from tokenwalk.engine.results.report import Activity
@@ -76,7 +76,10 @@ def draw_for(predictor: Predictor, case: Case, *, whole_turn: bool, keeps_tokens
 
 
 def draw_all(
-    predictor: Predictor, wanted: Iterable[tuple[Draw, Sequence[int]]], spending: Spending | None = None
+    predictor: Predictor,
+    wanted: Iterable[tuple[Draw, Sequence[int]]],
+    spending: Spending | None = None,
+    rider: Rider | None = None,
 ) -> Iterator[Drawn]:
     """Draw these streams of each draw, and yield the walks as they grow.
 
@@ -96,7 +99,7 @@ def draw_all(
                 live[id(walk)] = draw
                 yield walk
 
-    for grown in draw_planned(predictor, walks()):
+    for grown in draw_planned(predictor, walks(), rider):
         yield Drawn([(live.pop(id(walk)) if walk.finish else live[id(walk)], walk) for walk in grown])
 
 

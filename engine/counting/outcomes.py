@@ -50,6 +50,7 @@ class LikeliestFailure:
     text: str
     chance: float
     case: str | None = None  # in a suite, the case whose reply it is
+    _tokens: Ids | None = unlisted(None)
 
 
 @dataclass(frozen=True, kw_only=True)

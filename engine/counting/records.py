@@ -8,6 +8,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from tokenwalk.engine.inference.walks import Walk
+from tokenwalk.models.text.vocabulary import Ids
 
 
 class Ending(StrEnum):
@@ -62,8 +63,12 @@ class WalkRecord:
     ending: Ending
     tokens: int = 0  # how many; 0 where a server does not tell
     cause: str = ""  # why it was blocked
-    path: str = ""  # a digest of its ids, since different ids can spell one text
+    path: str = ""  # its ids with spaces between, where they are known, since different ids can spell one text
     logprob: float | None = None  # under the sampler; unknown where a server drew it
+
+    @property
+    def ids(self) -> Ids:
+        return tuple(map(int, self.path.split()))
 
 
 def digest_of(ids: Sequence[int]) -> str:

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from tokenwalk.engine.checks.judge import Judge
@@ -16,6 +16,12 @@ from tokenwalk.engine.stats.rates import Rate
 def verdict_of(walk: Walk, judge: Judge, *, length_counts: bool) -> bool | None:
     """Judge a walk that has ended, as a count does."""
     return _judged(walk.text, Ending.of(walk), judge, length_counts).passes
+
+
+def verdicts_of(walks: Sequence[Walk], judge: Judge, *, length_counts: bool) -> list[bool | None]:
+    """Judge walks as a count does. One that has not ended gets a verdict only if no more text could change it."""
+    going = iter(judge.many([walk.text for walk in walks if not walk.finish], ended=False))
+    return [verdict_of(walk, judge, length_counts=length_counts) if walk.finish else next(going) for walk in walks]
 
 
 def _judged(text: str, ending: Ending, judge: Judge, length_counts: bool) -> Verdict:

@@ -9,10 +9,13 @@ from typing import Any, ClassVar
 from tokenwalk.engine.cases.case import Case
 from tokenwalk.engine.counting.outcomes import LikeliestFailure, Outcome, Reason, merged, reasons_of
 from tokenwalk.engine.counting.records import Ending, StopReason, WalkRecord
+from tokenwalk.engine.inference.ledger import Split
 from tokenwalk.engine.results.result import Branching, as_json, unlisted
 from tokenwalk.engine.stats.change import Change
 from tokenwalk.engine.stats.rates import Estimate, Rate, mean_rate
+from tokenwalk.engine.stats.uncertainty import Uncertainty
 from tokenwalk.engine.text.numbers import counted
+from tokenwalk.models.text.vocabulary import Ids
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,7 +54,8 @@ class Comparison:
     _level: float = unlisted(0.0)  # the risk of a false verdict in each direction
 
     def __str__(self) -> str:
-        change, low, high = (f"{100 * each:+z.0f}" for each in (self.change, self.low, self.high))
+        decimals = int(0 < abs(self.change) < 0.01 and self.high - self.low < 0.02)
+        change, low, high = (f"{100 * each:+z.{decimals}f}" for each in (self.change, self.low, self.high))
         return f"{change}%" if low == high else f"{change}% ({low} to {high})"
 
 
@@ -165,10 +169,11 @@ class Counted(Branching):
 class Trial(Counted):
     """The walks of one case, with all that it takes to judge them again or to go on with them."""
 
-    derived = (*Counted.derived, "asked", "walks")
+    derived = (*Counted.derived, "uncertainty", "asked", "walks")
 
     id: str | None = None  # None for a prompt that is in no table
     revision: str = ""  # of the model
+    noise: float = 0.0  # of the model's probabilities, as it declares it; nothing is then certain
     prompt_digest: str = ""  # of its ids, where the model is stepped
     prefill: str = ""  # the start of the reply that the prompt holds
     request: dict[str, Any] | None = None  # what a server was sent besides the conversation
@@ -178,6 +183,7 @@ class Trial(Counted):
     _before: "Trial | None" = unlisted(None)  # what it is compared with
     _sampler_line: str = unlisted("")  # the sampler in words, with where its settings came from
     _seconds: float = unlisted(0.0)
+    _splits: Mapping[Ids, Split] | None = unlisted(None)  # for a tree, where a lone prompt was weighed
     _stated: tuple[int, int] | None = unlisted(None)  # a run of format 1 says how many were cut and blocked, not which
 
     def _cut_and_blocked(self) -> tuple[int, int]:
@@ -187,6 +193,11 @@ class Trial(Counted):
     @property
     def trials(self) -> "tuple[Trial, ...]":
         return (self,)
+
+    @property
+    def uncertainty(self) -> Uncertainty | None:
+        """What a later run needs, besides `chance`, to compare itself with a weighed rate."""
+        return self.rate and self.rate.own_uncertainty
 
     @property
     def asked(self) -> dict[str, Any]:

@@ -10,11 +10,13 @@ from tokenwalk.engine.counting.setup import differences, has_same_prompt
 from tokenwalk.engine.counting.trials import Comparison, Counted, SuiteTrial, Trial
 from tokenwalk.engine.results.report import Cell, shortened
 from tokenwalk.engine.sampling.stages import STAGES
-from tokenwalk.engine.stats.change import CaseChange, Change
+from tokenwalk.engine.stats.change import WEIGHED_RISK, CaseChange, Change
 from tokenwalk.engine.stats.paired import FALSE_ALARMS, Pairs, levels
+from tokenwalk.engine.stats.rates import ROUNDING
 from tokenwalk.engine.text.numbers import counted, first_few
 
 _NAMED = 10  # cases in one sentence
+_MATTERS = 0.05  # the change from which a case is named, where sharp rates show even the slightest
 _EXAMPLES = 3  # of cases that fell
 C = TypeVar("C", bound=Counted)
 
@@ -27,14 +29,19 @@ def compared(before: Counted, after: C, comparisons: int) -> C:
         return after
     changes = [_change(earlier[trial.id], trial) for trial in trials]
     whole_level, case_level = levels([Change([each]).least_p for each in changes], comparisons)
+    whole = Change(changes, WEIGHED_RISK / comparisons)
     done = {
-        trial.id: replace(trial, comparison=_comparison(Change([change]), case_level), _before=earlier[trial.id])
+        trial.id: replace(
+            trial,
+            comparison=_comparison(Change([change], whole.weighed_risk / len(changes)), case_level),
+            _before=earlier[trial.id],
+        )
         for trial, change in zip(trials, changes, strict=True)
     }
     if not isinstance(after, SuiteTrial):
         return done[trials[0].id]  # type: ignore[return-value]
     cases = tuple(done.get(case.id, case) for case in after.cases)
-    return replace(after, comparison=_comparison(Change(changes), whole_level), _cases=cases)
+    return replace(after, comparison=_comparison(whole, whole_level), _cases=cases)
 
 
 def _change(before: Trial, after: Trial) -> CaseChange:
@@ -88,6 +95,14 @@ def with_verdict(result: Counted, verdict: str) -> list[Trial]:
     return sorted(found, key=lambda case: -abs(_change_in(case)))
 
 
+def matters(comparison: Comparison | None) -> bool:
+    """Whether it has a verdict that is worth naming: the change is large, or the listed walks alone show it."""
+    if comparison is None or comparison.verdict not in ("better", "worse"):
+        return False
+    change = comparison._change
+    return abs(comparison.change) >= _MATTERS - ROUNDING or bool(change and change.counts_show(comparison._level))
+
+
 def _change_in(trial: Trial) -> float:
     return trial.comparison.change if trial.comparison else 0.0
 
@@ -119,14 +134,20 @@ def sentences(result: Counted, name: str, *, of_baseline: bool = False) -> Itera
     if comparison.verdict == "same" and not (comparison.gained or comparison.lost or with_verdict(result, "worse")):
         yield [f"{name}: same, as no walk's outcome changed"]
     elif comparison.verdict != "undecided":
-        yield [f"{name}: {comparison.verdict}, {comparison}, with {_evidence(result, comparison)}"]
+        slightly = "slightly " * (comparison.verdict != "same" and not matters(comparison))
+        yield [f"{name}: {slightly}{comparison.verdict}, {comparison}, with {_evidence(result, comparison)}"]
     else:
         advice = _advice(result, comparison, of_baseline)
         yield [f"{name}: undecided, {comparison}, with {_evidence(result, comparison)}; {advice}"]
+    slight = 0
     for verdict in ("better", "worse"):
-        if cases := with_verdict(result, verdict):
-            yield [f"  {verdict}: {names(cases)}"]
-    fallen = with_verdict(result, "worse")
+        cases = with_verdict(result, verdict)
+        if named := [case for case in cases if matters(case.comparison)]:
+            yield [f"  {verdict}: {names(named)}"]
+        slight += len(cases) - len(named)
+    if slight:
+        yield [f"  {counted(slight, 'case')} changed by under {100 * _MATTERS:g} points, which --json lists"]
+    fallen = [case for case in with_verdict(result, "worse") if matters(case.comparison)]
     if not fallen and comparison.verdict == "worse":
         fallen = [min(result.trials, key=_change_in)]
     for trial in fallen[:_EXAMPLES]:
@@ -143,6 +164,8 @@ def _evidence(result: Counted, comparison: Comparison) -> str:
             return "both rates certain"
         better, worse = (len(with_verdict(result, verdict)) for verdict in ("better", "worse"))
         return f"{counted(better, 'case')} better, {worse:,} worse"
+    if comparison._change and comparison._change.is_weighed:
+        return "weighed rates"
     if comparison.gained is None:
         return "unpaired walks"
     return f"{counted(comparison.gained, 'walk')} gained and {comparison.lost:,} lost"
@@ -154,6 +177,9 @@ def _advice(result: Counted, comparison: Comparison, of_baseline: bool) -> str:
     expected = round(result.n * sum(trial.undecided or 0 for trial in earlier) / walks_before)
     if (more := (result.undecided or 0) - expected) > 0:
         return f"{more:,} more walks are undecided than before, and may hide a change"
+    noise = comparison._change.uncertainty.noise if comparison._change else 0
+    if noise and noise >= abs(comparison.change):
+        return "the noise of a quantised model could make a change this large"
     if comparison.n_needed is None:
         return "no sign of a change either way"
     each = " for each case" if isinstance(result, SuiteTrial) else ""

@@ -1,4 +1,4 @@
-"""How the pass rate of some cases changed, from all that is known: certain bounds, pairs of walks and counts."""
+"""How the pass rate of some cases changed, from all that is known: certain bounds, weights, pairs and counts."""
 
 import math
 from collections.abc import Sequence
@@ -9,12 +9,17 @@ from typing import NamedTuple
 
 from tokenwalk.engine.stats.paired import FALSE_ALARMS, POWER, Pairs, total
 from tokenwalk.engine.stats.rates import ROUNDING, Z_95, Rate, pooled
+from tokenwalk.engine.stats.uncertainty import Uncertainty
 from tokenwalk.engine.stats.unpaired import Samples
 
 # Standard deviations at which a fall is ruled out. A one-sided 95% would be 1.645, but with few walks that lets a
 # true fall through up to 8% of the time.
 _RULED_OUT = 1.85
+_ALIKE = 0.005  # weighed rates that are closer than this do not speak against walks that are all the same
 _SPARE = 1.15  # times the walks that the normal approximation asks for, since the exact tests are stricter
+# The risk that the weighed rates give a false verdict on a whole, in each direction. The tests of the counts keep all
+# of their own risk, and seldom use it up; the simulations measure the two together.
+WEIGHED_RISK = FALSE_ALARMS / 8
 
 
 class CaseChange(NamedTuple):
@@ -29,6 +34,7 @@ class Change:
     """The change in the mean rate of one case or many. Cases that are known to be unchanged add exactly 0."""
 
     cases: Sequence[CaseChange]
+    weighed_risk: float = WEIGHED_RISK
 
     @cached_property
     def _changed(self) -> list[CaseChange]:
@@ -71,12 +77,35 @@ class Change:
     def estimate(self) -> float:
         return math.fsum(case.after.estimate - case.before.estimate for case in self._changed) / len(self.cases)
 
+    @cached_property
+    def uncertainty(self) -> Uncertainty:
+        def of_case(case: CaseChange) -> Uncertainty:
+            if case.is_unchanged:
+                return Uncertainty()
+            return Uncertainty.of_change(case.before.uncertainty, case.after.uncertainty)
+
+        return Uncertainty.of_mean(list(map(of_case, self.cases)))
+
+    @cached_property
+    def is_weighed(self) -> bool:
+        return any(case.before.is_weighed or case.after.is_weighed for case in self._changed)
+
     def interval(self, deviations: float = Z_95) -> tuple[float, float]:
+        """The narrowest that any evidence gives."""
         if self.is_certain:
             return self.estimate, self.estimate
-        low, high = min((test.interval(deviations) for test in self._tests), key=lambda ends: ends[1] - ends[0])
-        low, high = max(self._weight * low, self.bounds[0]), min(self._weight * high, self.bounds[1])
-        return min(low, self.estimate), max(high, self.estimate)
+        intervals = [self._counted_interval(test, deviations) for test in self._tests]
+        if self.is_weighed:
+            intervals.append(self.uncertainty.interval(self.estimate, deviations))
+        low, high = min(intervals, key=lambda ends: ends[1] - ends[0])
+        return min(max(low, self.bounds[0]), self.estimate), max(min(high, self.bounds[1]), self.estimate)
+
+    def _counted_interval(self, test: Pairs | Samples, deviations: float) -> tuple[float, float]:
+        """The interval from the listed walks, widened for the model's noise."""
+        low, high = (self._weight * end for end in test.interval(deviations))
+        half = (high - low) / 2
+        more = math.hypot(half, self.uncertainty.noise_at(deviations)) - half
+        return low - more, high + more
 
     @property
     def least_p(self) -> float:
@@ -90,13 +119,34 @@ class Change:
             return "better" if least > 0 else "worse"
         if self.is_certain:
             return "same"
-        found = [test.verdict(level) for test in self._tests]
-        if (leaning := "better" if self.estimate > 0 else "worse") in found:
+        leaning = "better" if self.estimate > 0 else "worse"
+        if self._weights_show() or self.counts_show(level):
             return leaning
-        return "same" if found[0] == "same" else "undecided"
+        weights_agree = not self.is_weighed or abs(self.estimate) < _ALIKE
+        return "same" if weights_agree and self._tests[0].verdict(level) == "same" else "undecided"
+
+    def _weights_show(self) -> bool:
+        low, high = self.uncertainty.interval(self.estimate, _deviations(self.weighed_risk))
+        return self.is_weighed and (low > ROUNDING or high < -ROUNDING)
+
+    def counts_show(self, level: float) -> bool:
+        """Whether the listed walks alone show the change, beyond the model's noise and unrefuted by the weights."""
+        if not self._changed:
+            return False
+        leaning = "better" if self.estimate > 0 else "worse"
+        least, most = self.uncertainty.interval(self.estimate, Z_95) if self.is_weighed else (-1, 1)
+        for test in self._tests:
+            if test.verdict(level) == leaning:
+                low, high = self._counted_interval(test, _deviations(level) if self.uncertainty.noise else Z_95)
+                may_be_noise = self.uncertainty.noise and low <= 0 <= high
+                if not may_be_noise and low <= most and least <= high:
+                    return True
+        return False
 
     def walks_for_verdict(self, level: float) -> int | None:
         """Roughly how many walks for each case would show a change of this size, if any number would."""
+        if self.uncertainty.noise and self.uncertainty.noise >= abs(self.estimate):
+            return None
         growth = self._tests[0].growth_needed(level)
         sizes = self._changed[0].before.n, self._changed[0].after.n
         return None if growth is None else _rounded_up(growth * (min(sizes) if self.pairs else harmonic_mean(sizes)))
@@ -109,16 +159,16 @@ class Change:
     @property
     def hidden_fall(self) -> float:
         """How much of a fall the undecided walks could hide, however many walks were drawn."""
-        hidden = (case.before.undecided / case.before.n + case.after.undecided / case.after.n for case in self._changed)
-        return math.fsum(hidden) / len(self.cases)
+        return self.uncertainty.undecided
 
     def walks_for_gate(self, tolerance: float, level: float) -> int | None:
         """How many walks for each case, on both sides, either show a fall of the tolerance or rule out twice that.
 
-        It holds whatever the true change is. None means that the undecided walks leave no room.
+        It holds whatever the true change is. None means that the undecided walks, or the model's noise, leave no room.
         """
         counted = [case for case in self._changed if not (case.before.is_certain and case.after.is_certain)]
-        if (room := 2 * tolerance - self.hidden_fall) < tolerance / 2 or not room or not counted:
+        room = 2 * tolerance - self.hidden_fall - self.uncertainty.noise
+        if room < tolerance / 2 or not room or not counted:
             return None
         sides = [case.before for case in counted], [case.after for case in counted]
         variance = sum(_largest_variance(pooled(side)) for side in sides)
@@ -139,7 +189,17 @@ def detectable_fall(rates: Sequence[Rate]) -> float:
         return fall >= deviations * math.sqrt(2 * variance / count.n) + count.undecided / count.n
 
     falls = (step / 200 for step in range(1, int(200 * count.share) + 1))
-    return next(filter(is_shown, falls), math.inf) * len(counted) / len(rates)
+    by_count = next(filter(is_shown, falls), math.inf) * len(counted) / len(rates)
+    repeated = Change([CaseChange(rate, rate) for rate in rates])
+    if not repeated.is_weighed:
+        return by_count
+    by_weight = repeated.uncertainty.interval(0, _deviations(WEIGHED_RISK) + POWER)[1]
+    by_weight = by_weight if by_weight <= fmean(rate.estimate for rate in rates) else math.inf
+    return min(by_weight, by_count + repeated.uncertainty.noise)
+
+
+def _deviations(risk: float) -> float:
+    return NormalDist().inv_cdf(1 - risk)
 
 
 def _largest_variance(rate: Rate) -> float:

@@ -4,12 +4,17 @@ import math
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import fmean
 from typing import NamedTuple
 
+from tokenwalk.engine.stats.uncertainty import Uncertainty
+
 Z_95 = 1.959963984540054  # standard deviations that hold 95%
 ROUNDING = 1e-6  # two shares that are closer than this differ only by float32's rounding
+_RARE = 0.005  # a share under this reads as one in so many
+_UNSEEN = 1e-12  # a share under this may be nothing but the rounding of a sum
+_SHARP = 0.02  # an interval narrower than this is given in tenths of a point
 
 
 @dataclass(frozen=True)
@@ -28,6 +33,7 @@ class Rate(NamedTuple):
     at_least: float = 0.0  # bounds on the true rate that need no statistics
     at_most: float = 1.0
     best: Estimate | None = None  # set where more is known than this count tells
+    own_uncertainty: Uncertainty | None = None  # that of `best`, where the tree was weighed
 
     @classmethod
     def of(cls, verdicts: Iterable[bool | None]) -> "Rate":
@@ -54,30 +60,62 @@ class Rate(NamedTuple):
     @property
     def chance(self) -> Estimate:
         """The one figure that is printed. Undecided walks do not pass in its estimate."""
-        return self.best or Estimate(*map(self._bounded, (self.share, *self.interval)))
+        return self.best or Estimate(*map(self.bounded, (self.share, *self.interval)))
 
     @property
     def estimate(self) -> float:
         return self.chance.estimate
 
-    def _bounded(self, share: float) -> float:
+    @property
+    def is_weighed(self) -> bool:
+        return self.own_uncertainty is not None
+
+    @property
+    def uncertainty(self) -> Uncertainty:
+        if self.own_uncertainty:
+            return self.own_uncertainty
+        room = self.at_most - self.at_least
+        if not self.n:
+            return Uncertainty(above=room)
+        undecided = min(self.undecided / self.n, room)
+        return replace(Uncertainty.of_walks(self.matched, self.n), sampled=room, above=undecided, undecided=undecided)
+
+    def bounded(self, share: float) -> float:
         return min(max(share, self.at_least), self.at_most)
 
     def __str__(self) -> str:
-        if self.undecided == self.n:
+        chance, undecided = self.chance, self.uncertainty.undecided
+        if self.undecided == self.n and not chance.estimate:
             return "undecided"
+        if rare := self._as_rare():
+            return rare
+        spell = _tenths if self.is_weighed and chance.high - chance.low < _SHARP else percent
+        estimate, low, high = map(spell, (chance.estimate, chance.low, chance.high))
         if self.is_certain:
-            return f"exactly {percent(self.estimate)}"
-        interval = f"({percent(self.chance.low)[:-1]}-{percent(self.chance.high)})"
-        if self.undecided:
-            most = self._bounded((self.n - self.failed) / self.n)
-            return f"{percent(self.estimate)} to {percent(most)} {interval}"
-        return f"{percent(self.estimate)} {interval}"
+            return f"exactly {estimate.replace('.0%', '%')}"
+        most = spell(min(chance.estimate + undecided, chance.high) if self.is_weighed else self._hopeful_share)
+        figure = estimate if most == estimate else f"{estimate} to {most}"
+        return figure if low == high else f"{figure} ({low[:-1]}-{high})"
 
     @property
-    def bounds(self) -> str:
-        """The certain bounds, rounded outward."""
-        return f"{math.floor(100 * self.at_least + 1e-4)}% to {math.ceil(100 * self.at_most - 1e-4)}%"
+    def _hopeful_share(self) -> float:
+        return self.bounded((self.n - self.failed) / self.n) if self.undecided else self.estimate
+
+    def _as_rare(self) -> str | None:
+        """The rate as "fails 1 in 40,000", if failing is rare, or the same for passing."""
+        chance = self.chance
+        if chance.estimate < 1 / 2:
+            verb, share, least, most = "passes", chance.estimate, chance.low, chance.high
+        else:
+            verb, share, least, most = "fails", 1 - chance.estimate, 1 - chance.high, 1 - chance.low
+        if share >= _RARE or most < _UNSEEN or self.uncertainty.undecided > max(share, most * (not share)) / 10:
+            return None
+        if share < _UNSEEN:
+            return f"{verb} at most 1 in {_one_in(most)}" if most < _RARE else None
+        if least < _UNSEEN:
+            return f"{verb} 1 in {_one_in(share)} (at most 1 in {_one_in(most)})"
+        often, seldom = _one_in(most), _one_in(least)
+        return f"{verb} 1 in {_one_in(share)}" + (f" (1 in {often}-{seldom})" if often != seldom else "")
 
 
 def pooled(rates: Sequence[Rate]) -> Rate:
@@ -114,10 +152,16 @@ def spread_of(rates: Sequence[Rate], deviations: float = Z_95) -> Spread:
 def mean_rate(rates: Sequence[Rate]) -> Rate:
     """The rate of a suite, from those of its cases."""
     at_least, at_most = fmean(rate.at_least for rate in rates), fmean(rate.at_most for rate in rates)
-    estimate, spread = fmean(rate.estimate for rate in rates), spread_of(rates)
-    low, high = max(spread.least - spread.down, at_least), min(spread.most + spread.up, at_most)
-    best = Estimate(estimate, min(low, estimate), max(high, estimate))
-    return pooled(rates)._replace(at_least=at_least, at_most=at_most, best=best)
+    estimate, uncertainty = fmean(rate.estimate for rate in rates), None
+    if any(rate.is_weighed for rate in rates):
+        uncertainty = Uncertainty.of_mean([rate.uncertainty for rate in rates])
+        only = rates[0].chance
+        low, high = uncertainty.interval(estimate, Z_95) if len(rates) > 1 else (only.low, only.high)
+    else:
+        spread = spread_of(rates)
+        low, high = spread.least - spread.down, spread.most + spread.up
+    best = Estimate(estimate, min(max(low, at_least), estimate), max(min(high, at_most), estimate))
+    return pooled(rates)._replace(at_least=at_least, at_most=at_most, best=best, own_uncertainty=uncertainty)
 
 
 def _wilson(matched: int, n: int, deviations: float = Z_95) -> tuple[float, float]:
@@ -131,6 +175,23 @@ def _wilson(matched: int, n: int, deviations: float = Z_95) -> tuple[float, floa
 def percent(share: float) -> str:
     """The share in whole points, but never rounded to all or to none."""
     return "<1%" if 1e-6 < share < 0.005 else ">99%" if 0.995 <= share < 1 - 1e-6 else f"{share:.0%}"
+
+
+def how_often(chance: float) -> str:
+    """A chance above 0, in points or, if it is rare, as one in so many."""
+    return percent(chance) if chance >= _RARE else f"1 in {_one_in(max(chance, 1e-300))}"
+
+
+def _tenths(share: float) -> str:
+    """The share in tenths of a point, but never rounded to all or to none."""
+    if share < 1e-6 or share > 1 - 1e-6:
+        return f"{share:.0%}"
+    return "<0.1%" if share < 0.0005 else ">99.9%" if share >= 0.9995 else f"{share:.1%}"
+
+
+def _one_in(share: float) -> str:
+    """To two significant figures."""
+    return f"{float(f'{1 / share:.2g}'):,.10g}" if share > 1e-9 else f"{1 / share:.0e}".replace("+", "")
 
 
 def sign_test(toward: int, against: int) -> float:

@@ -67,11 +67,11 @@ def test_a_case_s_walks_depend_on_its_id_and_not_on_its_neighbours(toy):
 
 def test_the_table_puts_the_worst_first_with_its_commonest_failure(odds):
     head, first, *rest = odds("--seed", 1).out.splitlines()
-    assert head.split() == ["case", "pass", "fail", "undecided", "why", "it", "fails"]
+    assert head.split() == ["case", "pass", "fail", "undecided", "rate", "(95%)", "why", "it", "fails"]
     assert (
         first.split()[0] in ("bread", "cheese")
         and "does not match" in first
-        and rest[1].split() == ["any", "32", "0", "0"]
+        and rest[1].split() == ["any", "32", "0", "0", "exactly", "100%"]
     )
 
 
@@ -234,12 +234,14 @@ def test_a_variant_gets_its_change_its_verdict_and_the_cases_that_moved(toy, odd
     before, after = json.loads(odds("--json", *flags).out)["results"]
     bread = after["cases"][0]["comparison"]
     assert (bread["gained"], bread["lost"], bread["verdict"]) == (0, before["cases"][0]["matched"], "worse")
-    assert bread["low"] < bread["change"] == approx(-bread["lost"] / 32) and bread["change"] < bread["high"] < 0
+    assert bread["change"] == approx(-before["cases"][0]["chance"]["estimate"])
+    assert bread["low"] < bread["change"] < bread["high"] < 0
     assert after["cases"][1]["comparison"]["verdict"] == "same" and "comparison" not in before
     assert "  worse: bread" in odds(*flags).out
 
 
-def test_undecided_says_how_many_walks_would_settle_it(toy):
+def test_undecided_says_how_many_walks_would_settle_it(toy, monkeypatch):
+    monkeypatch.setattr("tokenwalk.engine.counting.counter.can_weigh", lambda predictor: False)
     comparison = (
         toy.odds(EATING, match="bread", n=20, seed=1, vary={"logit_bias": [{}, {4: 0.5}]}).results[1].comparison
     )

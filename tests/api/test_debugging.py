@@ -62,7 +62,7 @@ def test_odds_groups_the_walks_that_complete_draws_under_each_setting(toy):
 
 def test_wilson_s_interval():
     assert Rate(8, 10).interval == approx((0.4902, 0.9433), abs=1e-4)
-    assert (Rate(0, 20).interval, str(Rate(1, 1000))) == (approx((0, 0.1611), abs=1e-4), "<1% (<1-1%)")
+    assert (Rate(0, 20).interval, str(Rate(0, 20))) == (approx((0, 0.1611), abs=1e-4), "0% (0-16%)")
 
 
 def test_a_walk_counts_only_once_all_earlier_streams_have_ended():
@@ -155,7 +155,3 @@ def test_blame_counts_the_walks_that_their_length_ended(toy):
 def test_numpy_s_numbers_are_numbers_and_each_varied_setting_has_a_column(toy):
     odds = toy.odds(ids=np.array([1, 2, 3]), seed=np.int64(1), top_p=np.float32(0.5), vary={"top_k": np.arange(1, 3)})
     assert {row["top_k"] for row in odds.rows()} == {1, 2} and json.dumps(odds.to_dict())
-
-
-def test_certain_bounds_are_rounded_outward():
-    assert (Rate(7, 10, 0, 0.627, 0.811).bounds, Rate(1, 2, 0, 0.5, 0.5).bounds) == ("62% to 82%", "50% to 50%")

@@ -8,6 +8,7 @@ from tokenwalk.engine.cases.case import Case
 from tokenwalk.engine.counting.keeper import Keeper
 from tokenwalk.engine.counting.trials import Counted, SuiteTrial, Trial
 from tokenwalk.engine.counting.verdicts import compared
+from tokenwalk.engine.inference.weighing import Aim
 from tokenwalk.engine.jobs.odds.baseline import Baseline, changed_settings
 from tokenwalk.engine.jobs.odds.gate import Gate, status_of
 from tokenwalk.engine.jobs.odds.result import VERSION, Odds
@@ -33,6 +34,7 @@ class Experiment:
     greedy_n: int = 1  # in place of `n`, where a server is paid for each copy of a greedy reply
     keeper: Keeper = field(default_factory=Keeper)
     gate: Gate | None = None
+    aim: Aim | None = None  # for each case, where the run is a baseline or is held to one
     against: str = ""  # the baseline's name
     finished: Sequence[Sequence[Trial]] | None = None  # for each arm, if nothing is left to draw
 

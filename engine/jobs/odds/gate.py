@@ -10,6 +10,7 @@ from tokenwalk.engine import limits
 from tokenwalk.engine.counting.records import Ending
 from tokenwalk.engine.counting.trials import Comparison, Counted, SuiteTrial, Trial
 from tokenwalk.engine.counting.verdicts import names, with_verdict
+from tokenwalk.engine.inference.weighing import Aim
 from tokenwalk.engine.stats.change import CaseChange, Change, detectable_fall
 from tokenwalk.engine.stats.paired import FALSE_ALARMS
 from tokenwalk.engine.stats.rates import ROUNDING
@@ -17,6 +18,8 @@ from tokenwalk.engine.text.numbers import counted
 
 TOLERANCE = 0.05
 _ONE_CASE = 5  # times the tolerance, by which a single case may fall
+MOST_COST = 10  # times the usual, that a local run may take to settle the tolerance
+_NARROWEST = 0.001  # half of an interval
 
 
 class Status(IntEnum):
@@ -46,6 +49,13 @@ class Gate:
     min_pass: float | None = None
     tolerance: float = TOLERANCE
     max_requests: float = math.inf
+
+    def aim(self, cases: int) -> Aim:
+        """How sharp each case must be for their mean to be within half the tolerance. Two such runs always settle it.
+
+        The rule looks only at widths, so the comparison is made once, and its risk holds.
+        """
+        return Aim(max(self.tolerance / 2, _NARROWEST) * math.sqrt(cases), MOST_COST)
 
     def findings(self, result: Counted, baseline: Counted | None) -> list[GateFinding]:
         """What keeps one variant from passing. What cannot be told is said only if nothing is shown to be worse."""
@@ -107,6 +117,8 @@ class Gate:
         walks = comparison._change.walks_for_gate(self.tolerance, comparison._level)
         if walks is not None:
             return f"to settle it, {self._recording(result, walks)}"
+        if comparison._change.uncertainty.noise > comparison._change.hidden_fall:
+            return _noise_advice(comparison._change)
         if comparison._change.hidden_fall == 0:
             return "only a larger --tolerance can settle it"
         if result.rate and baseline.rate and result.rate.undecided / result.n < baseline.rate.undecided / baseline.n:
@@ -129,6 +141,8 @@ class Gate:
         walks = unchanged.walks_for_gate(self.tolerance, FALSE_ALARMS / 4)
         if unchanged.is_certain or unchanged.largest_fall <= self.tolerance:
             advice = ""
+        elif walks is None and unchanged.uncertainty.noise > unchanged.hidden_fall:
+            advice = f"; {_noise_advice(unchanged)}"
         elif walks is None:
             advice = _undecided_walks(result, "; ")
         else:
@@ -139,6 +153,13 @@ class Gate:
 def _fell(result: Counted, by: float) -> bool:
     comparison = result.comparison
     return bool(comparison and comparison.verdict == "worse" and comparison.change <= ROUNDING - by)
+
+
+def _noise_advice(change: Change) -> str:
+    return (
+        f"the noise of this quantised model alone may move the rate by {_points(change.uncertainty.noise)}, so add "
+        "cases, use its f16 or fp32 weights, or raise --tolerance"
+    )
 
 
 def _is_one_reply(trial: Trial) -> bool:

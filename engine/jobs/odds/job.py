@@ -92,6 +92,10 @@ class OddsJob(Job[Odds], CheckOptions, DrawOptions, VariantOptions, ForceOption)
     def _gate(self) -> Gate:
         return Gate(self.min_pass, TOLERANCE if self.tolerance is None else self.tolerance, self.max_requests)
 
+    @property
+    def _json_path(self) -> Destination | None:
+        return next((each for each in several(self.output) if Path(each).suffix.lower() == ".json"), None)
+
     def prepare(self, handle: Handle) -> Experiment:
         has_cases = self.cases is not None
         baseline = None if self.baseline is None else _read_baseline(self.baseline, handle.warn)
@@ -126,6 +130,7 @@ class OddsJob(Job[Odds], CheckOptions, DrawOptions, VariantOptions, ForceOption)
             greedy_n=greedy_n,
             keeper=resume.FileKeeper(file, earlier, handle.warn),
             gate=self._gate if self.is_gate else None,
+            aim=self._gate.aim(len(arms[0].cases)) if baseline or self._json_path else None,
             against=str(self.baseline) if baseline else "",
             finished=finished,
         )
@@ -156,8 +161,8 @@ class OddsJob(Job[Odds], CheckOptions, DrawOptions, VariantOptions, ForceOption)
         """Where the run is kept as it goes. In the data folder, runs of the same prompts start with the same name."""
         if earlier and earlier.file:
             return earlier.file
-        if json := next((each for each in several(self.output) if Path(each).suffix.lower() == ".json"), None):
-            return Path(f"{json}{SUFFIX}")
+        if self._json_path:
+            return Path(f"{self._json_path}{SUFFIX}")
         digest = hashlib.blake2b(digest_size=4)
         for batch in batches:
             digest.update(ascii((batch.handle.choice.name, batch.variant.label)).encode())
@@ -181,11 +186,12 @@ class OddsJob(Job[Odds], CheckOptions, DrawOptions, VariantOptions, ForceOption)
             keeps_walks=not experiment.has_cases,
             keeper=experiment.keeper,
             greedy_n=experiment.greedy_n,
+            aim=experiment.aim,
         )
         so_far = partial(_result, experiment, counting, spending, whole=False)
         for progress in run_batches(batches, counting.work, keep=self.keep):
             if self.vary:  # a tree's counts would mix the variants
-                progress = progress._replace(steps=(), verdicts=())
+                progress = progress._replace(steps=(), verdicts=(), splits=None)
             has_result = counting.finished if experiment.has_cases else progress.total
             yield progress._replace(partial=so_far) if has_result else progress
         return _result(experiment, counting, spending, whole=True)

@@ -5,12 +5,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from tokenwalk.engine.counting.outcomes import Outcome
 from tokenwalk.engine.counting.records import StopReason
 from tokenwalk.engine.counting.trials import Counted, SuiteTrial, Trial, unfinished
-from tokenwalk.engine.counting.verdicts import sentences
+from tokenwalk.engine.counting.verdicts import matters, sentences
 from tokenwalk.engine.jobs.odds.gate import GateFinding
 from tokenwalk.engine.results.report import Aside, Cell, Line, Section, Table, shortened
 from tokenwalk.engine.results.result import Branching, unlisted
+from tokenwalk.engine.stats.rates import Rate, how_often, percent
 from tokenwalk.engine.text.numbers import counted
 
 VERSION = 2  # of a run's JSON. Release 0.3.0 wrote version 1, and did not say so.
@@ -81,17 +83,16 @@ class Odds(Branching):
         if first.label:
             yield self._table_of_variants()
         elif not first.cases:
-            lines = [each.line(checked=first.rate is not None) for each in first.outcomes]
+            lines = [*_undrawn_failure(first), *(each.line(checked=first.rate is not None) for each in first.outcomes)]
             yield Table((">walks", "" if first.rate is None else "check", "text"), lines, _MOST_OUTCOMES)
         if self.partial and first.cases:
             yield f"PARTIAL: stopped after {counted(min(len(result.cases) for result in self.results), 'case')}"
         if not first.label and first.rate and first.n:
-            has_bounds = not (first.server_drew or first.rate.is_certain)
-            bounds = f"; the true rate must be {first.rate.bounds}" if has_bounds else ""
-            yield f"{first.matched:,} of {first.n:,} pass: {first.rate}{bounds}"
+            yield _rate_sentence(first.rate)
         if not first.label and not first.cases:
             yield f"{counted(first.n, 'walk')} gave {counted(first.distinct, 'distinct text')}"
         yield from self.reason_lines()
+        yield from self._failure_lines()
         for result in self.results:
             name = " ".join(filter(None, [result.label, self._against and f"against {self._against}"]))
             yield from sentences(result, name, of_baseline=bool(self._against))
@@ -124,6 +125,14 @@ class Odds(Branching):
             if len(reasons) > most and not name:
                 yield [f"  and {counted(len(reasons) - most, 'other reason')}, which --json lists"]
 
+    def _failure_lines(self) -> Iterator[list[Cell]]:
+        for number, result in enumerate(self.results[:_MOST_REASONS]):
+            failure = result.likeliest_failure
+            if failure and result.rate and result.rate.is_weighed and failure.chance:
+                name = f"{self.name_of(number)}: " if len(self.results) > 1 else ""
+                where = f" in {failure.case:.40}" if failure.case else ""
+                yield [f"  {name}likeliest failure{where}, {how_often(failure.chance)}: ", shortened(failure.text, 60)]
+
     def name_of(self, number: int) -> str:
         """The short name of a variant. Over a table of cases it is a letter."""
         if not self.results[0].cases:
@@ -147,30 +156,55 @@ class Odds(Branching):
         return Table(("settings", *heads, ">distinct", ">tokens"), lines)
 
     def table_of_cases(self) -> Table:
-        """A line for each case, worst first. With variants, each has a column of the walks that pass."""
+        """A line for each case, worst first. With variants, each has a column: its rate, or its walks that pass."""
         by_id = [{case.id: case for case in result.cases} for result in self.results]
         rows = sorted(([each.get(id) for each in by_id] for id in by_id[0]), key=worst_first)
         if self.results[0].rate is None:
             lines = [_unchecked_line(row[0]) for row in rows if row[0]]
             return Table(("case", ">distinct", "commonest"), lines, _MOST_CASES)
-        heads = [">pass", ">fail", ">undecided"]
+        heads = [">pass", ">fail", ">undecided", *[">rate (95%)"] * self._is_weighed]
         if len(by_id) > 1:
             heads = [f">{self.name_of(number)}" for number in range(len(by_id))]
         return Table(("case", *heads, "", "why it fails", ""), list(map(self._case_line, rows)), _MOST_CASES)
 
+    @property
+    def _is_weighed(self) -> bool:
+        return any(result.rate and result.rate.is_weighed for result in self.results)
+
     def _case_line(self, row: Sequence[Trial | None]) -> Line:
-        """The failure that is shown is from the variant in which fewest walks pass."""
-        worst = min(filter(None, row), key=lambda case: case.share or 0)
+        """The failure that is shown is from the variant whose rate is lowest."""
+        worst = min(filter(None, row), key=lambda case: case.rate.estimate if case.rate else 0)
         assert worst.rate
         counts: list[Cell] = [worst.rate.matched, worst.rate.failed, worst.rate.undecided]
+        counts += [str(worst.rate)] * self._is_weighed
         whose = ""
         if len(row) > 1:
-            counts = [f"{case.matched}/{case.n}" if case else "" for case in row]
+            counts = [self._brief(case.rate) if case and case.rate else "" for case in row]
             whose = f"{self.name_of(next(at for at, case in enumerate(row) if case is worst))}: "
-        verdicts = {case.comparison.verdict for case in row if case and case.comparison} & {"better", "worse"}
+        verdicts = {case.comparison.verdict for case in row if case and case.comparison and matters(case.comparison)}
         why: list[Cell] = [whose + worst.reasons[0].reason, worst.reasons[0]._quoted] if worst.reasons else ["", ""]
+        if not worst.reasons and worst.likeliest_failure:
+            why = [f"{whose}in no walk", shortened(worst.likeliest_failure.text, 60)]
         cells = (f"{worst.id:.40}", *counts, ", ".join(sorted(verdicts)), *why)
         return Line(cells, passes=None if worst.rate.undecided == worst.n else not worst.rate.failed, case=worst.id)
+
+    def _brief(self, rate: Rate) -> str:
+        return percent(rate.estimate) if self._is_weighed else f"{rate.matched}/{rate.n}"
+
+
+def _rate_sentence(rate: Rate) -> str:
+    """A weighed rate is not the share of the walks, so it does not follow their count as if it were."""
+    if rate.is_weighed:
+        return f"{rate.matched:,} of {rate.n:,} pass; weighed over all replies: {rate}"
+    return f"{rate.matched:,} of {rate.n:,} pass: {rate}"
+
+
+def _undrawn_failure(result: Counted) -> list[Line]:
+    """A line for the likeliest failure, if no walk drew it."""
+    failure = result.likeliest_failure
+    if failure is None or any(each.text == failure.text for each in result.outcomes):
+        return []
+    return [Outcome(text=failure.text, count=0, matches=False, _tokens=failure._tokens).line(checked=True)]
 
 
 def _named(result: Counted) -> dict[str, Any]:
@@ -180,10 +214,12 @@ def _named(result: Counted) -> dict[str, Any]:
 def worst_first(row: Sequence[Trial | None]) -> tuple[bool, float, float]:
     """The order of cases, each given by its trials under all variants."""
     cases = list(filter(None, row))
-    is_worse = any(case.comparison and case.comparison.verdict == "worse" for case in cases)
+    is_worse = any(
+        case.comparison and case.comparison.verdict == "worse" and matters(case.comparison) for case in cases
+    )
     rates = [case.rate for case in cases if case.rate]
-    failing = max((rate.failed / rate.n for rate in rates), default=0)
-    return not is_worse, -failing, min((rate.share for rate in rates), default=0)
+    failing = max((1 - rate.estimate - rate.uncertainty.undecided for rate in rates), default=0)
+    return not is_worse, -round(failing, 6), round(min((rate.estimate for rate in rates), default=0), 6)
 
 
 def _unchecked_line(case: Trial) -> Line:

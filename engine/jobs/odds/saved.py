@@ -20,7 +20,8 @@ from tokenwalk.engine.counting.records import Ending, WalkRecord
 from tokenwalk.engine.counting.trials import Comparison, Counted, SuiteTrial, Trial
 from tokenwalk.engine.inputs.files import MB, Piped, Source, Warn, read_text
 from tokenwalk.engine.jobs.odds.result import VERSION, Odds
-from tokenwalk.engine.stats.rates import Rate
+from tokenwalk.engine.stats.rates import Estimate, Rate
+from tokenwalk.engine.stats.uncertainty import Uncertainty
 from tokenwalk.models.errors import InputError
 
 LARGEST_RUN = 1_000 * MB
@@ -28,6 +29,7 @@ _RUN = re.compile(rb'\s*\{(?=.*"precision"\s*:).*"results"\s*:\s*\[\s*\{', re.S)
 _START = 8192  # bytes
 
 _Count = Annotated[int, Meta(ge=0)]
+_Size = Annotated[float, Meta(ge=0, le=100)]
 _Share = Annotated[float, Meta(ge=0, le=1.001)]  # a sum of float32's chances can pass 1
 
 
@@ -44,12 +46,17 @@ class SavedWalk(Struct):
     ending: Ending
     tokens: _Count = 0
     cause: str = ""
-    path: str = ""
+    path: Annotated[str, Meta(pattern=r"\A[0-9 ]*\Z")] = ""
     logprob: Annotated[float, Meta(le=0.001)] | None = None
     streams: tuple[_Count, ...] = ()
 
     def record(self, text: str) -> WalkRecord:
         return WalkRecord(text, self.ending, self.tokens, self.cause, self.path, self.logprob)
+
+
+class _Failure(Struct):
+    text: str
+    chance: _Share
 
 
 class _Comparison(Struct):
@@ -77,6 +84,9 @@ class SavedTrial(Struct, kw_only=True):
     matched: _Count | None = None
     at_least: _Share = 0.0
     at_most: _Share = 1.0
+    chance: Estimate | None = None
+    uncertainty: dict[str, _Size] | None = None
+    noise: _Size = 0.0
     server_drew: bool = False
     server_top: int | None = None
     answered_by: dict[str, Any] | None = None
@@ -84,7 +94,7 @@ class SavedTrial(Struct, kw_only=True):
     prompt_digest: str = ""
     prefill: str = ""
     request: dict[str, Any] | None = None
-    likeliest_failure: LikeliestFailure | None = None
+    likeliest_failure: _Failure | None = None
     comparison: _Comparison | None = None
     streams: tuple[_Count, ...] = ()
     walks: list[SavedWalk] | None = None  # none in version 1
@@ -193,13 +203,14 @@ def trial_of(saved: SavedTrial) -> Trial:
     if saved.at_least > saved.at_most:
         raise ValueError(f"at_least is above at_most in {name}")
     case = Case.of_form(saved.asked, saved.sampler)
-    chat = case.prompt.messages
+    chat, failure = case.prompt.messages, saved.likeliest_failure
     own = {key: getattr(saved, key) for key in _AS_SAVED}
     own["prefill"] = saved.prefill or (chat.messages[-1]["content"] if chat and chat.open and not saved.walks else "")
     trial = Trial(
         **own,
         outcomes=tuple(Outcome(**msgspec.structs.asdict(each)) for each in saved.outcomes),
-        rate=None if saved.matched is None else counted._replace(at_least=saved.at_least, at_most=saved.at_most),
+        rate=None if saved.matched is None else _rate_of(saved, counted, name),
+        likeliest_failure=LikeliestFailure(failure.text, failure.chance) if failure else None,
         comparison=_comparison_of(saved),
         _case=case,
         _stated=(saved.cut, saved.blocked) if saved.walks is None else None,
@@ -209,7 +220,17 @@ def trial_of(saved: SavedTrial) -> Trial:
 
 
 _AS_SAVED = ("model", "precision", "sampler", "varied", "label", "max_tokens", "server_drew", "server_top", "id")
-_AS_SAVED += ("answered_by", "revision", "prompt_digest", "request", "likeliest_failure", "streams")  # type: ignore[assignment]
+_AS_SAVED += ("answered_by", "revision", "prompt_digest", "request", "noise", "streams")  # type: ignore[assignment]
+
+
+def _rate_of(saved: SavedTrial, counted: Rate, name: str) -> Rate:
+    """A weighed rate is taken from the file, since its walks do not hold it."""
+    rate, chance = counted._replace(at_least=saved.at_least, at_most=saved.at_most), saved.chance
+    if saved.uncertainty is None:
+        return rate
+    if chance is None or not saved.at_least <= chance.low <= chance.estimate <= chance.high <= saved.at_most:
+        raise ValueError(f"the chance of {name} does not lie within its interval and its bounds")
+    return rate._replace(best=chance, own_uncertainty=Uncertainty(**saved.uncertainty))
 
 
 def _comparison_of(saved: SavedTrial) -> Comparison | None:

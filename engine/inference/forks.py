@@ -1,0 +1,115 @@
+"""What weighing keeps of a distribution: the sampler's likeliest tokens, with their chances."""
+
+import math
+from collections import defaultdict
+from collections.abc import Generator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from tokenwalk.engine.distribution import Distribution, Floats, Tokens, largest
+from tokenwalk.engine.inference.walks import Plan, Walk
+from tokenwalk.engine.sampling.column import Column
+from tokenwalk.models.model import Prediction
+from tokenwalk.models.text.vocabulary import Ids
+
+WIDTH = 32  # rows of one case in a pass
+_LISTED = 128  # tokens of one fork
+_KEPT = 1e-4  # the weight from which a node's fork is kept, since the node may be opened later
+_SWAYED = 0.02  # the weight from which the effect of the model's noise at a node is measured
+
+
+@dataclass(frozen=True, eq=False)
+class Fork:
+    tokens: Tokens  # likeliest first; none if nothing can be drawn here
+    chances: Floats
+    rest: float = 0.0  # the chance of all other tokens
+    swayed: tuple["Fork", ...] = ()  # the same place, at the two extremes of the model's noise
+
+    @classmethod
+    def of(cls, column: Column | None, swayed: tuple["Fork", ...] = ()) -> "Fork":
+        if column is None:
+            return cls(np.empty(0, np.intp), np.empty(0))
+        listed = largest(column.values, _LISTED)
+        weights = np.exp(column.values - column.values[listed[0]])
+        heavy = weights[listed].astype(np.float64)
+        weights[listed] = 0
+        rest = float(weights.sum(dtype=np.float64))
+        whole = float(heavy.sum()) + rest
+        return cls(column.tokens[listed], heavy / whole, rest / whole, swayed)
+
+    def by_token(self) -> dict[int, float]:
+        return dict(zip(self.tokens.tolist(), self.chances.tolist(), strict=True))
+
+
+class Request(NamedTuple):
+    """Asks for the model's row after a reply so far."""
+
+    tokens: Ids
+    weight: float
+
+
+class Place(NamedTuple):
+    """The answer to a request."""
+
+    fork: Fork
+    column: Column | None  # all of the sampler's survivors, if there are any
+
+
+T = TypeVar("T")
+Work = Generator[list[Request], list[Place], T]  # it yields what it needs of the next pass
+
+
+class Forks:
+    """The forks of one case. The heavy ones are kept, whoever came by them."""
+
+    def __init__(self, plan: Plan, noise: float) -> None:
+        self._plan, self._noise = plan, noise
+        self.known: dict[Ids, Fork] = {}
+
+    def watch(self, walk: Walk, distribution: Distribution, column: Column | None) -> None:
+        """Take the place that a listed walk has come to."""
+        if (weight := math.exp(walk.chance)) >= _KEPT:
+            self._fork(Request(tuple(walk.tokens), weight), distribution, column)
+
+    def retrace(self, walks: Sequence[Ids]) -> Work[None]:
+        """Come by the forks that `watch` would have been given for these walks."""
+        waiting = [(Request((), 1.0), walks)] if walks else []  # each place, with the walks through it
+        while waiting:
+            some, waiting = waiting[:WIDTH], waiting[WIDTH:]
+            places = yield [request for request, _ in some]
+            for ((tokens, weight), through), (_, column) in zip(some, places, strict=True):
+                onward = defaultdict[int, list[Ids]](list)
+                for walk in through:
+                    if len(walk) > len(tokens) + 1:
+                        onward[walk[len(tokens)]].append(walk)
+                for token, its in sorted(onward.items()):
+                    if column and (heavy := weight * math.exp(column.logprob(token))) >= _KEPT:
+                        waiting.append((Request((*tokens, token), heavy), its))
+
+    def answer(self, request: Request, distribution: Distribution) -> Place:
+        column = self._column(request.tokens, distribution)
+        return Place(self._fork(request, distribution, column), column)
+
+    def _fork(self, request: Request, distribution: Distribution, column: Column | None) -> Fork:
+        tokens, weight = request
+        if tokens in self.known:
+            return self.known[tokens]
+        shifts = (self._noise, -self._noise) if self._noise and weight >= _SWAYED else ()
+        fork = Fork.of(column, tuple(self._swayed(tokens, distribution, shift) for shift in shifts))
+        if weight >= _KEPT:
+            self.known[tokens] = fork
+        return fork
+
+    def _swayed(self, tokens: Ids, distribution: Distribution, shift: float) -> Fork:
+        """The fork if the model's top logit moves.
+
+        The sampler itself runs again, since a cut or a temperature of 0 can turn a small shift into a jump.
+        """
+        logits = distribution.logits.copy()
+        logits[logits.argmax()] += shift
+        return Fork.of(self._column(tokens, Distribution(Prediction(logits), distribution.vocabulary)))
+
+    def _column(self, tokens: Ids, distribution: Distribution) -> Column | None:
+        return self._plan.survivors(self._plan.prompt.plus(*tokens), distribution).column
