@@ -177,3 +177,13 @@ def test_a_token_that_scouting_picked_by_luck_seldom_passes_its_test(tmp_path, m
     false = sum(span is not None and span[1] < 60 for span in spans)
     print(f"named a stretch before the ending in {false} of 200")
     assert false <= 10
+
+
+def test_without_a_reply_a_failure_too_rare_to_be_drawn_is_blamed(tmp_path):
+    (tmp_path / "rare.toml").write_text("[go]\nyes = 9999\nno = 1")
+    model = tokenwalk.load(tmp_path / "rare.toml")
+    assert model.odds("go", match="yes", seed=1).results[0].matched == 100
+    result = model.blame("go", match="yes", seed=1)
+    assert ([each.text for each in result.tokens], result.decisive) == ([" no"], 0)
+    so_far = [each.partial() for each in BlameJob("go", match="yes", seed=1).run(model._handle) if each.partial]
+    assert {type(each) for each in so_far} == {type(result)}

@@ -1,5 +1,6 @@
 """`blame`: at which token a reply's outcome was settled."""
 
+from contextlib import closing
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
 from itertools import takewhile
@@ -8,7 +9,7 @@ from typing import NamedTuple
 from tokenwalk.engine import limits
 from tokenwalk.engine.cases.case import Case, Start
 from tokenwalk.engine.cases.defaults import sampler_line, with_default_sampler
-from tokenwalk.engine.counting.trials import RateFields, rate_fields
+from tokenwalk.engine.counting.trials import Counted, RateFields, rate_fields
 from tokenwalk.engine.inference.predictor import Predictor
 from tokenwalk.engine.inference.walks import Plan
 from tokenwalk.engine.jobs.blame.places import Places
@@ -121,11 +122,20 @@ class BlameJob(Job[Blame], CheckOptions):
         return replace(plan, chances=False)
 
     def _commonest_failure(self, handle: Handle, case: Case) -> Run[tuple[Case, Ids]]:
-        """The failing reply that `odds` lists first, and the case with the length that it was judged at."""
+        """A failing reply that `odds` finds, and the case with the length that it was judged at.
+
+        It is the one that was drawn most often. If none was drawn twice, it is the likeliest, drawn or not.
+        """
         with handle.running() as predictor:
             case.start(predictor.vocabulary)  # a server that has no tokens refuses this before any request
-        trial = (yield from OddsJob(keep=self.keep).run_on(handle, case)).results[0]
-        failure = next((each for each in trial.outcomes if each.matches is False), None)
+        with closing(OddsJob(keep=self.keep).run_on(handle, case)) as counting:
+            try:
+                while True:
+                    yield Progress(*next(counting)[:3])  # without its partial result, which is no blame
+            except StopIteration as end:
+                trial: Counted = end.value.results[0]
+        commonest = next((each for each in trial.outcomes if each.matches is False), None)
+        failure = commonest if commonest and commonest.count > 1 else trial.likeliest_failure or commonest
         if failure is None or failure._tokens is None:
             raise InputError(f"none of {trial.n:,} walks fails, so give the REPLY to blame")
         return case if case.prompt.chat else replace(case, max_tokens=trial.max_tokens), failure._tokens

@@ -54,6 +54,11 @@ class Blame(ModelResult):
     def decisive_tokens(self) -> range:
         return range(self.decisive_span[0], self.decisive_span[1] + 1) if self.decisive_span else range(0)
 
+    @property
+    def _decisive_sentence(self) -> range:
+        """The sentence of the deciding token, if the search went by sentence."""
+        return self._suspect if self._suspect and self.decisive in self._suspect else range(0)
+
     def stretches(self) -> list[range]:
         """The tokens between each measured place and the next. The last ends with the reply, measured or not."""
         measured = [place for place, rate in enumerate(self.rates) if rate.n]
@@ -115,8 +120,8 @@ class Blame(ModelResult):
 
     def _decisive_token(self, index: int) -> list[Cell]:
         said: list[Cell] = [self.tokens[index].bytes if index < len(self.tokens) else "Ending there", " decided it"]
-        if self._suspect and index in self._suspect and len(self._suspect) > 1:
-            said += [", in ", self._quoted(self._suspect)]
+        if len(self._decisive_sentence) > 1:
+            said += [", in ", self._quoted(self._decisive_sentence)]
         if self.instead:
             return [*said, ". After ", self.instead.bytes, f" instead, {self.instead.rate} pass."]
         return [*said, "."]
@@ -139,7 +144,7 @@ class Blame(ModelResult):
             if stretch[-1] in self.decisive_tokens:
                 parts.append(Shaded(text, shading.FOR))
             else:
-                in_sentence = self.decisive is not None and stretch[-1] in (self._suspect or ())
+                in_sentence = stretch[-1] in self._decisive_sentence
                 parts.append(Shaded(text, shading.SLIGHTLY_FOR if in_sentence else shading.NEUTRAL))
             rows.append((f"after {spell(shortened(text, 70))}", self.rates[stretch.stop]))
         figures = [(name, f"{rate.rate} of {rate.n:,}") for name, rate in rows if rate.n]
@@ -149,6 +154,6 @@ class Blame(ModelResult):
         ]
         if len(figures) > _IN_PICTURE:
             notes.append(f"The table has the first {_IN_PICTURE} of {len(figures):,} places.")
-        legend = ("", "", "", "its sentence" if self._suspect and self.decisive is not None else "", "decided it")
+        legend = ("", "", "", "its sentence" if self._decisive_sentence else "", "decided it")
         title = f"Where the reply came to {'pass' if self.matches else 'fail'}"
         return shading.shading(title, parts, legend, figures[:_IN_PICTURE], notes)

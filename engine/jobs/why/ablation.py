@@ -1,27 +1,16 @@
 """The experiments of `why` on a reply: each part's deletion, the search for a cause, and then a closer look."""
 
-import math
-from collections import Counter
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
 
 from tokenwalk.engine.inference.predictor import Predictor
 from tokenwalk.engine.jobs.why.causes import CERTAIN, LEAST_EFFECT, MOST_PARTS, find_cause, most_experiments
 from tokenwalk.engine.jobs.why.deletions import NOTHING, Deletion, Experiments
-from tokenwalk.engine.jobs.why.parts import (
-    HOLD_SENTENCES,
-    Divisible,
-    Part,
-    finer,
-    sentences_in,
-    split,
-    unfinished_sentence,
-)
-from tokenwalk.engine.jobs.why.reply_result import Effect, WhyReply
-from tokenwalk.engine.jobs.why.result import Cause
+from tokenwalk.engine.jobs.why.findings import Findings
+from tokenwalk.engine.jobs.why.parts import HOLD_SENTENCES, Divisible, Part, finer, sentences_in
+from tokenwalk.engine.jobs.why.reply_result import WhyReply
 from tokenwalk.engine.jobs.why.target import Target
-from tokenwalk.engine.results.result import finite, made_by, scored
+from tokenwalk.engine.results.result import finite
 from tokenwalk.engine.runner.job import Progress, Run
 from tokenwalk.engine.text.numbers import counted
 
@@ -37,31 +26,9 @@ class Ablation:
     def __init__(self, predictor: Predictor, source: Divisible, target: Target, parts: list[Part], by: str) -> None:
         self._predictor, self._target, self._parts, self._by = predictor, target, parts, by
         self._experiments = Experiments(predictor, source, target)
-        self._cause: Deletion | None = None
-        self._cause_sentences: Deletion | None = None  # within a cause of paragraphs
-        self._searched: Deletion | None = None  # the parts among which a cause was looked for
-        self._inner: dict[Part, list[Part]] = {}
+        self._found = Findings(predictor, self._experiments, source, target, parts, by)
         self._work_done = self._work_later = 0  # in characters that the model reads; the latter is a guess
         self._early_answer = ""
-        end = source.open_end
-        self._last_sentence = end and unfinished_sentence(end)
-        self._last_word = split(end, "word")[-1] if end and self._last_sentence else None
-        self._lead_ins = self._choose_lead_ins()
-        self._lead_in = self._lead_ins[0]
-
-    def _choose_lead_ins(self) -> list[Part | None]:
-        """The text that the reply goes on from always matters and would drown the rest, so it is not searched.
-
-        The second of these is tried only if no cause lies before the first.
-        """
-        sentence, last = self._last_sentence, self._parts[-1]
-        if not sentence or all(map(sentence.holds, self._parts)):
-            return [self._last_word]
-        if self._by == "word":
-            return list(dict.fromkeys([sentence, self._last_word]))
-        if self._by == "paragraph" and len(self._parts) > 1 and last != sentence and last.holds(sentence):
-            return [last, sentence]
-        return [sentence]
 
     def run(self, *, finds_cause: bool, looks_closer: bool) -> Run[WhyReply]:
         if self._predictor.model.can.costly:
@@ -69,7 +36,7 @@ class Ablation:
         yield Progress("Reading the prompt")
         self._experiments.run(NOTHING)
         if finite(self._experiments.readings[NOTHING].value) is None:
-            return self.result()
+            return self._found.result()
         search_work = finds_cause * sum(self._experiments.work(frozenset(self._parts) - {part}) for part in self._parts)
         closer_work = looks_closer * self._guess_closer_look()
         self._work_later = search_work + closer_work
@@ -77,40 +44,40 @@ class Ablation:
         self._work_later = closer_work
         # The last paragraph often asks the question, and must not be named before a fact that is stated twice.
         is_quick = self._by == "paragraph" and self._parts[-1] not in self._strongest(self._parts)
-        for lead_in in self._lead_ins if finds_cause else ():
-            if not self._cause:
-                self._lead_in = lead_in
+        for lead_in in self._found.lead_ins if finds_cause else ():
+            if not self._found.cause:
+                self._found.lead_in = lead_in
                 candidates = self._candidates(self._parts)
-                self._cause = yield from self._search(candidates, is_quick=is_quick)
-                self._searched = frozenset(candidates)
+                self._found.cause = yield from self._search(candidates, is_quick=is_quick)
+                self._found.searched = frozenset(candidates)
         if looks_closer:
             yield from self._look_closer()
-        return self.result()
+        return self._found.result()
 
     def _look_closer(self) -> Run[None]:
         """From paragraphs to the sentences of the cause, and from sentences to the words of those that matter."""
         if self._by not in HOLD_SENTENCES:
             yield from self._measure_words(self._strongest(self._parts))
             return
-        paragraphs = [part for part in self._parts if part in (self._cause or self._strongest(self._parts)[:1])]
+        paragraphs = [part for part in self._parts if part in (self._found.cause or self._strongest(self._parts)[:1])]
         within = {paragraph: sentences_in(paragraph, MOST_FINER) for paragraph in paragraphs}
-        self._inner |= {paragraph: found for paragraph, found in within.items() if len(found) > 1}
+        self._found.inner |= {paragraph: found for paragraph, found in within.items() if len(found) > 1}
         sentences = [sentence for found in within.values() for sentence in found]
-        if self._cause and sentences != paragraphs:
-            self._early_answer = f"{self.result().conclusion()} Now its sentences are tried."
-            is_slow = self._experiments.work(self._cause) > _WORTH_SCREENING
-            if is_slow and (yield from self._narrow_by_screening(self._cause, sentences)):
+        if self._found.cause and sentences != paragraphs:
+            self._early_answer = f"{self._found.result().conclusion()} Now its sentences are tried."
+            is_slow = self._experiments.work(self._found.cause) > _WORTH_SCREENING
+            if is_slow and (yield from self._narrow_by_screening(self._found.cause, sentences)):
                 return
             yield from self._measure_each(sentences)
-            self._cause_sentences = yield from self._search(self._candidates(sentences), is_quick=True)
+            self._found.cause_sentences = yield from self._search(self._candidates(sentences), is_quick=True)
         yield from self._measure_each(sentences)
-        chosen = self._strongest([each for each in sentences if each in (self._cause_sentences or sentences)])
-        yield from self._measure_words(chosen if self._cause_sentences else chosen[:1])
+        chosen = self._strongest([each for each in sentences if each in (self._found.cause_sentences or sentences)])
+        yield from self._measure_words(chosen if self._found.cause_sentences else chosen[:1])
 
     def _measure_words(self, sentences: list[Part]) -> Run[None]:
         self._work_later = 0
-        self._inner |= {sentence: finer(sentence, MOST_FINER) for sentence in sentences}
-        yield from self._measure_each([word for sentence in sentences for word in self._inner[sentence]])
+        self._found.inner |= {sentence: finer(sentence, MOST_FINER) for sentence in sentences}
+        yield from self._measure_each([word for sentence in sentences for word in self._found.inner[sentence]])
 
     def _narrow_by_screening(self, cause: Deletion, sentences: list[Part]) -> Run[bool]:
         """Try sentences and words in a short prompt, which lacks whatever changes little.
@@ -129,7 +96,7 @@ class Ablation:
         if len(found) == 1:
             (sentence,) = found
             background |= self._idle(sentences, background) - found
-            words = self._inner[sentence] = finer(sentence, MOST_FINER)
+            words = self._found.inner[sentence] = finer(sentence, MOST_FINER)
             yield from self._measure([background])
             yield from self._measure_each(words, background)
             words = sorted(self._strongest(words, background)[:_WORDS_CONFIRMED], key=words.index)
@@ -138,18 +105,18 @@ class Ablation:
         (effect,) = yield from self._measure([found])
         if effect < min(self._experiments.least_effect(cause), CERTAIN) / 2:
             return False
-        self._cause_sentences = found
+        self._found.cause_sentences = found
         return True
 
     def _idle(self, parts: list[Part], background: Deletion) -> Deletion:
         """Those whose deletion changes little. The prompt's last part is never among them, as it asks the question."""
-        others = (part for part in parts if not self._leads_in(part) and not part.holds(self._parts[-1]))
-        return frozenset(part for part in others if abs(self._size(frozenset([part]), background)) < LEAST_EFFECT)
+        others = (part for part in parts if not self._found.leads_in(part) and not part.holds(self._parts[-1]))
+        return frozenset(part for part in others if abs(self._effect_of(part, background)) < LEAST_EFFECT)
 
     def _candidates(self, parts: list[Part], background: Deletion = NOTHING) -> list[Part]:
         """Those that could be a cause. Deleting a part that speaks against the target would hide what speaks for it."""
-        others = (part for part in parts if not self._leads_in(part))
-        return [part for part in others if self._size(frozenset([part]), background) > -LEAST_EFFECT]
+        others = (part for part in parts if not self._found.leads_in(part))
+        return [part for part in others if self._effect_of(part, background) > -LEAST_EFFECT]
 
     def _search(
         self, candidates: list[Part], background: Deletion = NOTHING, *, is_quick: bool
@@ -170,7 +137,7 @@ class Ablation:
         total = self._work_done + sum(work.values()) + self._work_later
         for deletion in work:
             found, self._early_answer = self._early_answer, ""
-            yield Progress("Deleting parts", self._work_done, total, self._result_so_far, found=found)
+            yield Progress("Deleting parts", self._work_done, total, self._found.result_so_far, found=found)
             experiments.run(deletion | background)
             self._work_done += work[deletion]
         return [experiments.least_effect(each, background) for each in deletions]
@@ -190,7 +157,7 @@ class Ablation:
     def _requests_needed(self, finds_cause: bool, looks_closer: bool) -> str:
         count, tokens = len(self._parts), len(self._target.tokens) + len(self._target.rival)
         least = 1 + count
-        most = least + finds_cause * len(self._lead_ins) * most_experiments(count)
+        most = least + finds_cause * len(self._found.lead_ins) * most_experiments(count)
         if looks_closer and self._by in HOLD_SENTENCES:
             sentences = sum(sorted(len(sentences_in(part, MOST_FINER)) for part in self._parts)[-MOST_PARTS:])
             most += 2 * (1 + sentences + most_experiments(sentences)) + (1 + _OPENED) * MOST_FINER
@@ -201,96 +168,11 @@ class Ablation:
             f"which is about {least * tokens:,} to {most * tokens:,} requests if the server takes one for each token"
         )
 
-    def _leads_in(self, part: Part) -> bool:
-        """A turn or a passage that holds more than the lead-in is a part like any other."""
-        return bool(self._lead_in and self._lead_in.holds(part))
-
     def _strongest(self, parts: list[Part], background: Deletion = NOTHING) -> list[Part]:
-        sizes = {part: abs(self._size(frozenset([part]), background)) for part in parts}
-        found = [part for part in sizes if sizes[part] >= LEAST_EFFECT and not (self._cause and self._leads_in(part))]
-        return sorted(found, key=lambda part: -sizes[part])[:_OPENED]
+        """The few whose deletion changes most, either way. The lead-in is among them only if there is no cause."""
+        others = (part for part in parts if not (self._found.cause and self._found.leads_in(part)))
+        sizes = {part: abs(self._effect_of(part, background)) for part in others}
+        return sorted((part for part in sizes if sizes[part] >= LEAST_EFFECT), key=lambda part: -sizes[part])[:_OPENED]
 
-    def _size(self, deletion: Deletion, background: Deletion = NOTHING) -> float:
-        """The effect, or as much of it as is certain."""
-        effect = self._experiments.effect(deletion, background)
-        return max(self._experiments.least_effect(deletion, background), 0.0) if effect is None else effect
-
-    def _effect_fields(self, deletion: Deletion) -> dict[str, Any]:
-        """The fields that a part and a cause share."""
-        if (without := self._experiments.readings.get(deletion)) is None:
-            return {"effect": None}
-        effect, size = self._experiments.effect(deletion), self._size(deletion)
-        return {
-            "effect": finite(effect),
-            "effect_at_least": finite(size) if effect is None and size else None,
-            "impossible": without.high == -math.inf,
-            "_without": without,
-            "_size": size,
-        }
-
-    def _effects(self, parts: list[Part], *, is_inner: bool = False) -> tuple[Effect, ...]:
-        """A part's own sentences or words are given only if they were measured."""
-        totals, seen, effects = Counter(part.text.strip() for part in parts), Counter[str](), []
-        for part in parts:
-            seen[text := part.text.strip()] += 1
-            which = f" ({seen[text]} of {totals[text]})" if totals[text] > 1 else ""
-            effects.append(self._effect(part, which, is_inner=is_inner))
-        return tuple(each for each in effects if each._without or not is_inner)
-
-    def _effect(self, part: Part, which: str, *, is_inner: bool) -> Effect:
-        ends_the_text = part == self._last_sentence or bool(self._last_word and self._last_word.holds(part))
-        return Effect(
-            text=part.text,
-            turn=part.turn,
-            offset=part.offset,
-            tool=part.tool,
-            **self._effect_fields(frozenset([part])),
-            lead_in=ends_the_text if is_inner else self._leads_in(part),
-            parts=self._effects(self._inner.get(part, []), is_inner=True),
-            _part=part,
-            _which=which,
-        )
-
-    def _cause_among(self, effects: Sequence[Effect], cause: Deletion, sentences: Cause | None = None) -> Cause:
-        """`cause` holds some of these parts, or sentences of them."""
-        members = [
-            (index, each)
-            for index, effect in enumerate(effects)
-            for each in (effect, *effect.parts)
-            if each._part in cause
-        ]
-        return Cause(
-            parts=tuple(index for index, _ in members),
-            texts=tuple(each.text for _, each in members),
-            **self._effect_fields(cause),
-            sentences=sentences,
-            _members=tuple(each for _, each in members),
-        )
-
-    def _result_so_far(self) -> WhyReply:
-        return self.result(is_partial=True)
-
-    def result(self, *, is_partial: bool = False) -> WhyReply:
-        experiments, effects = self._experiments, self._effects(self._parts)
-
-        def text_of(tokens: Sequence[int]) -> str:
-            return self._predictor.vocabulary.spell(tokens).decode(errors="replace")
-
-        sentences = self._cause_among(effects, self._cause_sentences) if self._cause_sentences else None
-        preferred = experiments.preferred
-        return WhyReply(
-            **made_by(self._predictor),
-            **scored(experiments.readings[NOTHING].value),
-            by=self._by,
-            target=text_of(self._target.tokens),
-            rather_than=text_of(self._target.rival) or None,
-            unlucky=preferred is not None,
-            preferred=text_of(preferred.tokens) if preferred else None,
-            parts=effects,
-            cause=self._cause_among(effects, self._cause, sentences) if self._cause else None,
-            partial=is_partial,
-            _preferred_by=preferred.lead if preferred else 0.0,
-            _whole=experiments.readings[NOTHING],
-            _without_candidates=None if self._searched is None else experiments.readings[self._searched],
-            _model=self._predictor.model.identity,
-        )
+    def _effect_of(self, part: Part, background: Deletion) -> float:
+        return self._experiments.certain_effect(frozenset([part]), background)

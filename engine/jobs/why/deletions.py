@@ -104,6 +104,11 @@ class Experiments:
         whole, without = self.readings[background].value, self.readings[deletion | background].value
         return None if whole is None or without is None or math.isnan(whole - without) else whole - without
 
+    def certain_effect(self, deletion: Deletion, background: Deletion = NOTHING) -> float:
+        """Return the effect, or as much of it as is certain."""
+        effect = self.effect(deletion, background)
+        return max(self.least_effect(deletion, background), 0.0) if effect is None else effect
+
     def least_effect(self, deletion: Deletion, background: Deletion = NOTHING) -> float:
         """Return the effect, or the least that it can be, in the prompt without the `background`."""
         least = self.readings[background].low - self.readings[deletion | background].high

@@ -9,7 +9,7 @@ from tokenwalk.engine.counting.counter import Counting
 from tokenwalk.engine.counting.records import StopReason
 from tokenwalk.engine.counting.spending import Spending
 from tokenwalk.engine.counting.trials import Counted, RateFields, SuiteTrial, Trial, rate_fields, unfinished
-from tokenwalk.engine.counting.verdicts import compared, with_verdict
+from tokenwalk.engine.counting.verdicts import compared, matters, with_verdict
 from tokenwalk.engine.jobs.why.parts import HOLD_SENTENCES, Part, sentences_in
 from tokenwalk.engine.jobs.why.rate_result import CaseWithout, RatedPart, WhyRate
 from tokenwalk.engine.jobs.why.shared_text import SharedText
@@ -80,7 +80,8 @@ class RateAblation:
         assert without.comparison and without.chance
 
         def ids(verdict: str) -> tuple[str, ...] | None:
-            return tuple(case.id or "" for case in with_verdict(without, verdict)) if self._has_cases else None
+            moved = (case for case in with_verdict(without, verdict) if matters(case.comparison))
+            return tuple(case.id or "" for case in moved) if self._has_cases else None
 
         return RatedPart(
             text=part.text,

@@ -6,6 +6,7 @@ from typing import Any
 
 from tokenwalk.engine.counting.outcomes import LikeliestFailure
 from tokenwalk.engine.counting.trials import Comparison, RateFields
+from tokenwalk.engine.counting.verdicts import matters
 from tokenwalk.engine.jobs.why.result import MOST_QUOTED, Measured, Why, quoted
 from tokenwalk.engine.pictures import shading
 from tokenwalk.engine.results.report import Aside, Line, Section, Table
@@ -97,7 +98,9 @@ class WhyRate(Why):
         if largest := max(gains, key=lambda part: part.comparison.change, default=None):
             each = " for each case" if self.cases else ""
             more = f" About {largest.comparison.n_needed:,} walks{each} would settle the largest gain."
-        return f"No deletion helps by more than the noise.{keep}{more}"
+        helps_a_little = any(part.comparison.verdict == "better" for part in self.parts)
+        opening = f"No deletion helps by more than {'a few points' if helps_a_little else 'the noise'}."
+        return f"{opening}{keep}{more}"
 
     def report(self) -> Iterator[Section]:
         yield from map(Aside, (f"seed {self.seed}", *self._asides))
@@ -119,7 +122,8 @@ class WhyRate(Why):
 
 
 def _verdict(part: Measured) -> str:
-    return part.comparison.verdict if part.comparison else ""
+    """Weighed rates show the slightest change, so a verdict counts only if the change matters."""
+    return part.comparison.verdict if part.comparison and matters(part.comparison) else ""
 
 
 def _with_verdict(parts: Sequence[RatedPart], verdict: str) -> list[RatedPart]:
