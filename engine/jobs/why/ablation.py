@@ -18,6 +18,7 @@ MOST_FINER = 32  # parts within one part
 _OPENED = 3  # sentences whose words are measured by default
 _WORTH_SCREENING = 1500  # characters that the model would read again for each sentence and word
 _WORDS_CONFIRMED = 2
+_MINOR = 1 / 4  # of the strongest effect
 
 
 class Ablation:
@@ -99,7 +100,9 @@ class Ablation:
             words = self._found.inner[sentence] = finer(sentence, MOST_FINER)
             yield from self._measure([background])
             yield from self._measure_each(words, background)
-            words = sorted(self._strongest(words, background)[:_WORDS_CONFIRMED], key=words.index)
+            idle = self._idle(words, background)
+            strongest = [word for word in self._strongest(words, background) if word not in idle]
+            words = sorted(strongest[:_WORDS_CONFIRMED], key=words.index)
         self._work_later = 0
         yield from self._measure_each(words or [sentence for sentence in sentences if sentence in found])
         (effect,) = yield from self._measure([found])
@@ -109,9 +112,11 @@ class Ablation:
         return True
 
     def _idle(self, parts: list[Part], background: Deletion) -> Deletion:
-        """Those whose deletion changes little. The prompt's last part is never among them, as it asks the question."""
+        """Those that matter little beside the strongest. The last part, which often asks the question, stays."""
         others = (part for part in parts if not self._found.leads_in(part) and not part.holds(self._parts[-1]))
-        return frozenset(part for part in others if abs(self._effect_of(part, background)) < LEAST_EFFECT)
+        sizes = {part: min(abs(self._effect_of(part, background)), CERTAIN) for part in others}
+        least = max(LEAST_EFFECT, _MINOR * max(sizes.values(), default=0))
+        return frozenset(part for part in sizes if sizes[part] < least)
 
     def _candidates(self, parts: list[Part], background: Deletion = NOTHING) -> list[Part]:
         """Those that could be a cause. Deleting a part that speaks against the target would hide what speaks for it."""
