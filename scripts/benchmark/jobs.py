@@ -13,6 +13,7 @@ from tempfile import TemporaryDirectory
 from scripts.benchmark.contender import THREADS, timed
 from scripts.benchmark.figures import heading, row
 from scripts.benchmark.peers import HERE, Contender
+from scripts.benchmark.screen import compile_source
 from scripts.benchmark.stimuli import sentences
 from scripts.benchmark.suite import QUESTIONS
 from tests.support.gguf_writer import SMOLLM2, smollm2_gguf
@@ -45,7 +46,7 @@ def workloads(folder):
         "next": (([OPENING], {}), ([PROSE], {"top": 0})),
         "complete": (([OPENING], {"max_tokens": 16, "seed": 1}), ([PASSAGE], {"n": 16, "max_tokens": 48, "seed": 1})),
         "search": (([OPENING], {"max_tokens": 2}), ([PASSAGE], {"beams": 8, "max_tokens": 32})),
-        "rank": (([OPENING, "time", "star"], {}), ([], {"cases": choices})),
+        "rank": (([OPENING, ["time", "star"]], {}), ([], {"cases": choices})),
         "score": (([SYDNEY], {}), ([PROSE * 2], {"top_p": 0.9})),
         "surprisal": (([few], {}), ([many], {})),
         "diff": (([OPENING, "Twice upon a"], {}), ([PASSAGE], {"along": True, "model_b": SMOLLM2, "max_tokens": 64})),
@@ -62,16 +63,17 @@ def workloads(folder):
 
 
 def command(model, job, arguments, keywords):
-    flags = []
+    flags = [word for each in arguments for word in (each if isinstance(each, list) else [each])]
     for name, value in (keywords | {"model": model, "threads": THREADS}).items():
         flags += [f"--{name.replace('_', '-')}", *([] if value is True else [str(value)])]
     program = Path(sys.executable).with_name("tokenwalk")
-    seconds, done = timed(lambda: subprocess.run([program, job, *arguments, *flags], capture_output=True, text=True))
+    seconds, done = timed(lambda: subprocess.run([program, job, *flags], capture_output=True, text=True))
     assert done.returncode == 0, done.stderr
     return seconds
 
 
 def run(rounds, models=(), jobs=()):
+    compile_source()
     for model in models or (SMOLLM2, str(smollm2_gguf("Q8_0"))):
         heading(Path(model).name, "size", "the command", "Python", "of that, outside the model")
         with TemporaryDirectory() as folder, Contender(sys.executable, "public", model) as python:
