@@ -57,14 +57,14 @@ class Handle:
         self._is_lent = predictor is not None  # it then has its own rule for a text longer than the context
         self._stop = predictor.stop if predictor else Stop()
         self._lock = threading.RLock()
-        self._caveat = "" if self._is_lent else template_caveat(choice)
+        self._has_warned = self._is_lent  # the app says a model's caveats itself
 
     @contextmanager
     def running(self, sampler: Sampler | None = None, *, keep: int | None = None) -> Iterator[Predictor]:
         """The model, for one thread at a time, having checked that it can use the sampler."""
         with self._lock:
             self.predictor = self.predictor or Predictor(load_model(self.choice, self.progress)).until(self._stop)
-            self._say_caveat()
+            self._say_caveats(self.predictor.vocabulary)
             if sampler:
                 check_sampler(sampler, self.predictor.model)
             predictor = self.predictor.keeping(self.predictor.keep if self._is_lent else keep)
@@ -74,13 +74,14 @@ class Handle:
     def vocabulary(self) -> Vocabulary:
         """The model's vocabulary, which needs no weights."""
         vocabulary = self.predictor.vocabulary if self.predictor else load_vocabulary(self.choice, self.progress)
-        self._say_caveat()
+        self._say_caveats(vocabulary)
         return vocabulary
 
-    def _say_caveat(self) -> None:
-        caveat, self._caveat = self._caveat, ""
-        if caveat:
-            self.warn(caveat)
+    def _say_caveats(self, vocabulary: Vocabulary) -> None:
+        if not self._has_warned:
+            self._has_warned = True
+            for caveat in filter(None, (template_caveat(self.choice), vocabulary.caveat)):
+                self.warn(caveat)
 
     def other(self, choice: Choice) -> "Handle":
         """A handle for that model, which speaks and stops as this one does."""

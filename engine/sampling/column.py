@@ -67,10 +67,5 @@ class Column:
         return peak, math.log(np.exp(self.values - peak).sum())
 
     @cached_property
-    def peak(self) -> float:
-        """The largest logprob, which bars are drawn against."""
-        return -self._scale[1] if self.kept else 0.0
-
-    @cached_property
     def entropy(self) -> float:
         return entropy(self.values) / BITS if self.kept else 0.0

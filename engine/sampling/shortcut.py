@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from tokenwalk.engine.distribution import Distribution
+from tokenwalk.engine.distribution import Distribution, largest
 from tokenwalk.engine.sampling.column import Column
 from tokenwalk.engine.sampling.declaration import Context
 from tokenwalk.engine.sampling.presets import PENALTIES, PRESETS
@@ -17,20 +17,29 @@ from tokenwalk.engine.sampling.stages import BIAS, STAGES, temperature, top_p
 
 _LARGE = 4000  # tokens. A smaller vocabulary gains nothing, and a table model's round figures stay exact.
 _MILD = (0.05, 20)  # temperatures and repetition penalties under which float32 is fine enough
+_AFTER_TOP_K = frozenset({"temperature", "top-p", "min-p", "typical-p"})
 _WIDE = 0.8  # a top-p from which the winner among all tokens mostly survives
 _DOUBT = 1e-4  # of the whole probability: more than float32 can be out by
 
 
 class Shortcut:
-    """It serves a bias and penalties, then a fixed temperature, and then top-p. Any of them may be off."""
+    """It serves a bias and penalties, then a fixed temperature, and then top-p or top-k. Any of them may be off.
+
+    Top-k may be followed by more cuts and by the temperature, as it is in llama.cpp's order.
+    """
 
     def __init__(self, sampler: Sampler) -> None:
         moving = [name for name in sampler.active if name in (BIAS, *PENALTIES)]
         self._moving = [(STAGES[name], sampler.arguments(name)) for name in moving]
         self._heat, self._mass = sampler.value("temperature"), sampler.value("top-p")
         self._preset = PRESETS[sampler.preset]
+        rest = sampler.active[len(moving) :]
+        cuts = [name for name in rest if name != "temperature"]
+        starts_with_top_k = cuts[:1] == ["top-k"] and _AFTER_TOP_K.issuperset(cuts[1:])
+        self._top_k: int = sampler.value("top-k")
+        self._after_top_k = [(STAGES[name], sampler.arguments(name)) for name in rest if name in _AFTER_TOP_K]
         self.serves = (
-            sampler.active[len(moving) :] in ([], ["temperature"], ["top-p"], ["temperature", "top-p"])
+            (starts_with_top_k or rest in ([], ["temperature"], ["top-p"], ["temperature", "top-p"]))
             and not sampler.value("dynatemp-range")
             and all(_MILD[0] <= value <= _MILD[1] for value in (self._heat, sampler.value("repetition-penalty")))
         )
@@ -50,6 +59,8 @@ class Shortcut:
         for stage, arguments in self._moving:
             read = [self._preset.context_for(stage.name, context)] if stage.reads == "context" else []
             logits = stage.apply(logits, *arguments, *read)
+        if self._top_k:
+            return self._from_top_k(logits)
         heated = temperature(logits - logits.max(), self._heat)
         if self._mass == 1:
             return Column("temperature", "", size, heated)
@@ -65,3 +76,12 @@ class Shortcut:
         weights[listed] = 0
         share = float(held / (held + weights.sum()))
         return Column("top-p", "", size, top_p(heated[listed].astype(np.float64), self._mass / share), listed)
+
+    def _from_top_k(self, logits: np.ndarray) -> Column:
+        """A fixed temperature keeps the tokens' order, so top-k may run first wherever the temperature stands."""
+        tokens = np.sort(largest(logits, self._top_k))
+        values = logits[tokens].astype(np.float64)
+        for stage, arguments in self._after_top_k:
+            alive = values > -np.inf
+            tokens, values = tokens[alive], stage.apply(values[alive], *arguments)
+        return Column("top-k", "", len(logits), values, tokens)

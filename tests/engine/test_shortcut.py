@@ -30,6 +30,10 @@ SERVED = st.fixed_dictionaries(
         "preset": st.sampled_from([name for name in PRESETS if name != "llama.cpp"]),
     },
 )
+CUTS = st.fixed_dictionaries(
+    {"top-k": st.sampled_from([1, 2, 20, 40, SIZE + 1]), "preset": st.sampled_from(["default", "llama.cpp"])},
+    optional={"min-p": st.sampled_from([0.05, 0.5]), "typical-p": st.sampled_from([0.3, 0.9])},
+)
 
 
 @st.composite
@@ -75,6 +79,12 @@ def test_a_lone_draw_that_skips_the_cut_is_the_trace_s_draw(distribution, form, 
 
 
 @settings(max_examples=100)
+@given(distributions(), SERVED, CUTS)
+def test_top_k_and_the_cuts_after_it_keep_what_the_trace_does(distribution, form, cuts):
+    assert_alike(*both(distribution, Sampler().updated(form | cuts)))
+
+
+@settings(max_examples=100)
 @given(distributions(), samplers().filter(lambda sampler: not sampler.constraints))
 def test_any_other_sampler_is_served_rightly_or_not_at_all(distribution, sampler):
     text, trace, final = both(distribution, sampler)
@@ -86,7 +96,8 @@ def test_any_other_sampler_is_served_rightly_or_not_at_all(distribution, sampler
     "form",
     [
         {"temperature": 0},
-        {"top-k": 5},
+        {"min-p": 0.1},
+        {"top-k": 5, "xtc-probability": 0.5},
         {"dynatemp-range": 0.5},
         {"temperature": 2, "top-p": 0.5, "preset": "llama.cpp"},
     ],

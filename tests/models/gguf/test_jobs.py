@@ -1,9 +1,11 @@
 """The commands on a GGUF file."""
 
+import gguf
 import pytest
 
 from tests.models.gguf.test_runtime import load
-from tests.support.gguf_writer import sentencepiece_gguf
+from tests.support.gguf_writer import sentencepiece_gguf, tiny_gguf
+from tokenwalk.models.servers.gguf import Metadata
 
 pytestmark = pytest.mark.gguf
 
@@ -36,3 +38,12 @@ def test_the_commands_run_and_agree_on_a_logprob(shell, tmp_path, architecture):
 def test_a_conversation_takes_the_files_own_sampler(shell, tmp_path):
     shell.models["gpt2"] = load(sentencepiece_gguf(tmp_path / "tiny.gguf", top_k=3))
     assert [shell.json("next", "a", *flags)["kept"] for flags in (["--chat"], [])] == [3, 269]
+
+
+@pytest.mark.parametrize(("pre", "warnings"), [("", 1), ("default", 0), ("gpt-2", 0)])
+@pytest.mark.parametrize("command", ["tokens", "next"])
+def test_a_bpe_file_without_a_pre_tokenizer_is_warned_of(shell, tmp_path, command, pre, warnings):
+    kinds = [gguf.TokenType.CONTROL] + [gguf.TokenType.NORMAL] * 3
+    facts = Metadata("gpt2", ["</s>", "Ġ", "a", "Ġa"], kinds, 0, bos_token_id=0, merges=["Ġ a"], pre=pre)
+    status, _, err = shell(command, "a a", "--model", tiny_gguf(tmp_path / "old.gguf", facts))
+    assert status == 0 and err.count("old.gguf has no tokenizer.ggml.pre") == warnings

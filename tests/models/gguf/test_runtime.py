@@ -77,14 +77,6 @@ def test_padding_is_spelled_as_the_onnx_model_spells_it(tmp_path):
     assert vocabulary.pieces == [b"</s>", b" ", b"a", b" a", b"<unused 4>"]
 
 
-@pytest.mark.parametrize(("pre", "is_warned_of"), [("", True), ("default", False), ("gpt-2", False)])
-def test_a_bpe_file_without_a_pre_tokenizer_has_a_caveat(tmp_path, pre, is_warned_of):
-    kinds = [gguf.TokenType.CONTROL] + [gguf.TokenType.NORMAL] * 3
-    facts = Metadata("gpt2", ["</s>", "Ġ", "a", "Ġa"], kinds, 0, bos_token_id=0, merges=["Ġ a"], pre=pre)
-    caveat = load_vocabulary(Choice(str(tiny_gguf(tmp_path / "old.gguf", facts)))).caveat
-    assert ("old.gguf has no tokenizer.ggml.pre" in caveat) == bool(caveat) == is_warned_of
-
-
 def test_sentencepiece_needs_no_pre_tokenizer(file):
     assert load_vocabulary(Choice(str(file))).caveat == ""
 
