@@ -7,14 +7,13 @@ from typing import Any, NamedTuple
 
 from tokenwalk.engine import limits
 from tokenwalk.engine.checks.judge import Check, Judge
+from tokenwalk.engine.checks.prompts import lists_tools, prefill_in, refuse_unreadable, shows_a_call
 from tokenwalk.engine.inference.walks import Plan
 from tokenwalk.engine.inputs.prompt import Prompt
 from tokenwalk.engine.sampling.keywords import sampler_from
 from tokenwalk.engine.sampling.sampler import Sampler
 from tokenwalk.engine.sampling.trace import Text
-from tokenwalk.engine.text.turns import prefill_of
 from tokenwalk.models.errors import InputError, Option
-from tokenwalk.models.text.chat import THINK
 from tokenwalk.models.text.vocabulary import Ids, Vocabulary
 
 
@@ -46,6 +45,8 @@ class Start(NamedTuple):
     written: str = ""
     tools: bool = False
     first_stream: int = 0
+    served: bool = False  # whether a server draws the replies whole
+    prompt: str = ""  # as text, for the checks of a place in the app's tree
 
 
 @dataclass(frozen=True)
@@ -104,15 +105,29 @@ class Case:
 
     def start(self, vocabulary: Vocabulary, ids: Ids | None = None) -> Start:
         """`ids` are the prompt's, if the caller has them."""
-        if self.place:
-            return self.place
+        start = self.place or self._start_of_prompt(vocabulary, ids)
+        template = vocabulary.chat_template
+        if not (self.checks and start.is_chat and template):
+            return start
+        if self.place:  # it has no request to say whether it has tools
+            start = start._replace(tools=lists_tools(template, start.prompt))
+        refuse_unreadable(template, tools=start.tools)
+        return start
+
+    def _start_of_prompt(self, vocabulary: Vocabulary, ids: Ids | None) -> Start:
         ids, chat = ids or self.prompt.context(vocabulary), self.prompt.messages
         content = chat.messages[-1]["content"] if chat and chat.open else ""
         prefill = prefill_in(vocabulary, ids, is_chat=self.prompt.chat) or content
         return Start(Text(ids, len(ids), self.id), self.prompt.chat, prefill, tools=bool(chat and chat.tools))
 
     def judge(self, start: Start) -> Judge | None:
-        return Judge(self.checks, start.prefill, start.written, start.tools, self.stops) if self.checks else None
+        if not self.checks:
+            return None
+        turns = self.prompt.messages.messages if self.prompt.messages else ()
+        texts = (self.prompt.system or "", *(turn["content"] for turn in turns), self.prompt.text)
+        prompt = start.prompt or "\n".join(texts)
+        tools = start.tools or shows_a_call(prompt)
+        return Judge(self.checks, start.prefill, start.written, tools, self.stops, start.served, prompt, self.row)
 
     def length_counts(self, start: Start) -> bool:
         """Whether the length is part of the question. If not, it is only our limit on a chat's turn."""
@@ -125,11 +140,3 @@ class Case:
     def plan_of_replies(self, start: Start) -> Plan:
         """A chat's walks go to the end of the turn."""
         return self.plan(start, limits.TURN_LENGTH if start.is_chat else limits.DEFAULT_LENGTH)
-
-
-def prefill_in(vocabulary: Vocabulary, prompt: Ids, *, is_chat: bool) -> str:
-    """The start of the reply that the prompt holds, as a `Judge` takes it."""
-    if not is_chat:
-        return THINK if vocabulary.spell(prompt[-8:]).rstrip().endswith(THINK.encode()) else ""
-    answer, thinking = prefill_of(vocabulary, prompt)
-    return THINK if thinking else answer

@@ -42,7 +42,7 @@ def cases_of(suite: Suite, templates: Sequence[CaseTemplate], warn: Warn) -> lis
             case, columns = _read(entry, template, warn, template.prompt)
             cases.append(case)
             used |= columns
-        found.append(cases)
+        found.append(expectations.with_labels(cases))
     report_unused(suite, used, templates[0], warn)
     for case in found[0]:
         if note := lookalike_note(_whole_text(case.prompt)):

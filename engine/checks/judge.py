@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any
 
 from tokenwalk.engine.checks.kinds import rule_of, rules
 from tokenwalk.engine.checks.loops import repeated_ending
@@ -25,7 +25,7 @@ class Check:
 
     kind: str
     text: str = ""  # such as the pattern or the schema
-    context: ClassVar[Context] = Context()  # not a field, so that it is neither saved nor compared
+    _context = Context()  # without an annotation it is no field, and so is neither saved nor compared
 
     @classmethod
     def read(cls, kind: str, value: object, warn: Warn, folder: Path = Path()) -> "Check":
@@ -33,6 +33,10 @@ class Check:
         rule, name = rule_of(kind), Option(kind.replace("-", "_"))
         text = rule.read(value, name, folder, warn) if rule.placeholder else ""
         return cls(kind, text).within(rule.context_of(value))
+
+    @property
+    def context(self) -> Context:
+        return self._context
 
     @property
     def is_opposite(self) -> bool:
@@ -43,12 +47,14 @@ class Check:
 
     def within(self, context: Context) -> "Check":
         check = Check(self.kind, self.text)
-        object.__setattr__(check, "context", context)
+        object.__setattr__(check, "_context", context)
         return check
 
-    def for_row(self, row: Mapping[str, Any], fill: Fill) -> "Check":
-        """The check of one case of a table, with its placeholders filled."""
-        return Check(self.kind, rule_of(self.kind).filled(self.text, fill)).within(replace(self.context, row=row))
+    def filled(self, fill: Fill) -> "Check":
+        """The check with a row's cells in its placeholders."""
+        if "{{" not in self.text:
+            return self
+        return Check(self.kind, rule_of(self.kind).filled(self.text, fill)).within(self.context)
 
 
 @dataclass(frozen=True)
@@ -60,12 +66,15 @@ class Judge:
     written: str = ""  # the part of the reply between the prompt and that place
     tools: bool = False  # whether the model was offered tools
     stops: Sequence[str] = ()
+    served: bool = False  # whether a server draws the replies whole, from a prompt that it renders unseen
+    prompt: str = ""  # which may list the labels to choose from
+    row: Mapping[str, Any] = field(default_factory=dict)  # the case's cells, for a user's function
     _rules: list[Rule] = field(init=False, repr=False, compare=False, default_factory=list)
 
     def __post_init__(self) -> None:
         for check in self.checks:
             try:
-                rule = rule_of(check.kind)(check.text, check.context)
+                rule = rule_of(check.kind)(check.text, replace(check.context, prompt=self.prompt, row=self.row))
                 if rule.may_run_away(Reply()):
                     _validate_confined(check.kind, check.text)
                 else:
@@ -91,7 +100,9 @@ class Judge:
 
     def _verdicts(self, texts: Sequence[str], ended: bool) -> list[Verdict]:
         wholes = [self.written + (text if ended else self._certain_part(text)) for text in texts]
-        replies = [read_reply(whole, self.prefill, ended=ended, tools=self.tools) for whole in wholes]
+        replies = [
+            read_reply(whole, self.prefill, ended=ended, tools=self.tools, served=self.served) for whole in wholes
+        ]
         answered = [reply for reply in replies if reply is not None]
         by_check = [_judged(check, rule, answered) for check, rule in zip(self.checks, self._rules, strict=True)]
         verdicts, place = [], 0

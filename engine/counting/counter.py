@@ -46,7 +46,9 @@ def judged_again(trial: Trial, case: Case, n: int | None = None) -> Trial:
     """The trial's walks, or its first `n`, under the checks of `case`. It needs no model."""
     own = replace(trial._case, checks=case.checks)
     chat = own.prompt.messages
-    start = Start(Text((), 0), own.prompt.chat, trial.prefill, tools=bool(chat and chat.tools))
+    start = Start(
+        Text((), 0), own.prompt.chat, trial.prefill, tools=bool(chat and chat.tools), served=trial.server_drew
+    )
     tally = Tally(own.judge(start), length_counts=own.length_counts(start), by_server=trial.server_drew)
     for number in range(n or trial.n):
         tally.add(number, trial._walks[number])

@@ -88,10 +88,11 @@ class ServerDraw:
     def _start(self, request: dict[str, Any]) -> Start:
         place = self.case.place
         if place and self._chat is None:
-            return place
+            return place._replace(served=True)
         text, first = (place.text, place.first_stream) if place else (Text((), 0, self.case.id), 0)
         has_tools = bool(request.get("tools") or request.get("functions"))
-        return Start(text, self._chat is not None, self._prefill, "", has_tools, first)
+        prompt = place.prompt if place else ""
+        return Start(text, self._chat is not None, self._prefill, "", has_tools, first, served=True, prompt=prompt)
 
     def _request_for(self, case: Case, request: dict[str, Any]) -> Outgoing:
         """`case` is without the server's defaults, which the server applies itself."""

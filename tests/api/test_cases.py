@@ -114,6 +114,24 @@ def test_the_files_that_people_have(toy, odds, tmp_path, name, content, argument
         ({"__expected": "regex: ^{{sum}}$", "sum": "1+1"}, "1+1", "11"),
         ({"__expected": "contains: a", "__expected_2": "contains: b"}, "a b", "a"),
         ({"match": "a", "match_2": "b"}, "a b", "a"),
+        ({"match": '["ab", "cd"]'}, "cd ab", "ab"),
+        ({"not_match": "['ab', 'cd']"}, "a", "cd"),
+        ({"match": "[12]"}, "2", "3"),
+        ({"match": "^{{sum}}$", "sum": "1+1"}, "1+1", "11"),
+        ({"match_schema": '{"const": "{{name}}"}', "name": 'a"b'}, r'"a\"b"', '"a"'),
+        ({"expected_output": "shark"}, "A shark.", "bread"),
+        ({"expected": "{'paid': True}"}, '{"paid": true}', '{"paid": false}'),
+        ({"expected": {"to": "{{city}}"}, "city": "Rome"}, '{"to": "Rome"}', '{"to": "{{city}}"}'),
+        ({"expected": "x^{{2}}"}, "It is x^{{2}}.", "x"),
+        ({"expected": "[1, 2]"}, "Sorted: [1, 2]", "2"),
+        ({"__expected": 'contains-any: bread, "a, b"'}, "a, b", "a"),
+        ({"__expected": "icontains-all: bread,jam"}, "Jam, bread", "bread"),
+        ({"__expected": "not-contains-all: bread,jam"}, "bread", "jam\nbread"),
+        ({"assert": [{"type": "icontains", "value": "{{kind}}", "metric": "m"}], "kind": "tree"}, "Tree", "oak"),
+        ({"assert": [{"type": "not-contains-any", "value": ["a.", 7]}]}, "ab", "17"),
+        ({"assert": [{"type": "contains-any", "value": "{{all}}"}], "all": ["x,y", "z"]}, "z", "x"),
+        ({"assert": [{"type": "equals", "value": {"a": 1}}]}, '{ "a":1 }', '{"a": 1, "b": 2}'),
+        ({"assert": [{"type": "is-json", "value": {"required": ["a"]}}]}, '{"a": 1}', "{}"),
     ],
 )
 def test_other_tools_expectations(tmp_path, cells, passing, failing):
@@ -134,6 +152,15 @@ def test_other_tools_expectations(tmp_path, cells, passing, failing):
         ('{"prompt": "Aurore", "__expected": "python: 1/0"}', "line 4: __expected is 'python: 1/0'"),
         ('{"prompt": "Aurore", "__expected": "contains-json"}', "line 4: __expected is 'contains-json'"),
         ('{"prompt": "Aurore", "__expected": "latency(500)"}', "line 4: __expected is 'latency(500)'"),
+        ('{"prompt": "Aurore", "__expected": "latency"}', "line 4: __expected is 'latency'"),
+        ('{"prompt": "Aurore", "__expected": "bleu"}', "line 4: __expected is 'bleu'"),
+        ('{"prompt": "Aurore", "expected": "[{{\\"a\\": 1}}]"}', "line 4: the expected value cannot be used"),
+        ('{"prompt": "Aurore", "assert": [{"type": "python"}]}', "line 4: assert has the type 'python'"),
+        (
+            '{"prompt": "Aurore", "assert": [{"type": "is-json", "transform": "x"}]}',
+            "line 4: assert's is-json has 'tra",
+        ),
+        ('{"prompt": "Aurore", "assert": [{"type": "contains"}]}', "line 4: assert's contains has no value"),
         ('{"prompt": "Aurore", "__expected": "moderation"}', "line 4: __expected is 'moderation'"),
         ('{"prompt": "Aurore", "__expected": "contains:"}', "line 4: __expected is 'contains:', which has no text"),
         ('{"prompt": "Aurore", "match": "a", "__providerOutput": "a"}', "line 4: __provideroutput cannot"),
@@ -371,9 +398,7 @@ def test_a_number_that_is_expected_and_a_second_column_of_them(toy, tmp_path):
     (tmp_path / "two.csv").write_text(f"prompt,expected,expected\n{EATING},bread,zebra\n")
     assert toy.odds(cases=tmp_path / "two.csv", n=9).results[0].matched == 0
     judge = Judge(toy.odds(cases=[{"prompt": EATING, "expected": 5.0}], n=1).results[0].cases[0]._case.checks)
-    assert [judge(text) for text in ("5", "It is 5.", "from 3-5", "是5。", "It is -5", "15")] == [True] * 4 + [
-        False
-    ] * 2
+    assert [judge(text) for text in ("5", "It is 5.", "$5.00", "是5。", "It is -5", "15")] == [True] * 4 + [False] * 2
 
 
 def test_variants_that_differ_only_in_blanks_have_labels_of_their_own(toy):

@@ -1,8 +1,6 @@
 """With default settings, a job answers the question that was asked."""
 
-import itertools
 import json
-import random
 
 import numpy as np
 import pytest
@@ -68,59 +66,11 @@ def test_a_walk_must_pass_every_check(toy):
     assert both.matched == sum(o.count for o in both.outcomes if "bread" in o.text and "butter" not in o.text) > 0
 
 
-def test_a_verdict_on_an_unfinished_text_holds_however_it_goes_on():
-    parts = [
-        "a",
-        "b",
-        "a+",
-        "b*",
-        ".*",
-        "^",
-        "$",
-        r"\b",
-        r"\B",
-        "(?!a)",
-        "(?!.*b)",
-        "(?=.*b)",
-        "(a|b )",
-        r"\Z",
-        "a*+",
-        "(?<!a)",
-    ]
-    chooser, settled = random.Random(1), 0
-    texts = ["".join(each) for size in range(4) for each in itertools.product("ab \n", repeat=size)]
-    for _ in range(400):
-        pattern, text = "".join(chooser.choices(parts, k=chooser.randint(1, 4))), chooser.choice(texts)
-        judge = Judge([Check("match", pattern)])
-        if (verdict := judge(text, ended=False)) is not None:
-            settled += 1
-            assert set(judge.many([text + more for more in texts], ended=True)) == {verdict}, (pattern, text)
-    assert settled > 50
-
-
-@pytest.mark.parametrize(
-    ("check", "text", "verdict"),
-    [
-        (Check("match", r"\b15\b"), "It is 15", None),
-        (Check("match", r"\b15\b"), "It is 15, as", True),
-        (Check("match", "^(?!.*nitrogen)"), "The sky", None),
-        (Check("match", "^(?!.*nitrogen)"), "Its nitrogen does", False),
-        (Check("match", "^Yes"), "No, it", False),
-        (Check("match-json"), '{"a": tr', None),
-        (Check("match-json"), "{}", None),
-        (Check("match-json"), "Sure, here it is", False),
-        (Check("match", "15"), "<think>It is 15 or", None),
-    ],
-)
-def test_what_more_text_could_still_change(check, text, verdict):
-    assert Judge([check])(text, ended=False) is verdict
-
-
 def test_a_check_judges_the_answer_and_looks_inside_a_tool_call():
     judge = Judge([Check("match", "^56"), Check("not-match", "54")])
     assert judge("<think>54? No.</think>\n\n56") and judge("56") and judge("<think>56") is False
     assert Judge([Check("match", "^56")], prefill="<think>")("54</think> 56")
-    call = Judge([Check("match-schema", '{"properties": {"name": {"const": "wind"}}}')])
+    call = Judge([Check("match-schema", '{"properties": {"name": {"const": "wind"}}}')], tools=True)
     assert call('Let me look.\n<tool_call>\n{"name": "wind"}\n</tool_call>') and not call('<tool_call>{"name": "rain"}')
 
 

@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from tokenwalk.engine.cases.case import Case, Start, prefill_in
+from tokenwalk.engine.cases.case import Case, Start
+from tokenwalk.engine.checks.prompts import prefill_in
 from tokenwalk.engine.inference.predictor import Predictor
 from tokenwalk.engine.jobs.best import BestJob
 from tokenwalk.engine.jobs.odds.job import OddsJob
@@ -26,12 +27,12 @@ def case_at(ui: Explorer, node: Node, first_stream: int = 0) -> Case:
     """The case of walks from this node of the current branch, with the tree's checks and settings."""
     tree, vocabulary, is_chat = ui.tree, ui.vocabulary, bool(ui.turns())
     ids, end = tree.line.prefix(node) or (vocabulary.start,), max(node.prompt_length, 1)
-    prefill = written = ""
+    prompt = prefill = written = ""
     if tree.checks:
-        prefill = prefill_in(vocabulary, tuple(ids[:end] if is_chat else ids[max(end - 8, 0) : end]), is_chat=is_chat)
+        prefill = prefill_in(vocabulary, tuple(ids[:end]), is_chat=is_chat)
+        prompt = vocabulary.spell(ids[:end]).decode(errors="replace")
         written = vocabulary.spell(ids[end:]).decode(errors="replace")
-    tools = is_chat and b"tool" in vocabulary.spell(ids[:end])
-    start = Start(Text(ids, end, tree.case), is_chat, prefill, written, tools, first_stream)
+    start = Start(Text(ids, end, tree.case), is_chat, prefill, written, first_stream=first_stream, prompt=prompt)
     length = tree.max_tokens
     if is_chat and length is not None:  # a request's length counts the whole reply
         length = max(length - max(len(ids) - end, 0), 0)

@@ -1,17 +1,19 @@
 """The check that the reply is JSON that fits a schema."""
 
-import json
-from collections.abc import Callable
-from functools import lru_cache
+import re
+from functools import cached_property
 from pathlib import Path
-from typing import Any
 
-from tokenwalk.engine.checks.kinds import match_json
+from tokenwalk.engine.checks.calls import Document, as_bare_call
+from tokenwalk.engine.checks.fields import failure, unreadable, with_texts
+from tokenwalk.engine.checks.json_prefix import in_json_string
 from tokenwalk.engine.checks.reply import Reply
-from tokenwalk.engine.checks.rule import PASSED, Fill, Rule, Verdict, failed
-from tokenwalk.engine.inputs.schemas import bare_schema
+from tokenwalk.engine.checks.rule import PASSED, UNDECIDED, Fill, Rule, Verdict
+from tokenwalk.engine.checks.schemas import schema_of
 from tokenwalk.engine.inputs.sources import Warn, read_schema
 from tokenwalk.models.errors import Option
+
+_UNBOUNDED = re.compile(r'"(?:\$\w*[rR]ef|pattern\w*)"|\\u00[2-7]')  # references, patterns, or either in escapes
 
 
 class MatchSchema(Rule):
@@ -19,14 +21,33 @@ class MatchSchema(Rule):
     help = "a walk must be JSON that fits this schema"
 
     def judge(self, reply: Reply) -> Verdict:
-        fits, answer = _schema(self.text), reply.opening + reply.text
-        if not (as_json := match_json.MatchJson("").judge(reply)).passes:
-            return as_json
-        is_fit = all(fits(json.loads(text)) for text in reply.calls or [answer])
-        return PASSED if is_fit else failed("does not fit the schema", answer)
+        for document in reply.documents:
+            misfit = self._misfit(document, is_call=bool(reply.calls))
+            if misfit and not reply.calls and '"arguments"' in self.text and (call := as_bare_call(document)):
+                misfit = self._misfit(call, is_call=True)
+            if misfit:
+                return misfit
+        return PASSED if reply.ended else UNDECIDED
+
+    def _misfit(self, document: Document, *, is_call: bool) -> Verdict | None:
+        if document.fault:
+            return unreadable(document)
+        schema = schema_of(self.text)
+        faults = schema.faults(document.value)
+        if faults and document.untyped:
+            document = with_texts(document, faults)
+            faults = schema.faults(document.value)
+        return failure(document, faults, is_call=is_call) if faults or document.repeated is not None else None
+
+    def validate(self) -> None:
+        schema_of(self.text)
 
     def may_run_away(self, reply: Reply) -> bool:
-        return True
+        return self._is_unbounded
+
+    @cached_property
+    def _is_unbounded(self) -> bool:
+        return bool(_UNBOUNDED.search(self.text))
 
     @classmethod
     def read(cls, value: object, name: Option, folder: Path, warn: Warn) -> str:
@@ -35,38 +56,8 @@ class MatchSchema(Rule):
 
     @classmethod
     def filled(cls, text: str, fill: Fill) -> str:
-        return fill(text, lambda cell: json.dumps(cell, ensure_ascii=False)[1:-1])
+        return fill(text, in_json_string)
 
     @classmethod
     def typed(cls, text: str) -> str:
         return "@" + " ".join(text.split()).replace(" && ", r" \u0026& ")  # the app puts && between checks
-
-
-@lru_cache(maxsize=4)
-def _schema(source: str) -> Callable[[Any], bool]:
-    from jsonschema import Draft202012Validator, SchemaError, validators
-    from referencing import Registry
-    from referencing.exceptions import Unresolvable
-
-    try:
-        schema = bare_schema(json.loads(source, parse_constant=match_json.refuse))
-        kind = (
-            validators.validator_for(schema, Draft202012Validator) if isinstance(schema, dict) else Draft202012Validator
-        )
-        kind.check_schema(schema)
-    except json.JSONDecodeError as error:
-        raise ValueError(f"it is not JSON: {error.msg} at line {error.lineno}, column {error.colno}") from None
-    except SchemaError as error:
-        raise ValueError(f"at {error.json_path}, {error.message}") from None
-    if isinstance(schema, dict) and schema and not schema.keys() & {*kind.VALIDATORS, "$schema"}:
-        raise ValueError('it has no keyword such as "type" or "required", so anything would pass')
-    validator = kind(schema, registry=Registry())  # an empty registry fetches nothing
-
-    def fits(value: Any) -> bool:
-        try:
-            return validator.is_valid(value)
-        except Unresolvable as error:
-            raise ValueError(f"it refers to {error.ref:.100}, which is not in it, and nothing is fetched") from None
-
-    fits(None)
-    return fits

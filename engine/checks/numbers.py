@@ -1,0 +1,95 @@
+"""The number that a reply gives as its final answer."""
+
+import re
+from fractions import Fraction
+from typing import NamedTuple
+
+_SCALES = {"thousand": 10**3, "million": 10**6, "billion": 10**9}
+_WORDS = """zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen
+seventeen eighteen nineteen twenty""".split()  # noqa: SIM905
+_DECIMAL = r"(?:[0-9]{1,3}(?:(?:,|\{,\}|,\\!|[\u00a0\u202f])[0-9]{3})+(?![0-9])|[0-9]+)(?:\.[0-9]+)?|\.[0-9]+"
+# `more` makes it a time, a date, a range or a version, none of which is a number.
+_NUMBER = re.compile(
+    rf"""(?<![A-Za-z0-9.])(?:(?<![)\]])(?P<sign>[-−]))?(?:\\?[$€£¥])?
+    (?: \\[dt]?frac\{{(?P<top>-?[0-9]+)\}}\{{(?P<bottom>[0-9]+)\}}
+      | (?P<digits>{_DECIMAL})(?P<exponent>[eE][-+]?[0-9]{{1,2}}\b)?(?:/(?P<divisor>[0-9]+))?
+        (?P<more>(?:[-–:./][0-9]+)+)? (?:[ ](?P<scale>{"|".join(_SCALES)})\b)? )""",
+    re.X,
+)
+_NUMBER_WORD = re.compile(rf"(?<![\w-])({'|'.join(_WORDS)})(?![\w-]| (?:hundred|{'|'.join(_SCALES)}))", re.I)
+_MARK = re.compile(r"(?:####|\\boxed\{|<answer>|^A:|(?i:\banswer[*_]*(?: is:?|:)))(?:[\s*_`:]|\\[(\[]|\$(?=\\))*", re.M)
+_GOES_ON = re.compile(r"[ ]*(?:[-+−×*/÷=]|x |\\times|\\cdot)[ ]*[$(]?[0-9]|\. +[A-Z].*\n")  # a sum, or a list's number
+_SENTENCE_END = re.compile(r"[.!?]\s|[\n。]")
+_DENIED = re.compile(r"(?:\bnot|n['’]t|rather than|instead of)[ *]+\Z", re.I)
+_HEDGE = re.compile(r",? or ")
+_LONGEST = 100  # digits
+
+
+class Number(NamedTuple):
+    values: tuple[Fraction, ...]  # what it can mean: "2 million" is 2 or 2,000,000, and "9:30" is no number
+    start: int
+    end: int
+
+
+def number_of(text: str) -> Fraction | None:
+    """The number that an expected value is, or that ends it after "####". A code such as 007 is no number."""
+    text = text.rpartition("####")[2].strip().removesuffix("%")
+    match = _NUMBER.fullmatch(text)
+    values = _number(match).values if match and not re.match("0[0-9]", text) else ()
+    return values[-1] if values else None
+
+
+def final_numbers(text: str) -> list[Number]:
+    """The numbers that may be the reply's answer: its marked one, or those of its last sentence that has any."""
+    numbers = [_number(match) for match in _NUMBER.finditer(text)]
+    if not numbers:
+        words = _NUMBER_WORD.finditer(text)
+        numbers = [
+            Number((Fraction(_WORDS.index(word[0].casefold())),), *word.span()) for word in words if word[0].isascii()
+        ]
+    numbers = [each for each in numbers if not _DENIED.search(text, max(each.start - 16, 0), each.start)]
+    if not numbers:
+        return []
+    final = [marked] if (marked := _marked(text, numbers)) else _of_last_sentence(text, numbers)
+    starts, ends = {each.start for each in numbers}, {each.end for each in numbers}
+    hedges = [match.span() for match in _HEDGE.finditer(text) if match.start() in ends and match.end() in starts]
+    hedged = {place for span in hedges for place in span if not _are_equal(numbers, *span)}
+    return [each._replace(values=()) if hedged & {each.start, each.end} else each for each in final]
+
+
+def _are_equal(numbers: list[Number], end: int, start: int) -> bool:
+    """Whether the numbers on the two sides of an "or" are one, as in "1/2 or 0.5"."""
+    return len({each.values for each in numbers if each.end == end or each.start == start}) == 1
+
+
+def _marked(text: str, numbers: list[Number]) -> Number | None:
+    """The number after the last mark of an answer, or else one that has the first line to itself."""
+    by_start = {each.start: each for each in numbers}
+    for mark in reversed(list(_MARK.finditer(text))):
+        number = by_start.get(mark.end())
+        is_heading = mark[0].startswith("####")
+        going_on = _GOES_ON.match(text, number.end) if number else None
+        if number and not (going_on and (is_heading or not going_on[0].startswith("."))):
+            return number
+    first = numbers[0]
+    beside = text[: first.start] + text[first.end :].partition("\n")[0]
+    is_alone = not beside.strip(" \n*_`.%$")
+    return first if is_alone else None
+
+
+def _of_last_sentence(text: str, numbers: list[Number]) -> list[Number]:
+    """If the sentence works something out, only the result after its last equals sign counts."""
+    last = numbers[-1]
+    start = max((end.end() for end in _SENTENCE_END.finditer(text, 0, last.start)), default=0)
+    equals = max(text.rfind(sign, start, last.start) for sign in ("=", "≈", ">>"))
+    found = [each for each in numbers if each.start >= max(start, equals)]
+    return found[:1] if equals >= 0 else found
+
+
+def _number(match: re.Match[str]) -> Number:
+    top = match["top"] or re.sub(r"[^0-9.]", "", match["digits"]) + (match["exponent"] or "")
+    bottom = match["bottom"] or match["divisor"] or "1"
+    if match["more"] or len(top + bottom) > _LONGEST or not int(bottom):
+        return Number((), *match.span())
+    value = Fraction(top) / int(bottom) * (-1 if match["sign"] else 1)
+    return Number((value, value * _SCALES[match["scale"]]) if match["scale"] else (value,), *match.span())
