@@ -5,6 +5,8 @@ A recurrent state cannot go back, so there every pass works on a copy, and the e
 """
 
 from collections.abc import Sequence
+from itertools import takewhile
+from operator import eq
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -13,7 +15,8 @@ from numpy.typing import NDArray
 from tokenwalk.models.model import Query
 
 LONGEST_PASS = 256  # tokens
-_WORTH_A_PASS = 16  # tokens. A shorter start that two new texts share is computed for each, in one pass.
+_WORTH_A_PASS = 4  # tokens. A shorter start that two new texts share is computed for each, in one pass.
+_WORTH_KEEPING = 16  # tokens of its own, from which a sequence is evicted by its age alone
 _NONE = -1
 Logits = bytearray  # of float32, which cross to the other process sooner than an array
 
@@ -45,6 +48,14 @@ class Memory(Protocol):
     def decode(self, rows: Sequence[Row]) -> list[Logits]: ...
 
 
+def _repeated_rows(before: Query, query: Query) -> int:
+    """Return how many of a query's first rows are those of the one before, as when phrases follow one prompt."""
+    start = len(query.ids) - query.rows
+    if start != len(before.ids) - before.rows or query.ids[:start] != before.ids[:start]:
+        return 0
+    return sum(takewhile(bool, map(eq, before.ids[start:], query.ids[start:])))
+
+
 class Sequences:
     def __init__(self, memory: Memory) -> None:
         self.memory = memory
@@ -67,14 +78,23 @@ class Sequences:
 
     def _answer(self, queries: Sequence[Query]) -> list[Logits]:
         texts = [np.array(query.ids, np.int32) for query in queries]
+        places: list[int] = []  # for each row of each query, the index of its answer
+        count = 0  # of answers that have been asked for
         try:
             for index, (query, text) in enumerate(zip(queries, texts, strict=True)):
-                asked = len(text) - query.rows
+                repeated = _repeated_rows(queries[index - 1], query) if index else 0
+                if repeated:
+                    places += places[-queries[index - 1].rows :][:repeated]
+                if not (rows := query.rows - repeated):
+                    continue
+                places += range(count, count + rows)
+                count += rows
+                asked = len(text) - rows
                 if not self.memory.rewinds and index + 1 < len(texts):
                     self._save_state(text[:asked], texts[index + 1][: -queries[index + 1].rows])
                 self._add(text, asked)
             self._run()
-            return self._answers
+            return [self._answers[place] for place in places]
         except BaseException:
             for sequence in np.flatnonzero(self._length > self._computed).tolist():
                 can_go_back = self.memory.rewinds and self.memory.earliest(sequence) <= self._computed[sequence]
@@ -144,7 +164,7 @@ class Sequences:
             return self._resume(text)
         # Of the oldest quarter, the one that is cheapest to compute again. Siblings then evict no long branch.
         oldest = idle[: max(1, self.memory.sequences // 4)]
-        target = int(oldest[np.minimum(self._own[oldest], _WORTH_A_PASS).argmin()])
+        target = int(oldest[np.minimum(self._own[oldest], _WORTH_KEEPING).argmin()])
         self._cut(target, 0)
         if length:
             self.memory.copy(source, target)

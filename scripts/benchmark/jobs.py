@@ -49,7 +49,7 @@ def workloads(folder):
         "rank": (([OPENING, ["time", "star"]], {}), ([], {"cases": choices})),
         "score": (([SYDNEY], {}), ([PROSE * 2], {"top_p": 0.9})),
         "surprisal": (([few], {}), ([many], {})),
-        "diff": (([OPENING, "Twice upon a"], {}), ([PASSAGE], {"along": True, "model_b": SMOLLM2, "max_tokens": 64})),
+        "diff": (([OPENING, "Twice upon a"], {}), ([PROSE, f"{SYDNEY} {PROSE}"], {"top": 1000})),
         "odds": (([CAPITAL], CHECKED | {"max_tokens": 12}), ([], CHAT | {"cases": asked, "n": 8, "max_tokens": 16})),
         "blame": (
             ([CAPITAL, SYDNEY], CHECKED | {"n": 8, "max_tokens": 12}),

@@ -70,6 +70,10 @@ def test_every_answer_is_for_its_own_text_whatever_is_evicted_or_stopped(kind, c
             start = text if chance.random() < 0.6 else text[: chance.randrange(len(text) + 1)]
             texts.append((*start, *chance.choices(range(3), k=chance.choice([1, 1, 2, 30, 300])))[:600])
             queries.append(Query(texts[-1], min(len(texts[-1]), chance.choice([1, 1, 1, 5, 270]))))
+            if chance.random() < 0.3:  # another phrase after the same prompt
+                fork = len(texts[-1]) - chance.randrange(queries[-1].rows)
+                ids = (*texts[-1][:fork], *chance.choices(range(3), k=chance.randrange(3)))
+                queries.append(Query(ids, queries[-1].rows + len(ids) - len(texts[-1])))
         memory.stop_after = chance.choice([None] * 6 + [0, 2])
         try:
             assert sequences.answer(queries) == expected(queries)
@@ -83,6 +87,13 @@ def test_siblings_share_a_pass_and_their_prompt(rewinds):
     assert sum(passes_for(sequences, *((*PROMPT, token) for token in range(40)))) == 140
     assert passes_for(sequences, *((*PROMPT, token, 7) for token in range(40))) == [40]
     assert passes_for(sequences, (*PROMPT, 99)) == [1]
+
+
+def test_phrases_after_a_short_prompt_compute_it_and_its_last_row_once():
+    sequences, prompt = Sequences(memory := Texts()), PROMPT[:10]
+    queries = [Query((*prompt, *phrase), len(phrase) + 1) for phrase in [(), (), (1,), (1, 2), (), (3, 4), (5,)]]
+    assert sequences.answer(queries) == expected(queries)
+    assert sum(memory.passes) == 10 + 5
 
 
 def test_going_back_computes_one_token_and_keeps_the_branch_that_was_left():
