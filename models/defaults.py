@@ -1,6 +1,6 @@
 """The sampler that a model gets where a request sets none, as each kind of file and server tells it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -27,11 +27,12 @@ _GGUF_KEYS = {key: key for key in (*_COMMON[1:], "xtc_probability", "xtc_thresho
 class DefaultSampler:
     source: str  # where the settings were found, as the user is told
     settings: Mapping[str, Any] | None  # under the keys of a request; None if the source cannot be read
+    has_order: bool = True  # whether the source is one program's, and so also fixes the order of the stages
 
 
 def of_generation_config(config: Mapping[str, Any]) -> DefaultSampler:
     """Take the keys that vLLM applies. Like vLLM, this ignores `do_sample`."""
-    return DefaultSampler(GENERATION_CONFIG, _picked(config, (*_COMMON, "repetition_penalty")))
+    return DefaultSampler(GENERATION_CONFIG, _picked(config, (*_COMMON, "repetition_penalty")), has_order=False)
 
 
 def of_llama_server(params: Mapping[str, Any]) -> DefaultSampler:
@@ -43,11 +44,13 @@ def of_ollama(parameters: Mapping[str, Any]) -> DefaultSampler:
     return DefaultSampler("Ollama's parameters", _OLLAMA | _picked(parameters, (*_COMMON, *_PENALTIES, "typical_p")))
 
 
-def of_gguf(metadata: Mapping[str, str]) -> DefaultSampler:
-    """`metadata` has each value as the text that llama.cpp prints."""
+def of_gguf(metadata: Mapping[str, str], suppressed: Sequence[int] = ()) -> DefaultSampler:
+    """`metadata` has each value as the text that llama.cpp prints. llama.cpp never draws the `suppressed` tokens."""
     settings = _picked({key: metadata.get(_GGUF_PREFIX + name) for name, key in _GGUF_KEYS.items()})
     if sequence := metadata.get(_GGUF_PREFIX + "sequence"):
         settings["samplers"] = [name.strip() for name in sequence.split(";")]
+    if suppressed:
+        settings["logit_bias"] = [[token, False] for token in suppressed]
     llamas_window = {"repeat_last_n": 64} if settings else {}  # this key also says that the order is llama.cpp's
     return DefaultSampler("the GGUF file", llamas_window | settings)
 

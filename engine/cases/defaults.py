@@ -46,7 +46,7 @@ def with_default_sampler(
             check_sampler(filled.sampler, model)
         return _without_idle_settings(filled, case)
 
-    is_unset, must_run_here = _is_unset_in(case), not model.can.whole_replies and _can_run(case.sampler, model)
+    is_unset, must_run_here = _is_unset_in(case, default), not model.can.whole_replies and _can_run(case.sampler, model)
     request = (case.prompt.messages.request if case.prompt.messages else None) or {}
     settings = {**default.settings, **{key: request[key] for key in _STAGE_KEYS if key in request}}
     with suppress(InputError):
@@ -61,13 +61,13 @@ def with_default_sampler(
     return applied(usable)
 
 
-def _is_unset_in(case: Case) -> Callable[[str], bool]:
+def _is_unset_in(case: Case, default: DefaultSampler) -> Callable[[str], bool]:
     sampler, neutral = case.sampler, Sampler()
 
     def is_unset(keyword: str) -> bool:
         if keyword in ("preset", "order"):
-            # A request that names no server is only guessed to be for vLLM, and the real server knows better.
-            is_guess = sampler.preset == "vllm" and case.sources.get("preset") == SettingSource(SetBy.REQUEST)
+            # A request's preset is only guessed from its keys, so the order of what really serves it wins.
+            is_guess = default.has_order and case.sources.get("preset") == SettingSource(SetBy.REQUEST)
             is_untouched = "preset" not in case.sources and sampler.order == neutral.order
             return "order" not in case.sources and (is_guess or is_untouched)
         name = keyword.replace("_", "-")

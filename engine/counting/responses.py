@@ -62,7 +62,7 @@ def written(choice: Choice, response: Response, warn: Warn, prefill: str) -> Wri
     calls = calls if ending is Ending.STOP else calls.removesuffix("}\n</tool_call>")
     is_closed = bool(content or calls) or ending is Ending.STOP
     thoughts = f"{THINK}{thought}{END_THINK if is_closed else ''}" if thought else ""
-    steps = _steps(choice, content, warn, from_ollama=response.from_ollama)
+    steps = _steps(choice, content, warn, cuts_names=response.cuts_names)
     spelled = b"".join(step.token.piece for step in steps).decode(errors="replace")
     # Some servers give logprobs for all that the model wrote, and others only for the content.
     before = "" if thought.strip() in spelled else thoughts
@@ -92,7 +92,7 @@ def _tool_call(call: Call) -> str:
     return f"<tool_call>\n{escaped}\n</tool_call>"
 
 
-def _steps(choice: Choice, content: str, warn: Warn, *, from_ollama: bool) -> list[Step]:
+def _steps(choice: Choice, content: str, warn: Warn, *, cuts_names: bool) -> list[Step]:
     if not choice.entries:
         return []
     # llama-cpp-python adds the drawn token to the end of its list, whatever its rank.
@@ -100,7 +100,7 @@ def _steps(choice: Choice, content: str, warn: Warn, *, from_ollama: bool) -> li
     own = Choice(choice.option, choice.entries, [content], keyed=choice.keyed or always_listed, chat=choice.chat)
     doubts: list[str] = []
     try:
-        steps = choice_steps(own, doubts.append, from_ollama=from_ollama)
+        steps = choice_steps(own, doubts.append, cuts_names=cuts_names)
     except InputError:
         warn(_UNREADABLE)
         return []

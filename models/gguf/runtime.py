@@ -25,6 +25,7 @@ class Limits:
     batch: int
     quantisation: str
     sampling: dict[str, str]  # the file's `general.sampling.*`, by their whole keys
+    suppressed: list[int]  # the file's `suppress_tokens`
 
 
 def predictions_of(name: str, rows: Sequence[Logits]) -> list[Prediction]:
@@ -47,7 +48,9 @@ class GgufModel:
         self.identity, self.vocabulary, self.process, self.threads = identity, vocabulary, process, threads
         self.context, self.room, self.batch = limits.context, limits.room, limits.batch
         self.walks = limits.batch
-        self.can = Capabilities(noise=noise_of(limits.quantisation), default_sampler=of_gguf(limits.sampling))
+        self.can = Capabilities(
+            noise=noise_of(limits.quantisation), default_sampler=of_gguf(limits.sampling, limits.suppressed)
+        )
         self._check_unchanged = check_unchanged
 
     def predict(self, queries: Sequence[Query], stop: Stop) -> list[Prediction]:

@@ -1,5 +1,6 @@
 """A file's weights in llama.cpp, with a cache that grows as texts do. It runs inside a `Process`."""
 
+import ctypes
 import time
 from collections.abc import Callable, Sequence
 
@@ -44,7 +45,13 @@ class Weights:
             batch=self._count // 2 if self._rewinds else self._count // 3,  # a recurrent step takes a second sequence
             quantisation=names[0].split("_", 3)[-1] if names else "gguf",
             sampling={key: value for key, value in self._metadata.items() if key.startswith("general.sampling.")},
+            suppressed=self._suppressed(),
         )
+
+    def _suppressed(self) -> list[int]:
+        count = ctypes.c_int32()
+        tokens = llama.llama_vocab_get_suppress_tokens(llama.llama_model_get_vocab(self._model), ctypes.pointer(count))
+        return [tokens[index] for index in range(count.value)] if tokens else []
 
     def answer(self, queries: Sequence[Query]) -> list[Logits]:
         if (longest := max(len(query.ids) for query in queries)) > self._longest:

@@ -1,8 +1,13 @@
 """What hosted APIs do to a run: their addresses, their failures, their limits and their keys."""
 
 import json
+import os
+import select
+import socket
+import socketserver
 import subprocess
 import threading
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -410,11 +415,17 @@ def test_a_word_that_stands_in_for_a_key_stays_in_replies(server, monkeypatch):
     assert walks_of(server, [0])[0].text == "I run on ollama."
 
 
-def test_a_private_certificate_is_trusted_through_ssl_cert_file(shell, tmp_path, monkeypatch):
+@pytest.fixture
+def pem(tmp_path):
+    """A private certificate with its key."""
     pem = str(tmp_path / "server.pem")
-    subject = ["-subj", "/CN=127.0.0.1", "-addext", "subjectAltName=IP:127.0.0.1"]
+    subject = ["-subj", "/CN=127.0.0.1", "-addext", "subjectAltName=IP:127.0.0.1,DNS:api.invalid"]
     new = ["openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:prime256v1", "-nodes"]
     subprocess.run([*new, *subject, "-keyout", pem, "-out", pem], check=True, capture_output=True)
+    return pem
+
+
+def test_a_private_certificate_is_trusted_through_ssl_cert_file(shell, pem, tmp_path, monkeypatch):
     monkeypatch.delenv("SSL_CERT_FILE", raising=False)
     with FakeApi(certificate=pem) as server:
         flags = "complete", "--model", server.url, "--chat", "a"
@@ -425,12 +436,41 @@ def test_a_private_certificate_is_trusted_through_ssl_cert_file(shell, tmp_path,
         assert "SSL_CERT_FILE cannot be read" in shell.refusal(*flags)
 
 
+def use_proxy(monkeypatch, variable, url):
+    for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv(variable, url)
+
+
+def test_https_goes_through_a_proxys_tunnel_which_never_sees_the_key(shell, pem, monkeypatch):
+    class Tunnel(socketserver.BaseRequestHandler):
+        """Joins every CONNECT to the stand-in."""
+
+        def handle(self):
+            asked.append(self.request.recv(4096))
+            with socket.create_connection(("127.0.0.1", server.port)) as far, suppress(OSError):
+                self.request.sendall(b"HTTP/1.1 200 OK\r\n\r\n")
+                other = {self.request: far, far: self.request}
+                while data := (ready := select.select(list(other), [], [])[0][0]).recv(65536):
+                    other[ready].sendall(data)
+
+    asked, proxy = [], socketserver.ThreadingTCPServer(("127.0.0.1", 0), Tunnel)
+    proxy.daemon_threads = True
+    threading.Thread(target=proxy.serve_forever, args=(0.005,), daemon=True).start()
+    use_proxy(monkeypatch, "HTTPS_PROXY", f"http://127.0.0.1:{proxy.server_address[1]}")
+    monkeypatch.setenv("SSL_CERT_FILE", pem)
+    monkeypatch.setenv("TOKENWALK_API_KEY", KEY)
+    with proxy, FakeApi(certificate=pem, key=KEY) as server:
+        result = shell("complete", "--model", "https://api.invalid/v1", "--chat", "a")
+        proxy.shutdown()
+    assert (result.status, len(server.bodies)) == (0, 1)
+    assert asked[0].startswith(b"CONNECT api.invalid:443") and KEY.encode() not in b"".join(asked)
+
+
 def test_a_proxy_is_used_for_any_host_but_this_machine(shell, server, monkeypatch):
     base = "http://api.invalid/v1"  # a name that is reserved, so that only the proxy can answer for it
     with FakeApi(base=base) as proxy:
-        for name in ("http_proxy", "no_proxy", "NO_PROXY", "all_proxy", "ALL_PROXY"):
-            monkeypatch.delenv(name, raising=False)
-        monkeypatch.setenv("HTTP_PROXY", proxy.url)
+        use_proxy(monkeypatch, "HTTP_PROXY", proxy.url)
         shell.json("complete", "--model", server.url, "--chat", "a")
         assert proxy.requests == []
         shell.json("complete", "--model", base, "--chat", "a")

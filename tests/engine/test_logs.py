@@ -113,8 +113,8 @@ def test_the_list_has_the_figures_of_the_tree_for_every_servers_response():
             continue
         response = replies.read_response(text)
         for each in response.choices.values() if response else ():
-            quick = steps.drawn_logprobs(each, from_ollama=response.from_ollama)
-            full = steps.choice_steps(each, lambda _: None, from_ollama=response.from_ollama)
+            quick = steps.drawn_logprobs(each, cuts_names=response.cuts_names)
+            full = steps.choice_steps(each, lambda _: None, cuts_names=response.cuts_names)
             expected = [(token.piece, known.get(token, [None])[0]) for token, known in full]
             assert [(piece, None if value == -math.inf else value) for piece, value in quick] == expected
             compared += 1

@@ -167,3 +167,26 @@ def test_its_responses_import(server, path, stream):
     sent = {float(each) for each in re.findall(r'"logprob":([^,}]+)', reply)}
     assert len(tree.line) > 1 and {node.logprob for node in tree.line.nodes[1:]} <= sent
     assert path != "/api/generate" or tree.spell(tree.line.nodes).decode() == " 日本\n"
+
+
+@pytest.mark.filterwarnings("ignore::tokenwalk.TokenwalkWarning")
+def test_ollama_draws_a_request_that_is_written_for_openai(server):
+    smol, tiny = (tokenwalk.load(server.url, served=name) for name in ("smol", "tiny"))
+    question = [{"role": "user", "content": "What is the capital of France?"}]
+    request = {"messages": question, "temperature": 0, "max_completion_tokens": 3}
+    stepped, drawn = (smol.complete(messages=request, server_draws=each) for each in (False, True))
+    assert drawn.choices[0].text == stepped.choices[0].text == "The capital of"
+    assert (drawn.choices[0].finish_reason, drawn.usage) == ("length", stepped.usage)
+
+    old_turns = [{"role": role, "content": "la " * 30} for role in ("user", "assistant")] * 6
+    with pytest.raises(TokenwalkError, match="context"):  # where it would drop the old turns in silence
+        smol.complete(messages=request | {"messages": old_turns + question}, server_draws=True)
+
+    call = {"id": "c1", "type": "function", "function": {"name": "wind", "arguments": '{"town": "Bergen"}'}}
+    answer = {"role": "tool", "tool_call_id": "c1", "content": "12 m/s"}
+    called = request | {"messages": [*question, {"role": "assistant", "content": None, "tool_calls": [call]}, answer]}
+    stepped, drawn = (tiny.complete(messages=called, max_tokens=1, server_draws=each) for each in (False, True))
+    assert drawn.usage.prompt_tokens == stepped.usage.prompt_tokens
+
+    (run,) = smol.odds(messages=question, n=1, max_tokens=1, server_draws=True).results
+    assert run.answered_by["server_sampler"].items() >= {"temperature": 0.8, "top_k": 40, "top_p": 0.9}.items()

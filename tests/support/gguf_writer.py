@@ -148,9 +148,12 @@ def tiny_gguf(
     tensors_per_file: int = 0,  # splits the file
     scale: float = 1.0,  # of the blocks' matrices. Below 1, rounding moves the logits less.
     top_k: int = 0,  # of its own sampler
+    suppressed: tuple[int, ...] = (),
 ) -> Path:
     """Random weights under this tokenizer, for an architecture of `_tiny_blocks`."""
     writer = gguf.GGUFWriter(path, architecture, split_max_tensors=tensors_per_file)
+    if suppressed:
+        writer.add_array("tokenizer.ggml.suppress_tokens", list(suppressed))
     if top_k:
         writer.add_int32("general.sampling.top_k", top_k)
     if not causal:

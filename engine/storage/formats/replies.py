@@ -75,7 +75,7 @@ class Response:
     completion_tokens: int | None = None
     error: str = ""
     templated: bool = False  # whether a prompt went into the chat template, unless the request was raw
-    from_ollama: bool = False
+    cuts_names: bool = False  # its tokens have no ids, and their texts may be joined or lack part of a character
     request: dict[str, Any] | None = None  # that was recorded beside it
 
     def add(self, index: int, option: str, entries: list[Entry] | None, text: str | None, finish: str | None) -> Choice:
@@ -162,7 +162,7 @@ class _Completion(Struct):
     system_fingerprint: str | None = None
 
     def add_to(self, response: Response) -> None:
-        response.from_ollama |= self.system_fingerprint == "fp_ollama"
+        response.cuts_names |= self.system_fingerprint == "fp_ollama"
         if self.usage:
             response.prompt_tokens, response.completion_tokens = self.usage.prompt_tokens, self.usage.completion_tokens
         choices = self.choices or []
@@ -274,7 +274,7 @@ class _Ollama(Struct):
 
     def add_to(self, response: Response) -> None:
         message = self.message or _Message(self.response, thinking=self.thinking)
-        response.templated = response.from_ollama = True
+        response.templated = response.cuts_names = True
         response.prompt_tokens, response.completion_tokens = self.prompt_eval_count, self.eval_count
         finish = self.done_reason if self.done else None
         choice = response.add(0, '"logprobs": true and "top_logprobs": 5', self.logprobs, message.text, finish)
@@ -362,7 +362,7 @@ class _LangChain(Struct):
         entries = entries or [entry for part in parts for entry in part.logprobs or []]
         finish = metadata.finish_reason or metadata.done_reason or ("completed" if self.type == "ai" else None)
         response.model = metadata.model_name or response.model
-        response.from_ollama |= bool(metadata.done_reason)
+        response.cuts_names |= bool(metadata.done_reason)
         response.add(0, '"logprobs": true and "top_logprobs": 5', entries, text, finish).chat = True
 
 

@@ -50,7 +50,7 @@ def read(text: str, warn: Warn, *, prompt: str | None = None, request: str | Non
 def lowest_token(response: Response) -> Lowest:
     """Return the least likely token that any choice drew. Of equals it is the first."""
     choices = _usable_choices(response, lambda _: None)
-    paths = [drawn_logprobs(choice, from_ollama=response.from_ollama) for choice in choices]
+    paths = [drawn_logprobs(choice, cuts_names=response.cuts_names) for choice in choices]
     start = _echoed(response, choices, {path[0][0] for path in paths})
     known = [
         (logprob, choice, step)
@@ -80,7 +80,7 @@ def tree_of(
         request = _usable_request(response.request, response.templated, warn)
     if request is not None:
         asked, settings = _read_request(request, response.templated)
-    paths = [choice_steps(choice, warn, from_ollama=response.from_ollama) for choice in choices]
+    paths = [choice_steps(choice, warn, cuts_names=response.cuts_names) for choice in choices]
     opening: list[Step] = []
     if length := _echoed(response, choices, {path[0].token.piece for path in paths}):
         if asked is not None:

@@ -43,12 +43,12 @@ class _Drawn(NamedTuple):
     listed: tuple[_Listed, ...] = ()  # in the response's order
 
 
-def choice_steps(choice: Choice, warn: Warn, *, from_ollama: bool) -> list[Step]:
+def choice_steps(choice: Choice, warn: Warn, *, cuts_names: bool) -> list[Step]:
     text = choice.text
     tokens = _without_drafts(_from_raw_names([_drawn(entry) for entry in choice.entries], text))
     if any(each.id is not None for each in tokens):
         tokens = list(_split_by_ids(tokens, text))
-    elif from_ollama:
+    elif cuts_names:
         tokens = [part for each in tokens for part in _split_by_logprob(each)]
     widest = max((len(each.listed) for each in tokens), default=0)
     drawn_first = all(each.listed[0][:2] == (each.logprob, each.piece) for each in tokens if each.listed)
@@ -57,21 +57,21 @@ def choice_steps(choice: Choice, warn: Warn, *, from_ollama: bool) -> list[Step]
     appended = 0 < len(longer) < len(tokens) and all(
         each.listed[-1][:2] == (each.logprob, each.piece) for each in longer
     )
-    always_listed = choice.keyed or (not from_ollama and (appended or (choice.chat and drawn_first)))
+    always_listed = choice.keyed or (not cuts_names and (appended or (choice.chat and drawn_first)))
     steps, at = list[Step](), 0
     for each in tokens:
         piece = _restored(each.piece, text, at)
         forced = always_listed and each.id is None and len(each.listed) == widest
-        steps.append(_step(each, piece, forced=forced, from_ollama=from_ollama))
+        steps.append(_step(each, piece, forced=forced, cuts_names=cuts_names))
         at += len(piece)
     return _held_to_text(steps, text, warn)
 
 
-def drawn_logprobs(choice: Choice, *, from_ollama: bool) -> list[tuple[bytes, float | None]]:
+def drawn_logprobs(choice: Choice, *, cuts_names: bool) -> list[tuple[bytes, float | None]]:
     """Return each step's bytes and logprob. That is None if unknown, and -inf if too low for the server to give."""
     entries = choice.entries
     drawn = [(_piece(entry), entry.logprob) for entry in entries]
-    is_exact = not from_ollama and all(
+    is_exact = not cuts_names and all(
         entry.id is None
         and (entry.logprob is not None and entry.logprob > _UNKNOWN)
         and (entry.logprob != 0 or entry.top_logprobs)
@@ -82,7 +82,7 @@ def drawn_logprobs(choice: Choice, *, from_ollama: bool) -> list[tuple[bytes, fl
     too_low = {piece for piece, logprob in drawn if logprob is not None and logprob <= _UNKNOWN}
     return [
         (token.piece, known[token][0] if token in known else -math.inf if token.piece in too_low else None)
-        for token, known in choice_steps(choice, lambda _: None, from_ollama=from_ollama)
+        for token, known in choice_steps(choice, lambda _: None, cuts_names=cuts_names)
     ]
 
 
@@ -196,11 +196,11 @@ def _restored(piece: bytes, text: bytes, at: int) -> bytes:
     return found[0] if found else piece
 
 
-def _step(token: _Drawn, piece: bytes, *, forced: bool, from_ollama: bool) -> Step:
+def _step(token: _Drawn, piece: bytes, *, forced: bool, cuts_names: bool) -> Step:
     """With `forced`, the least likely of the list may be there only because it was drawn."""
     listed = sorted(token.listed, key=lambda each: -each.logprob)
     drawn = Token(piece, token.id or 0)
-    doubtful = _cut_names(listed) if from_ollama else set()
+    doubtful = _cut_names(listed) if cuts_names else set()
     vague = not token.piece or _LOST in token.piece or token.piece in doubtful
     known: dict[Token, tuple[float, int | None]] = {}
     met: Counter[bytes] = Counter()

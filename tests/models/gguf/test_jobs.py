@@ -47,3 +47,11 @@ def test_a_bpe_file_without_a_pre_tokenizer_is_warned_of(shell, tmp_path, comman
     facts = Metadata("gpt2", ["</s>", "Ġ", "a", "Ġa"], kinds, 0, bos_token_id=0, merges=["Ġ a"], pre=pre)
     status, _, err = shell(command, "a a", "--model", tiny_gguf(tmp_path / "old.gguf", facts))
     assert status == 0 and err.count("old.gguf has no tokenizer.ggml.pre") == warnings
+
+
+def test_a_conversation_never_draws_the_tokens_that_the_file_suppresses(shell, tmp_path):
+    shell.models["gpt2"] = load(sentencepiece_gguf(tmp_path / "plain.gguf"))
+    best = shell.json("next", "a", "--chat")["candidates"][0]
+    shell.models["gpt2"] = load(sentencepiece_gguf(tmp_path / "tiny.gguf", suppressed=(best["id"],)))
+    first = shell.json("next", "a", "--chat")["candidates"][0]
+    assert (first["id"], first["logprob"]) == (best["id"], best["logprob"]) and first["sampler_probability"] < 1e-20
