@@ -19,7 +19,7 @@ _ALIKE = 0.005  # weighed rates that are closer than this do not speak against w
 _SPARE = 1.15  # times the walks that the normal approximation asks for, since the exact tests are stricter
 # The risk that the weighed rates give a false verdict on a whole, in each direction. The tests of the counts keep all
 # of their own risk, and seldom use it up; the simulations measure the two together.
-WEIGHED_RISK = FALSE_ALARMS / 8
+WEIGHED_RISK = FALSE_ALARMS / 20
 
 
 class CaseChange(NamedTuple):

@@ -10,7 +10,7 @@ from tokenwalk.engine.counting.trials import Counted, Trial
 from tokenwalk.engine.counting.verdicts import flip
 from tokenwalk.engine.inputs.delimited import Writer
 from tokenwalk.engine.jobs.odds.gate import GateFinding, Status
-from tokenwalk.engine.jobs.odds.result import Odds, worst_first
+from tokenwalk.engine.jobs.odds.result import Odds, rate_sentence, worst_first
 from tokenwalk.engine.results.report import spell
 from tokenwalk.engine.text.numbers import counted
 from tokenwalk.engine.text.tokens import running
@@ -88,7 +88,7 @@ def _add_test(suite: ElementTree.Element, name: str, seconds: float, kind: str, 
 
 
 def _account(trial: Trial) -> str:
-    parts = [f"{trial.matched or 0:,} of {trial.n:,} walks pass: {trial.rate}"]
+    parts = [rate_sentence(trial.rate) if trial.rate else counted(trial.n, "walk")]
     parts += [f"{trial.comparison.verdict}, {trial.comparison}"] if trial.comparison else []
     parts += [each.reason for each in (trial.reasons or ())[:1]]
     parts += [f"{count:,} {reason}" for reason, count in trial.stop_reasons.most_common(1)]
@@ -101,6 +101,8 @@ def _details(trial: Trial) -> Iterator[str]:
         yield f"passed with: {replies[0]}\nnow fails with: {replies[1].text}"
     elif trial.commonest_failure is not None:
         yield f"commonest failure: {trial.commonest_failure}"
+    elif trial.likeliest_failure:
+        yield f"likeliest failure, which no walk drew: {trial.likeliest_failure.text}"
 
 
 def as_markdown(run: Odds, breakdown: Breakdown | None = None) -> Iterator[str]:

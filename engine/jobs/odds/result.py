@@ -88,7 +88,7 @@ class Odds(Branching):
         if self.partial and first.cases:
             yield f"PARTIAL: stopped after {counted(min(len(result.cases) for result in self.results), 'case')}"
         if not first.label and first.rate and first.n:
-            yield _rate_sentence(first.rate)
+            yield rate_sentence(first.rate)
         if not first.label and not first.cases:
             yield f"{counted(first.n, 'walk')} gave {counted(first.distinct, 'distinct text')}"
         yield from self.reason_lines()
@@ -192,7 +192,7 @@ class Odds(Branching):
         return percent(rate.estimate) if self._is_weighed else f"{rate.matched}/{rate.n}"
 
 
-def _rate_sentence(rate: Rate) -> str:
+def rate_sentence(rate: Rate) -> str:
     """A weighed rate is not the share of the walks, so it does not follow their count as if it were."""
     if rate.is_weighed:
         return f"{rate.matched:,} of {rate.n:,} pass; weighed over all replies: {rate}"
