@@ -16,6 +16,7 @@ from tokenwalk.engine.stats.unpaired import Samples
 # true fall through up to 8% of the time.
 _RULED_OUT = 1.85
 _ALIKE = 0.005  # weighed rates that are closer than this do not speak against walks that are all the same
+_FAR_SHARPER = 2.5  # times
 _SPARE = 1.15  # times the walks that the normal approximation asks for, since the exact tests are stricter
 # The risk that the weighed rates give a false verdict on a whole, in each direction. The tests of the counts keep all
 # of their own risk, and seldom use it up; the simulations measure the two together.
@@ -120,7 +121,7 @@ class Change:
         if self.is_certain:
             return "same"
         leaning = "better" if self.estimate > 0 else "worse"
-        if self._weights_show() or self.counts_show(level):
+        if self._weights_show() or (self.counts_show(level) and not self._weights_tell_more()):
             return leaning
         weights_agree = not self.is_weighed or abs(self.estimate) < _ALIKE
         return "same" if weights_agree and self._tests[0].verdict(level) == "same" else "undecided"
@@ -129,18 +130,19 @@ class Change:
         low, high = self.uncertainty.interval(self.estimate, _deviations(self.weighed_risk))
         return self.is_weighed and (low > ROUNDING or high < -ROUNDING)
 
+    def _weights_tell_more(self) -> bool:
+        """Whether the weighed rates are so much sharper that a verdict from the listed walks alone is their luck."""
+        low, high = self.uncertainty.interval(self.estimate, Z_95)
+        counted = (self._counted_interval(test, Z_95) for test in self._tests)
+        return self.is_weighed and all(_FAR_SHARPER * (high - low) < most - least for least, most in counted)
+
     def counts_show(self, level: float) -> bool:
-        """Whether the listed walks alone show the change, beyond the model's noise and unrefuted by the weights."""
-        if not self._changed:
-            return False
+        """Whether the listed walks alone show the change, beyond the model's noise."""
         leaning = "better" if self.estimate > 0 else "worse"
-        least, most = self.uncertainty.interval(self.estimate, Z_95) if self.is_weighed else (-1, 1)
-        for test in self._tests:
-            if test.verdict(level) == leaning:
-                low, high = self._counted_interval(test, _deviations(level) if self.uncertainty.noise else Z_95)
-                may_be_noise = self.uncertainty.noise and low <= 0 <= high
-                if not may_be_noise and low <= most and least <= high:
-                    return True
+        for test in self._tests if self._changed else ():
+            low, high = self._counted_interval(test, _deviations(level))
+            if test.verdict(level) == leaning and not (self.uncertainty.noise and low <= 0 <= high):
+                return True
         return False
 
     def walks_for_verdict(self, level: float) -> int | None:

@@ -5,6 +5,7 @@ import os
 from concurrent.futures import ProcessPoolExecutor
 
 from scripts.benchmark import (
+    answer,
     busy,
     cases,
     causes,
@@ -27,6 +28,7 @@ PARTS = {
     "release": release.run,
     "walks": walks.run,
     "suite": suite.run,
+    "answer": answer.run,
     "debugging": walks.debugging,
     "busy": busy.run,
     "engines": engines.run,
