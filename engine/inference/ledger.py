@@ -20,7 +20,7 @@ from tokenwalk.models.text.vocabulary import Ids
 
 Verdicts = Callable[[Sequence[Walk]], list[bool | None]]  # of walks, whether they have ended or not
 
-_JUDGED_SHARE = 1 / 200  # of the open weight. A lighter child is not worth a call of the checks.
+_JUDGED_SHARE = 1 / 500  # of the open weight. A lighter child is not worth a call of the checks.
 
 
 class Split(NamedTuple):

@@ -32,7 +32,7 @@ _ROWS_FOR_A_ROW = 0.5
 _MOST_ROWS_FOR_A_WALK = 4  # so that long replies cost little more than counting them
 _ROWS_TO_SEARCH = 4  # for a likelier failure than one that is known
 _HITS = 0.5  # A node is opened if the walks that the budget could buy would reach it this often.
-_FEW_WALKS = 8  # Fewer say so little that opening is the better use, whatever walks would cost.
+_FEW_WALKS = 4  # If the budget buys fewer walks, they say so little that all of it goes to opening.
 _FREE_WALKS = 2  # for each row of the limit. Walks among kept forks take no row, and must still come to an end.
 _ROUND = 1 / 4  # Nodes are opened in one pass down to this share of the heaviest's weight.
 _MOSTLY_OPEN = 0.8  # If more stays open once the heavy nodes are opened, the listed walks are only counted.
@@ -180,8 +180,8 @@ class Weighing:
         """The weight from which a node is a better use of the usual budget than walks are."""
         if self._budget <= 0 or self._is_sharp():
             return math.inf
-        walks = self._n * self._ledger.open + self._budget / self._ledger.rows_to_decide()
-        return _HITS * self._ledger.open / max(walks, _FEW_WALKS)
+        ledger, walks = self._ledger, self._budget / self._ledger.rows_to_decide()
+        return 0.0 if walks < _FEW_WALKS else _HITS * ledger.open / (self._n * ledger.open + walks)
 
     def _is_sharp(self) -> bool:
         weights = self._ledger.weights
