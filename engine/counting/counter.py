@@ -238,9 +238,8 @@ class Counting:
         for drawn in draw_all(predictor, wanted, self._spending, weighings if can_weigh(predictor) else None):
             verdicts = [verdict for draw, walk in drawn.walks for verdict in self._note(draw, walk, weighings)]
             self._finish_weighed(weighings)
-            progress = Progress(
-                drawn.state if drawn.walks or not self._in_weighing else "Weighing", self._done, self._total
-            )
+            is_drawing = drawn.walks or not can_weigh(predictor)
+            progress = Progress(drawn.state, self._done, self._total) if is_drawing else Progress("Weighing")
             if self._keeps_walks:
                 splits = next((weighing.splits for weighing in self._in_weighing), None)
                 progress = progress._replace(steps=drawn.steps(), verdicts=verdicts, splits=splits)

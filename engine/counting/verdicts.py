@@ -75,7 +75,7 @@ def _is_pinned(trial: Trial) -> bool:
 
 
 def _comparison(change: Change, level: float) -> Comparison:
-    (low, high), verdict, pairs = change.interval(), change.verdict(level), change.pairs
+    (low, high), verdict, pairs = change.interval_at(level), change.verdict(level), change.pairs
     return Comparison(
         gained=pairs and pairs.gained,
         lost=pairs and pairs.lost,
@@ -164,7 +164,8 @@ def _evidence(result: Counted, comparison: Comparison) -> str:
             return "both rates certain"
         better, worse = (len(with_verdict(result, verdict)) for verdict in ("better", "worse"))
         return f"{counted(better, 'case')} better, {worse:,} worse"
-    if comparison._change and comparison._change.is_weighed:
+    change = comparison._change
+    if change and change.is_weighed and not change.is_shown_by_walks_alone(comparison._level):
         return "weighed rates"
     if comparison.gained is None:
         return "unpaired walks"

@@ -27,7 +27,7 @@ from tokenwalk.engine.stats.weights import exact_interval, weighed, with_noise, 
 from tokenwalk.models.text.vocabulary import Ids
 
 # The usual budget, in rows of the model: so many for each listed walk, and for each row that those walks take.
-_ROWS_FOR_A_WALK = 0.5
+_ROWS_FOR_A_WALK = 0.75
 _ROWS_FOR_A_ROW = 0.5
 _MOST_ROWS_FOR_A_WALK = 4  # so that long replies cost little more than counting them
 _ROWS_TO_SEARCH = 4  # for a likelier failure than one that is known

@@ -98,8 +98,20 @@ class Change:
         intervals = [self._counted_interval(test, deviations) for test in self._tests]
         if self.is_weighed:
             intervals.append(self.uncertainty.interval(self.estimate, deviations))
+        if self.is_weighed and len(self.cases) == 1:
+            intervals.append(self._from_own_intervals(deviations))
         low, high = min(intervals, key=lambda ends: ends[1] - ends[0])
         return min(max(low, self.bounds[0]), self.estimate), max(min(high, self.bounds[1]), self.estimate)
+
+    def _from_own_intervals(self, deviations: float) -> tuple[float, float]:
+        """For one case, Newcombe's method on the two rates' exact intervals. With few walks it is the narrowest."""
+        before, after = self.cases[0].before, self.cases[0].after
+        (before_down, before_up), (after_down, after_up) = before.arms, after.arms
+        scale = max(deviations / Z_95, (deviations / Z_95) ** 2)
+        return (
+            self.estimate - scale * math.hypot(after_down, before_up) - self.uncertainty.below,
+            self.estimate + scale * math.hypot(after_up, before_down) + self.uncertainty.above,
+        )
 
     def _counted_interval(self, test: Pairs | Samples, deviations: float) -> tuple[float, float]:
         """The interval from the listed walks, widened for the model's noise."""
@@ -125,6 +137,21 @@ class Change:
             return leaning
         weights_agree = not self.is_weighed or abs(self.estimate) < _ALIKE
         return "same" if weights_agree and self._tests[0].verdict(level) == "same" else "undecided"
+
+    def is_shown_by_walks_alone(self, level: float) -> bool:
+        least, most = self.bounds
+        is_settled = least > ROUNDING or most < -ROUNDING or self._weights_show()
+        return not is_settled and self.verdict(level) in ("better", "worse")
+
+    def interval_at(self, level: float) -> tuple[float, float]:
+        """The 95% interval that goes with the verdict. If the listed walks gave that, they set the end nearer to 0."""
+        low, high = self.interval()
+        if not (self.is_weighed and self.is_shown_by_walks_alone(level)):
+            return low, high
+        counted = [self._counted_interval(test, Z_95) for test in self._tests]
+        if self.estimate > 0:
+            return min(max(low, *(least for least, _ in counted)), self.estimate), high
+        return low, max(min(high, *(most for _, most in counted)), self.estimate)
 
     def _weights_show(self) -> bool:
         low, high = self.uncertainty.interval(self.estimate, _deviations(self.weighed_risk))

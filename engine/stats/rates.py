@@ -80,6 +80,12 @@ class Rate(NamedTuple):
         undecided = min(self.undecided / self.n, room)
         return replace(Uncertainty.of_walks(self.matched, self.n), sampled=room, above=undecided, undecided=undecided)
 
+    @property
+    def arms(self) -> tuple[float, float]:
+        """How far the interval reaches down and up, apart from the weight that is undecided or unmeasured."""
+        chance, own = self.chance, self.uncertainty
+        return max(chance.estimate - own.below - chance.low, 0), max(chance.high - chance.estimate - own.above, 0)
+
     def bounded(self, share: float) -> float:
         return min(max(share, self.at_least), self.at_most)
 

@@ -79,9 +79,8 @@ def with_rounding(rate: Rate, nats: float) -> Rate:
 def with_noise(rate: Rate, down: float, up: float) -> Rate:
     """Widen the interval for a model whose noise may move the rate so far each way. Nothing is certain there."""
     chance, own = rate.chance, rate.uncertainty
-    least, most = chance.estimate - own.below, chance.estimate + own.above
-    low = max(least - math.hypot(max(least - chance.low, 0), down), 0.0)
-    high = min(most + math.hypot(max(chance.high - most, 0), up), 1.0)
+    low = max(chance.estimate - own.below - math.hypot(rate.arms[0], down), 0.0)
+    high = min(chance.estimate + own.above + math.hypot(rate.arms[1], up), 1.0)
     best, uncertainty = Estimate(chance.estimate, low, high), replace(own, noise=max(down, up))
     return rate._replace(at_least=0.0, at_most=1.0, best=best, own_uncertainty=uncertainty)
 

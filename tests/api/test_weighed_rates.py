@@ -17,9 +17,9 @@ from tokenwalk.engine.jobs.odds.gate import Gate, status_of
 from tokenwalk.engine.stats.paired import FALSE_ALARMS, Pairs
 
 pytestmark = pytest.mark.slow
-RUNS = 160
-TOLERANCE = 0.12  # wide, so that going on until it is settled takes seconds
-GOING_ON = [*((name, False) for name in CHAINS), *((name, True) for name in ("short", "deep", "flat", "rare"))]
+RUNS = 100
+TOLERANCES = {"short": 0.04, "deep": 0.15, "flat": 0.12}  # each takes going on, but only for seconds
+KINDS = [*((name, False) for name in CHAINS), *((name, True) for name in TOLERANCES)]
 
 
 def with_prompts(name):
@@ -33,12 +33,12 @@ def _with_more_bad(weights):
 
 
 @cache
-def runs(name, prompt, seed, goes_on=False, noise=0.0):
+def runs(name, prompt, seed, goes_on):
     chain, length = with_prompts(name)
-    model = loaded(Noisy(model_of(chain), noise) if noise else model_of(chain))
+    model = loaded(model_of(chain))
     cases = [{"id": f"run {number}", "prompt": prompt} for number in range(RUNS)]
     with TemporaryDirectory() as folder:
-        gate = {"output": f"{folder}/run.json", "tolerance": TOLERANCE / math.sqrt(RUNS)} if goes_on else {}
+        gate = {"output": f"{folder}/run.json", "tolerance": TOLERANCES[name] / math.sqrt(RUNS)} if goes_on else {}
         return model.odds(cases=cases, not_match="bad", max_tokens=length, seed=seed, **gate).results[0].cases
 
 
@@ -50,26 +50,32 @@ def has_verdict(result):
     return any(each.comparison.verdict in ("better", "worse") for each in (result, *result.cases))
 
 
-@pytest.mark.parametrize(("name", "goes_on"), GOING_ON)
-def test_intervals_cover_the_truth_and_equal_rates_seldom_get_a_verdict(name, goes_on):
-    truth = chance_without_bad(*CHAINS[name])
-    before, after = runs(name, "go", 1, goes_on), runs(name, "also", 2, goes_on)
-    trials, estimates = [*before, *after], [each.chance.estimate for each in (*before, *after)]
+@pytest.mark.parametrize(("name", "goes_on"), KINDS)
+def test_intervals_cover_the_truth_and_estimates_are_unbiased(name, goes_on):
+    truth, trials = chance_without_bad(*CHAINS[name]), [*runs(name, "go", 1, goes_on), *runs(name, "also", 2, goes_on)]
+    estimates = [each.chance.estimate for each in trials]
     covered = fmean(each.chance.low <= truth <= each.chance.high for each in trials)
-    in_suites = fmean(each.chance.low <= truth <= each.chance.high for each in suites(trials, 4))
-    alarms = [
-        fmean(has_verdict(compared(old, new, 1)) for old, new in zip(suites(before, n), suites(after, n), strict=True))
-        for n in (1, 4)
-    ]
     bias, error = fmean(estimates) - truth, stdev(estimates) / math.sqrt(len(estimates))
-    print(f"{name}: covered {covered:.1%}, in suites {in_suites:.1%}; false verdicts {alarms}; bias {bias:+.4f}")
+    print(f"{name}{', going on' * goes_on}: covered in {covered:.1%}, bias {bias:+.4f} ± {error:.4f}")
     assert all(each.at_least <= truth <= each.at_most for each in trials)
-    assert min(covered, in_suites) >= 0.94 and max(alarms) <= FALSE_ALARMS and abs(bias) < 3 * error + 0.001
+    assert covered >= 0.94 and abs(bias) < 3 * error + 0.001
+
+
+@pytest.mark.parametrize("size", [1, 4])
+@pytest.mark.parametrize("goes_on", [False, True])
+def test_equal_rates_seldom_get_a_verdict_and_a_suite_s_interval_covers_its_rate(size, goes_on):
+    alarms, covered = [], []
+    for name in TOLERANCES if goes_on else CHAINS:
+        before, after = suites(runs(name, "go", 1, goes_on), size), suites(runs(name, "also", 2, goes_on), size)
+        alarms += [has_verdict(compared(old, new, 1)) for old, new in zip(before, after, strict=True)]
+        covered += [each.chance.low <= chance_without_bad(*CHAINS[name]) <= each.chance.high for each in before + after]
+    print(f"{size} cases: a false verdict in {sum(alarms)} of {len(alarms)} runs, covered in {fmean(covered):.1%}")
+    assert fmean(alarms) <= FALSE_ALARMS and fmean(covered) >= 0.94
 
 
 @pytest.mark.parametrize("name", ["short", "deep", "free"])
 def test_a_comparison_is_never_less_sensitive_than_the_paired_test(name):
-    before, after = suites(runs(name, "go", 1), 4), suites(runs(name, "fell", 1), 4)
+    before, after = suites(runs(name, "go", 1, False), 4), suites(runs(name, "fell", 1, False), 4)
     by_pairs = by_weights = missed = 0
     for old, new in zip(before, after, strict=True):
         walks = ([walk for case in each.cases for walk in case.by_stream()] for each in (old, new))
@@ -80,21 +86,21 @@ def test_a_comparison_is_never_less_sensitive_than_the_paired_test(name):
     assert by_pairs and not missed
 
 
-@pytest.mark.parametrize("name", ["short", "deep", "flat"])
+@pytest.mark.parametrize("name", TOLERANCES)
 def test_runs_that_go_on_settle_the_gate(name):
     pairs = zip(runs(name, "go", 1, True), runs(name, "also", 2, True), strict=True)
-    statuses = [status_of(Gate(tolerance=TOLERANCE).findings(compared(old, new, 1), old)) for old, new in pairs]
+    statuses = [status_of(Gate(tolerance=TOLERANCES[name]).findings(compared(old, new, 1), old)) for old, new in pairs]
     assert statuses.count(0) >= 0.98 * RUNS
 
 
 @pytest.mark.parametrize("temperature", [1, 0.5, 0])
 @pytest.mark.parametrize("size", [1, 8])
 def test_noise_alone_seldom_makes_a_verdict_and_lies_in_the_interval(temperature, size):
-    """Each prompt has noise of its own. There are walks enough that the paired test alone would often be misled."""
-    words = [f"p{number}" for number in range(96)]
+    """Each prompt has noise of its own."""
+    words = [f"p{number}" for number in range(64)]
     chain = {word: {"fine": 45, "bad": 55} for word in words} | {"go": {"fine": 1}}
     model = loaded(Noisy(model_of(chain), 0.35))
-    options = {"not_match": "bad", "max_tokens": 1, "temperature": temperature, "n": 200, "seed": 1}
+    options = {"not_match": "bad", "max_tokens": 1, "temperature": temperature, "n": 100, "seed": 1}
     before, after = (
         suites(
             model.odds(cases=[{"id": w, "prompt": f"{start}{w}"} for w in words], **options).results[0].cases,

@@ -192,7 +192,7 @@ class OddsJob(Job[Odds], CheckOptions, DrawOptions, VariantOptions, ForceOption)
         for progress in run_batches(batches, counting.work, keep=self.keep):
             if self.vary:  # a tree's counts would mix the variants
                 progress = progress._replace(steps=(), verdicts=(), splits=None)
-            has_result = counting.finished if experiment.has_cases else progress.total
+            has_result = counting.finished if experiment.has_cases else counting.live or counting.finished
             yield progress._replace(partial=so_far) if has_result else progress
         return _result(experiment, counting, spending, whole=True)
 
