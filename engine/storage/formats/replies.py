@@ -10,6 +10,7 @@ from msgspec import Meta, Struct
 
 from tokenwalk.engine.inputs.files import unix_lines
 from tokenwalk.engine.storage.formats.gateways import request_beside_response
+from tokenwalk.engine.storage.records import misfit
 from tokenwalk.models.errors import InputError
 from tokenwalk.models.servers.refusals import reason_in
 
@@ -423,7 +424,9 @@ def response_of(chunks: list[tuple[int, dict[str, Any]]], *, has_surrogates: boo
             try:
                 msgspec.convert(snake_case(chunk) if shape is _Gemini else chunk, shape, strict=False).add_to(response)
             except msgspec.ValidationError as error:
-                raise InputError(f"its layout is not that of any response that can be read ({error}{where})") from None
+                raise InputError(
+                    f"its layout is not that of any response that can be read; {misfit(error)}{where}"
+                ) from None
     return response
 
 
