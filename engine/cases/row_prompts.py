@@ -57,6 +57,8 @@ def prompt_of_row(template: CaseTemplate, row: Placeholders, shared: Prompt, *, 
     if own is None and not (has_filled and template.texts()):
         if not template.needs_prompt:
             return RowPrompt(None, {}, False, set())
+        if empty := next((name for name in PROMPTS if name in row.columns and name not in row.cells), None):
+            raise InputError(f"it has no prompt, since its {empty} is empty; fill that in, or remove the row")
         names = quoted_names(sorted(row.columns))
         raise InputError(
             f"it has no prompt, input or messages; to use a column ({names}), give {{{{name}}}} as the TEXT"
@@ -185,7 +187,7 @@ def _with_text(prompt: Prompt, keys: dict[str, Any], *, reads_settings: bool) ->
         read["system"] = keys["system"]
         if prompt.system is None:  # a flag wins
             prompt = replace(prompt, system=text_of(keys["system"], "system"))
-    return RowPrompt(_with_one_system(prompt), request_settings(read), False, set(read))
+    return RowPrompt(_with_one_system(prompt), request_settings(read) if read else {}, False, set(read))
 
 
 def _with_one_system(prompt: Prompt) -> Prompt:

@@ -5,7 +5,10 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from tokenwalk.engine.cases.case import Case
-from tokenwalk.engine.inputs.values import text_of
+from tokenwalk.engine.cases.placeholders import Placeholders
+from tokenwalk.engine.cases.rows import filled_settings, without_placeholders
+from tokenwalk.engine.cases.suite import cells_of
+from tokenwalk.engine.inputs.values import naming, text_of
 from tokenwalk.engine.sampling.grid import Variant
 
 _ONLY_CASE = "1"  # with an id, a case draws on the same noise under each prompt
@@ -37,4 +40,12 @@ class PromptChange(NamedTuple):
 
 
 def varied(cases: Sequence[Case], settings: Mapping[str, Any]) -> list[Case]:
-    return [case.with_settings(settings) for case in cases]
+    """The cases with a variant's settings, whose placeholders are filled from each case's row."""
+    if without_placeholders(settings).keys() == settings.keys():
+        return [case.with_settings(settings) for case in cases]
+    found = []
+    for case in cases:
+        with naming(case.origin):
+            own = filled_settings(settings, Placeholders(cells_of(case.row))) if case.row else settings
+            found.append(case.with_settings(own))
+    return found

@@ -13,6 +13,7 @@ from tokenwalk.models.errors import InputError
 
 _DEEPEST = 100  # levels
 _VALUE_SIZE = 10  # characters that a value counts for, besides its text
+_CUT_SHORT = re.compile(r" #\w")  # after a text without quotation marks, as in: Where is order #12?
 _TAG = "tag:yaml.org,2002:"
 _PLAIN_VALUES = {
     "null": r"~|null|Null|NULL|",
@@ -34,10 +35,14 @@ class _Loader(_SafeLoader):  # type: ignore[misc]
         if not hasattr(node, "is_checked"):  # merging may repeat a key
             node.is_checked = True  # type: ignore[attr-defined]
             seen = set[Hashable]()
-            for key, _ in node.value:
+            for key, value in node.value:
                 place = f"line {key.start_mark.line + 1}"
                 if not isinstance(key, ScalarNode):
                     raise InputError(f"{place}: a text that starts with {{{{ needs quotation marks around it")
+                if node.flow_style and value.value == "" and not value.style:
+                    raise InputError(
+                        f"{place}: {key.value!r:.40} has no value; in {{…}}, quote a text that holds a comma"
+                    )
                 if key.value in seen:
                     raise InputError(f"{place}: {key.value!r:.40} is given twice; keep one, or give it a list")
                 seen.add(key.value)
@@ -61,15 +66,26 @@ def yaml_documents(text: str) -> list[Any]:
         _check_events(text)
         return [document for document in yaml.load_all(text, _Loader) if document is not None]
     except yaml.MarkedYAMLError as error:
-        place = f" at line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        hint = '; a text that holds ": " or starts with a sign needs quotation marks around it'
-        raise InputError(f"it is not YAML: {error.problem}{place}{hint}") from None
+        number = error.problem_mark.line if error.problem_mark else 0
+        line = "".join(text.split("\n")[number : number + 1])
+        raise InputError(f"it is not YAML: {error.problem} at line {number + 1}{_advice(line, text)}") from None
     except (yaml.YAMLError, ValueError) as error:
         raise InputError(f"it is not YAML: {' '.join(str(error).split())}") from None
 
 
+def _advice(line: str, text: str) -> str:
+    """What commonly causes a fault in such a line."""
+    if "\t" in line[: len(line) - len(line.lstrip())]:
+        return "; indent with spaces, not tabs"
+    if line.startswith("```"):
+        return "; remove the ``` around it"
+    if ":\xa0" in text:
+        return "; a colon is followed by a no-break space, where YAML needs a plain one"
+    return '; check its indent, and put quotation marks around a text that holds ": " or starts with a sign'
+
+
 def _check_events(text: str) -> None:
-    """Refuse, before anything is built, a tag that we do not read, deep nesting, and aliases that expand too far."""
+    """Before anything is built, refuse a tag, a text cut short by #, deep nesting, and aliases that expand far."""
     size, sizes = 0, dict[str, int]()  # with every alias written out; and of each anchor's value
     opened: list[tuple[str | None, int]] = []  # each unfinished collection's anchor, and the size before it
     for event in yaml.parse(text, _Loader):
@@ -83,6 +99,10 @@ def _check_events(text: str) -> None:
                 raise InputError(f"{place}: *{event.anchor:.40} names no anchor that is finished above it")
             size += sizes[event.anchor]
         elif isinstance(event, yaml.ScalarEvent):
+            if event.value and not event.style and event.end_mark and _CUT_SHORT.match(text, event.end_mark.index):
+                raise InputError(
+                    f'{place}: " #" starts a comment; put quotation marks around the text, or a space after #'
+                )
             size += _VALUE_SIZE + len(event.value)
             sizes[event.anchor or ""] = size - before
         elif isinstance(event, yaml.CollectionStartEvent):

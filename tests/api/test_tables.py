@@ -84,6 +84,10 @@ BOMB = "- a0: &a0 [x, x, x, x, x, x, x, x, x]\n" + "".join(
         ("a.yaml", "- prompt: a\n  match: a\n  match: b", "line 3: 'match' is given twice"),
         ("a.yaml", "- prompt: {{q}}", "line 1: a text that starts with {{ needs quotation marks"),
         ("a.yaml", "- prompt: Q: why?", "not YAML.* at line 1.*quotation marks"),
+        ("a.yaml", "- é: 😀 # fine\n  prompt: Where is order #12?", 'line 2: " #" starts a comment'),
+        ("a.yaml", "- {prompt: Hello, world}", "'world' has no value"),
+        ("a.yaml", "tests:\n\t- prompt: a", "line 2; indent with spaces"),
+        ("a.csv", "id,prompt\n1,a\nTotal,", "line 3: it has no prompt, since its prompt is empty"),
         ("a.yaml", "tests: file://more.csv", "no other file is read"),
         ("a.yaml", "prompts: [a, b]\ntests: [{vars: {x: y}}]", "it has 2 prompts"),
         ("a.yaml", "prompts: [file://p.txt]\ntests: [{vars: {x: y}}]", "no other file is read"),
@@ -138,6 +142,13 @@ def test_a_placeholder_is_filled_in_checks_stops_constraints_and_tools(read):
     assert [check.text for check in case.checks] == [r"^a\.b$"] and case.stops == ("a.b!",)
     assert case.sampler.saved().items() >= {"ban-text": ["a.b?"], "regex": r"a\.b|no"}.items()
     assert sent(case)["tools"][0]["function"]["description"] == "About a.b"
+
+
+@pytest.mark.filterwarnings("ignore:.*does not use")
+def test_a_variant_s_placeholder_is_filled_too():
+    rows = [{"prompt": EATING, "food": "bread", "match": "bread"}]
+    run = tokenwalk.load("toy").odds(cases=rows, seed=1, vary={"ban_text": ["soup", "{{food}}"]})
+    assert run.results[0].matched > 0 == run.results[1].matched
 
 
 def test_the_cell_decides_the_gate():
@@ -309,3 +320,15 @@ def test_too_many_walks_are_refused_before_any_case_is_made(monkeypatch):
     monkeypatch.setattr("tokenwalk.engine.options.variants.cases_of", None)
     with pytest.raises(InputError, match="that is 8,192,000 walks"):
         tokenwalk.load("toy").odds(cases=[EATING] * 1000, vary={"top_k": range(256)})
+
+
+def test_an_interrupted_diff_prints_the_cases_that_are_finished(shell, monkeypatch):
+    def interrupt(what, done, total):
+        if "A reads" in what and done >= 3:  # the first case has been through all three of its parts
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr("tokenwalk.engine.jobs.diff.readings.ROUND_BYTES", 1)  # a round for each token
+    monkeypatch.setattr("tokenwalk.tui.commands.jobs.progress", interrupt)
+    rows = "\n".join(json.dumps({"id": id, "prompt": EATING, "reply": " bread."}) for id in "ab").encode()
+    status, out, _ = shell("diff", "--model", "toy", "--model-b", "toy", "--cases", "-", "--json", stdin=rows)
+    assert (status, [case["id"] for case in json.loads(out)["cases"]]) == (130, ["a"])
