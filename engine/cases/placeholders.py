@@ -38,7 +38,6 @@ class Placeholders:
 
     cells: Mapping[str, Any]
     columns: Collection[str] = ()
-    row: Mapping[str, Any] = field(default_factory=dict)  # under the table's own names, for a user's function
     used: set[str] = field(default_factory=set)  # the columns that have filled a placeholder
 
     def fill(self, template: str, escape: Escape = str) -> str:

@@ -37,7 +37,7 @@ class Entry(NamedTuple):
     folder: Path = Path()  # where a path in a cell starts
 
     def placeholders(self) -> Placeholders:
-        return Placeholders(self.cells, self.columns, self.row)
+        return Placeholders(self.cells, self.columns)
 
 
 @dataclass(frozen=True)
