@@ -251,7 +251,7 @@ def test_models_load_one_at_a_time(shell, monkeypatch):
         return model
 
     monkeypatch.setattr("tokenwalk.engine.runner.handle.load_model", load)
-    monkeypatch.setattr("tokenwalk.engine.runner.handle.load_vocabulary", lambda *_: None)
+    monkeypatch.setattr("tokenwalk.engine.runner.handle.load_vocabulary", lambda *_: TableModel().vocabulary)
     flags = ("--vary", "top-k=1,2", "--vary", "model=a/a,b/b", "--match", "a", "--n", 2, "--max-tokens", 2)
     assert [each["model"] for each in shell.json("odds", "Once", *flags)["results"]] == ["a/a", "b/b"] * 2
 
