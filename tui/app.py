@@ -22,6 +22,7 @@ from tokenwalk.tui.explorer.events import Click, Event, Key, Paste
 from tokenwalk.tui.explorer.session import OPENING, Session
 from tokenwalk.tui.explorer.state import Explorer, Keymap, Panes
 from tokenwalk.tui.overlays.composer import Composer
+from tokenwalk.tui.overlays.conversation import Conversation
 from tokenwalk.tui.overlays.opening import ask_for_prompt
 from tokenwalk.tui.panes.candidates import CandidatesPane
 from tokenwalk.tui.panes.prompt import PromptPane
@@ -158,16 +159,19 @@ class TokenwalkApp(App[None], inherit_bindings=False):
         self._leaving = True
         self.keyboard.close()
         self.ui.session.autosave.sync()
-        self._rescue_typing()
+        self._rescue_work()
         if self._child:
             _end(self._child)
         self.exit()
 
-    def _rescue_typing(self) -> None:
-        """A signal or a dropped link can end the app in the middle of a text."""
-        for view in self.ui.overlays:
-            if isinstance(view, Composer) and (text := view.unsaved):
-                self.ui.session.document.rescue_text(text)
+    def _rescue_work(self) -> None:
+        """A signal or a dropped link can end the app in the middle of a text, or of a run."""
+        ui = self.ui
+        for view in ui.overlays:
+            if isinstance(view, Composer | Conversation) and (text := view.unsaved):
+                ui.session.document.rescue_text(text)
+        if ui.home:
+            ui.home.leaving(ui)
 
     def crash(self, error: Exception) -> None:
         self.error = self.error or error

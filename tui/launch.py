@@ -20,6 +20,7 @@ from tokenwalk.engine.storage.document import new_autosave
 from tokenwalk.engine.storage.library import Library
 from tokenwalk.engine.storage.records import uncollected
 from tokenwalk.engine.storage.trust import vouch
+from tokenwalk.engine.text.tokens import running
 from tokenwalk.engine.tree.tree import Tree
 from tokenwalk.models.errors import InputError, TokenwalkError, reason
 from tokenwalk.models.files.source import canonical, is_url
@@ -108,7 +109,7 @@ def explore(options: Namespace, lesson_name: str | None = None) -> NoReturn:
     if cases:
         from tokenwalk.tui.overlays.cases import Cases
 
-        Cases(Path(str(opening.cases)).name, cases, opening.keep).start_in(app.ui)
+        Cases(Path(str(opening.cases)).name, cases, opening.keep, opening.max_requests).start_in(app.ui)
     gc.freeze()  # and so do all the modules
     try:
         app.run(loop=asyncio.new_event_loop())  # never closed, which would let a second signal kill before the save
@@ -205,6 +206,8 @@ def _finish(session: Session, error: Exception | None, status: int) -> NoReturn:
             report(error if isinstance(error, TokenwalkError) else f"unexpected {error!r:.200}: {reason(error)}")
         for notice in dict.fromkeys(session.document.rescued + session.notices):
             report(notice)
+        for line in dict.fromkeys(session.document.farewells):
+            print(running(line), flush=True)
         if autosave.on_disk and autosave.name:
             words = [f"--tree={autosave.name}"] if autosave.name.startswith("-") else ["--tree", autosave.name]
             # Naming a server lets it have the key, so never name one that only a file has named.

@@ -7,7 +7,9 @@ from typing import TYPE_CHECKING
 from tokenwalk.engine import limits
 from tokenwalk.engine.cases.case import Case, SettingSource
 from tokenwalk.engine.cases.rows import WALKS_FOR_A_CASE
+from tokenwalk.engine.counting.spending import MAX_REQUESTS
 from tokenwalk.engine.inputs.prompt import Prompt
+from tokenwalk.engine.limits import Range
 from tokenwalk.engine.options.cases import CasesOptions
 from tokenwalk.engine.options.checks import CheckOptions
 from tokenwalk.engine.options.prompt import text_argument
@@ -34,6 +36,9 @@ class Opening(CheckOptions, CasesOptions):
     tree: str | None = option(None, "open the tree of this name, or start it", placeholder="NAME")
     resume: bool = option(False, "open the newest tree")
     n: int | None = option(None, f"how many walks for each of the cases (default {WALKS_FOR_A_CASE})", limits.WALKS)
+    max_requests: int = option(
+        MAX_REQUESTS, "refuse cases that need more requests for whole replies", Range(1, whole=True)
+    )
 
     def run_of_cases(self) -> "Experiment | Odds | None":
         """The cases to count, or the run that `odds` saved of them."""
@@ -51,7 +56,7 @@ class Opening(CheckOptions, CasesOptions):
             seed = random_seed() if self.seed is None else self.seed
             arm = Arm(self.cases_of(self.suite(warn), self.text, seed, warn))
             return Experiment([arm], self.n or WALKS_FOR_A_CASE, seed, greedy_n=self.n or 1, keeper=MemoryKeeper())
-        if self != Opening(cases=self.cases, keep=self.keep):
+        if self != Opening(cases=self.cases, keep=self.keep, max_requests=self.max_requests):
             raise InputError(f"{self.cases} is a saved run, which has its own prompts, checks and settings")
         return saved.read_run(self.cases, warn).as_suite()
 

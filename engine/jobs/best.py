@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Any, Literal
 
 from tokenwalk.engine import limits
 from tokenwalk.engine.cases.case import Case
@@ -11,7 +11,7 @@ from tokenwalk.engine.inference.walks import Walk, greedy_under, merit
 from tokenwalk.engine.jobs.complete import RANKINGS
 from tokenwalk.engine.options.sampler import WalkOptions
 from tokenwalk.engine.results.report import Line, Quoted, Section, Table
-from tokenwalk.engine.results.result import Result
+from tokenwalk.engine.results.result import Result, finite, flat, unlisted
 from tokenwalk.engine.runner.handle import Handle
 from tokenwalk.engine.runner.job import Job, Progress, Run
 from tokenwalk.engine.runner.keywords import option
@@ -19,8 +19,21 @@ from tokenwalk.engine.text.numbers import counted, show
 
 
 @dataclass(frozen=True, kw_only=True)
+class RankedWalk:
+    stream: int | None  # None for the greedy one
+    text: str
+    logprob: float | None
+    mean_logprob: float | None
+    finish: str | None  # None if it was stopped
+
+
+@dataclass(frozen=True, kw_only=True)
 class Best(Result):
-    lines: tuple[Line, ...]
+    walks: tuple[RankedWalk, ...]
+    lines: tuple[Line, ...] = unlisted()
+
+    def rows(self) -> list[dict[str, Any]]:
+        return flat(self.walks)
 
     def report(self) -> Iterator[Section]:
         yield Table(("walk", ">logprob", ">mean", "text"), self.lines)
@@ -54,7 +67,11 @@ class BestJob(Job[Best], WalkOptions):
                     walk, (is_greedy, stream) = walks[key], key
                     return not walk.finish, -merit(walk.total, mean=self.rank_by == "mean"), not is_greedy, stream
 
-                return Best(lines=tuple(_line(walks[key], is_greedy=key[0]) for key in sorted(walks, key=rank)))
+                ranked = [(walks[key], key[0]) for key in sorted(walks, key=rank)]
+                return Best(
+                    walks=tuple(_ranked(walk, is_greedy=is_greedy) for walk, is_greedy in ranked),
+                    lines=tuple(_line(walk, is_greedy=is_greedy) for walk, is_greedy in ranked),
+                )
 
             done, total = 0, draw.plan.length * sum(len(streams) for _, streams in wanted)
             for drawn in draw_all(predictor, wanted):
@@ -67,6 +84,12 @@ class BestJob(Job[Best], WalkOptions):
                         predictor.warn(f"a walk is blocked: {walk.obstacle}")
                 yield Progress(drawn.state, done, total, result if walks else None, steps)
         return result()
+
+
+def _ranked(walk: Walk, *, is_greedy: bool) -> RankedWalk:
+    logprob, mean = finite(walk.total.logprob), finite(walk.total.mean)
+    stream = None if is_greedy else walk.stream
+    return RankedWalk(stream=stream, text=walk.text, logprob=logprob, mean_logprob=mean, finish=walk.finish)
 
 
 def _line(walk: Walk, *, is_greedy: bool) -> Line:

@@ -11,7 +11,7 @@ from tokenwalk.engine.tree.junctions import Arm, Junction, Survey
 from tokenwalk.engine.tree.lettering import REMOVED, Lettering
 from tokenwalk.engine.tree.node import Node
 from tokenwalk.engine.tree.scenes import foreign_branches
-from tokenwalk.engine.tree.traffic import FEW
+from tokenwalk.engine.tree.traffic import FEW, TrafficOf, counted_traffic
 from tokenwalk.engine.tree.tree import Tree
 from tokenwalk.models.recording import RECORDED
 
@@ -35,16 +35,20 @@ def _head(text: str, cells: int) -> str:
 _LETTERING = Lettering(_cells, _head, lambda text, cells: _TEXT.cut(text, cells * _CELL + 1e-6, keep_end=True))
 
 
-def diagram_of(tree: Tree, fans: Fans | None, hidden: Collection[Node] = ()) -> Diagram:
+def diagram_of(
+    tree: Tree, fans: Fans | None, hidden: Collection[Node] = (), traffic_of: TrafficOf = counted_traffic
+) -> Diagram:
     brackets = bool(fans and tree.sampler.active) and tree.model.precision != RECORDED
-    survey = Survey(tree, _LETTERING, fans or (lambda _: None), ROWS, _BAND, brackets=brackets, hidden=hidden)
+    survey = Survey(tree, _LETTERING, fans or (lambda _: None), ROWS, _BAND, traffic_of, brackets, hidden)
     return lay_out(survey, COLUMNS, ROWS, is_chat=bool(turns_of(tree.vocabulary, tree.line.ids)), is_still=True)
 
 
-def walk_picture(tree: Tree, scene_at: Node | None = None, fans: Fans | None = None) -> str:
+def walk_picture(
+    tree: Tree, scene_at: Node | None = None, fans: Fans | None = None, traffic_of: TrafficOf = counted_traffic
+) -> str:
     """The walk around the tree's cursor, or a scene's place. Without `fans` it has only the tree's branches."""
     tree, hidden = tree.seen_from(scene_at or tree.cursor), foreign_branches(tree, scene_at) if scene_at else ()
-    diagram, sheet = diagram_of(tree, fans, hidden), Sheet()
+    diagram, sheet = diagram_of(tree, fans, hidden, traffic_of), Sheet()
     top = min([diagram.row, *(arm.row for junction in diagram.junctions for arm in junction.arms)])
 
     def middle(row: int) -> float:

@@ -28,6 +28,7 @@ class Document:
     def __init__(self, autosave: Autosave) -> None:
         self.notices: list[str] = []  # for the user to read
         self.rescued: list[str] = []  # where trees went that could not be saved, to be said again at the end
+        self.farewells: list[str] = []  # what to print when the app ends, such as the way back to a run
         self.notify: Callable[[], None] = lambda: None  # may be called from any thread
         self._secured: int | None = None  # how many of the autosave's handovers are saved or rescued
         self._adopt(autosave)
@@ -57,6 +58,8 @@ class Document:
             self._shorten_opening(model)
         if caveat := template_caveat(Choice.of(model.identity, None)):
             self.notices.append(caveat)
+        if model.vocabulary.caveat:
+            self.notices.append(model.vocabulary.caveat)
         self.conform(model)
 
     def conform(self, model: Model) -> None:

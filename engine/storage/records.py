@@ -42,7 +42,7 @@ class Record(Marks, omit_defaults=True, forbid_unknown_fields=True, gc=False):
     id: Count
     parent: int | None = None
     token: int | None = None
-    origin: Literal["prompt", "typed", "picked", "searched", "drawn"] = "prompt"
+    origin: Literal["prompt", "typed", "picked", "searched", "drawn", "carried"] = "prompt"
     sampler: Count | None = None  # an index into the list of samplers
     remembered: int | None = None
     scenes: list[SceneRecord] | None = None

@@ -47,7 +47,7 @@ class Node(Marks):
     id: int  # a child's is larger than its parent's; the root's is 0
     parent: Node | None
     token: int
-    origin: str  # "prompt", "typed", "picked", "searched" or "drawn"
+    origin: str  # "prompt", "typed", "picked", "searched", "drawn", or "carried" along by an edit before it
     sampler: Sampler | None = None  # the settings that drew it
     scenes: tuple[Scene, ...] = ()
     remembered: Node | None = None  # the child last visited, if not the first

@@ -4,7 +4,8 @@ import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from difflib import SequenceMatcher
-from itertools import accumulate
+from itertools import accumulate, takewhile
+from operator import eq
 from typing import NamedTuple
 
 from tokenwalk.engine.text.tokens import shared_start
@@ -68,15 +69,27 @@ def change_to(wording: Wording, text: str, vocabulary: Vocabulary, *, special: b
         tokens = vocabulary.encode_after((), words, special=special)
     if not kept.parent and (vocabulary.beginning is not None or not new) and tokens[:1] != (vocabulary.start,):
         tokens = (vocabulary.start, *tokens)
-    rest = nodes[first:]
-    was = [node.token for node in rest[: last - first]]
-    sources = {len(tokens) + at: len(was) + at for at in range(len(nodes) - last)}
+    return _change(kept, nodes[first:], last - first, tokens)
+
+
+def change_of_ids(tree: Tree, ids: Ids) -> Change:
+    """The change that gives the current branch these tokens."""
+    nodes, old = tree.line.nodes, tree.line.ids
+    first = sum(takewhile(bool, map(eq, old, ids)))
+    same_end = sum(takewhile(bool, map(eq, reversed(old[first:]), reversed(ids[first:]))))
+    return _change(tree.line.at(first), nodes[first:], len(old) - first - same_end, ids[first : len(ids) - same_end])
+
+
+def _change(kept: Node, rest: list[Node], replaced: int, tokens: Ids) -> Change:
+    """`tokens` take the place of the first so many nodes of the `rest`."""
+    was, unchanged = [node.token for node in rest[:replaced]], rest[replaced:]
+    sources = {len(tokens) + at: replaced + at for at in range(len(unchanged))}
     if len(was) + len(tokens) <= _COMPARED:
         for source, at, size in SequenceMatcher(None, was, tokens, autojunk=False).get_matching_blocks():
             sources |= {at + step: source + step for step in range(size if size >= _PASSAGE else 0)}
-    if was and tokens and last < len(nodes):  # a fork just after the change belongs to what follows
+    if was and tokens and unchanged:  # a fork just after the change belongs to what follows
         sources[len(tokens) - 1] = len(was) - 1
-    return Change(kept, rest, (*tokens, *(node.token for node in nodes[last:])), sources, len(tokens))
+    return Change(kept, rest, (*tokens, *(node.token for node in unchanged)), sources, len(tokens))
 
 
 def apply(tree: Tree, change: Change) -> Iterator[dict[Node, Node]]:
@@ -91,7 +104,7 @@ def apply(tree: Tree, change: Change) -> Iterator[dict[Node, Node]]:
         source = old[sources[index]] if index in sources else None
         place = source.depth if source else place
         in_prompt = place <= prompt_length or prompt_length == kept.depth + len(old)
-        node = tree.add(node, token, "prompt" if in_prompt else "typed")
+        node = tree.add(node, token, "prompt" if in_prompt else _origin_of(source, token))
         place += bool(source)
         changed_end = node if index < changed else changed_end
         if source and node is not source:
@@ -106,20 +119,20 @@ def apply(tree: Tree, change: Change) -> Iterator[dict[Node, Node]]:
     passed = on_new | set(old)
 
     def forks(source: Node, twin: Node) -> list[tuple[Node, Node]]:
-        """The new wording may itself grow under an old node, and must not be copied into itself."""
-        return [(child, twin) for child in source.children[::-1] if child.id < first_new and child not in passed]
+        """The new wording may itself grow under an old node, and must not be copied into itself.
+
+        Walks that a check has judged belong to the old wording's count, and stay there.
+        """
+        others = (child for child in source.children[::-1] if child.id < first_new and child not in passed)
+        return [(child, twin) for child in others if not child.passed + child.failed]
 
     pending = [fork for source, twin in reversed(twins.items()) for fork in forks(source, twin)]
-    for source, twin in twins.items():
-        _move_bookmark(tree, source, twin)
-    for source in old:
-        if source not in twins and changed_end.parent and source not in on_new:
-            _move_bookmark(tree, source, changed_end)
     while pending:
         source, parent = pending.pop()
-        twin = tree.add(parent, source.token, "prompt" if source.origin == "prompt" else "typed")
+        twin = tree.add(
+            parent, source.token, "prompt" if source.origin == "prompt" else _origin_of(source, source.token)
+        )
         tree.set(twin, "folded", source.folded)
-        _move_bookmark(tree, source, twin)
         pending += forks(source, twin)
         if twin.id % 2000 == 0:
             yield twins
@@ -130,11 +143,10 @@ def apply(tree: Tree, change: Change) -> Iterator[dict[Node, Node]]:
     yield twins
 
 
-def _move_bookmark(tree: Tree, source: Node, twin: Node) -> None:
-    """A bookmark goes to the new wording. That of a scene stays, since the scene was made for the old one."""
-    if source.bookmark is not None and not source.scenes and twin is not source:
-        tree.add_bookmark(twin, source.bookmark)
-        tree.set(source, "bookmark", None)
+def _origin_of(source: Node | None, token: int) -> str:
+    """A token of the model's that comes along was neither typed, nor drawn under the new wording."""
+    is_models = source is not None and source.token == token and source.origin not in ("prompt", "typed")
+    return "carried" if is_models else "typed"
 
 
 def _cuts(data: bytes, at: int, *, exact: bool) -> bool:

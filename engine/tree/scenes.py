@@ -17,9 +17,9 @@ def insert(tree: Tree, index: int, node: Node, scene: Scene) -> None:
     _store(tree, scenes)
 
 
-def change(tree: Tree, index: int, scene: Scene) -> None:
+def change(tree: Tree, index: int, node: Node, scene: Scene) -> None:
     scenes = scenes_of(tree)
-    scenes[index] = (scenes[index][0], scene)
+    scenes[index] = (node, scene)
     _store(tree, scenes)
 
 

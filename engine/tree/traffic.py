@@ -1,11 +1,14 @@
 """How much of many walks went through a node, and how much of that passed or failed the tree's checks."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
+from tokenwalk.engine.inference.ledger import Split
 from tokenwalk.engine.tree.node import Node
+from tokenwalk.models.text.vocabulary import Ids
 
 FEW = 0.03  # a branch with less than this share of the walks is shown quietly, and without its own forks
+_WELL_KNOWN = 0.95  # of the weight under a node
 
 
 class Traffic(NamedTuple):
@@ -36,3 +39,24 @@ def counted_traffic(node: Node) -> Traffic:
 
 def summed(parts: Iterable[Traffic]) -> Traffic:
     return Traffic(*map(sum, zip(*parts, strict=True)))
+
+
+class WeighedTraffic:
+    """Counted walks, split into pass and fail by the exact weights under a node, where nearly all of those are known.
+
+    `splits` are by the tokens after `start`, parents first.
+    """
+
+    def __init__(self, start: Node, splits: Mapping[Ids, Split]) -> None:
+        nodes, self._passing = {Ids(): start}, dict[Node, float]()
+        for tokens, (passing, failing) in splits.items():
+            if tokens and (parent := nodes.get(tokens[:-1])) and (node := parent.child(tokens[-1])):
+                nodes[tokens] = node
+                if passing + failing >= _WELL_KNOWN:
+                    self._passing[node] = round(passing / (passing + failing), 2)  # so that a trace earns no mark
+
+    def __call__(self, node: Node) -> Traffic:
+        counted = counted_traffic(node)
+        if (passing := self._passing.get(node)) is None:
+            return counted
+        return Traffic(counted.judged * passing, counted.judged * (1 - passing), counted.unjudged)

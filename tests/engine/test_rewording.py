@@ -14,7 +14,7 @@ def reword(tree, text):
     list(apply(tree, change_to(wording_of(tree, tree.vocabulary), text, tree.vocabulary, special=False)))
 
 
-def test_later_forks_and_bookmarks_come_along_and_the_old_wording_stays():
+def test_later_forks_come_along_and_the_old_wording_stays_with_its_bookmarks():
     tree = tree_of("Once the cat was", " there", " a time")
     tree.set(tree.line.at(4).children[0], "bookmark", "other")
     kept = tree.line.nodes[:2]
@@ -23,7 +23,7 @@ def test_later_forks_and_bookmarks_come_along_and_the_old_wording_stays():
         f"Once the {who} was {end}" for who in ("cat", "dog") for end in ("a time", "there")
     ]
     assert tree.line.nodes[:2] == kept and tree.cursor is tree.line.tip and tree.cursor.prompt_length == 4
-    assert [node.bookmark for node in tree.line.at(4).children] == [None, "other"]
+    assert [node.bookmark for node in tree.line.at(4).children] == [None, None]
     assert sum(node.bookmark is not None for node in tree.root.subtree()) == 1
     assert not any(node.scored for node in tree.line.nodes[2:])
 

@@ -20,7 +20,7 @@ async def test_a_turn_is_added_to_drawn_ids_and_any_turn_edited_and_copied():
         await user.keys("T", *"Why", "enter")
         assert user.tree.ids()[: len(drawn)] == drawn and user.text.endswith(" a cat<|end|>user\nWhy<|end|>assistant\n")
         assert user.row("user: Why").count("user") == 1 and "<|end|>user" not in user.screen
-        await user.keys("^", "e", "down", "end", *["left"] * 11, "r", "enter")
+        await user.keys("^", "e", "r", "enter")
         await user.command("copy-messages")
         turns = [(each["role"], each["content"]) for each in json.loads(user.app.clipboard)]
         assert turns == [("system", "Be briefr"), ("user", "The cat"), ("assistant", " a cat"), ("user", "Why")]

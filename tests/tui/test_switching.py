@@ -10,7 +10,7 @@ from tokenwalk.engine.storage import sqlite
 from tokenwalk.engine.storage.autosave import Autosave
 from tokenwalk.engine.storage.library import Library
 from tokenwalk.models.servers.kinds import connect
-from tokenwalk.tui.launch import _quoted
+from tokenwalk.tui.commands.output import shell_word
 
 NAME = "once-upon-a"
 
@@ -72,4 +72,4 @@ async def test_undo_and_new_trees_bring_no_penalty_that_a_server_cannot_use():
 
 
 def test_the_command_that_resumes_holds_no_escape():
-    assert _quoted("a\x1b]0\x07") == r"$'a\x1b\x5d0\x07'"
+    assert shell_word("a\x1b]0\x07") == r"$'a\x1b\x5d0\x07'"

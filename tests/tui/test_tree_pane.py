@@ -67,12 +67,13 @@ async def test_the_fan_is_there_before_the_first_key_and_stays_with_the_taken_to
         assert "80% ." in "".join(pane(user))
 
 
-async def test_a_change_of_the_sampler_changes_every_fan_in_the_same_frame():
+async def test_a_change_of_the_sampler_changes_every_fan_in_the_same_frame(monkeypatch):
+    monkeypatch.setattr("tokenwalk.tui.explorer.fans._FRAME", 60)
     async with explore(toy(), text=EATING, size=(120, 40)) as user:
         await user.keys("enter", "enter")
         user.ui.set_sampler(user.tree.sampler.updated({"top-k": 2}))
         frame = "\n".join("".join(text for text, _ in row) for row in user.app.keyboard.layout.compose(120, 40))
-        assert all(text in frame for text in ("55% bread", "45% cheese", "× pizza", "37% and", "× removed"))
+        assert all(text in frame for text in ("55% bread", "45% cheese", "× pizza", "× .", "× removed"))
 
 
 async def test_any_alternative_is_walked_on_from_and_the_branch_that_was_left_keeps_its_row():
@@ -112,7 +113,10 @@ async def test_a_band_shows_a_branch_s_share_of_the_walks_and_how_much_of_it_fai
         for word in ("bread", "cheese", "pizza"):
             node = heads[f" {word}".encode()]
             band = user.row(f"{math.exp(node.logprob):.0%} {word}").partition("%")[0]
-            assert [band.count(mark) for mark in "█▒"] == [round(12 * n / 100) for n in (node.passed, node.failed)]
+            passed, failed, _ = user.ui.notes.traffic_of(node)
+            assert [band.count(mark) for mark in "█▒"] == [round(12 * n / 100) for n in (passed, failed)]
+        bread = user.ui.notes.traffic_of(heads[b" bread"])
+        assert bread.passed / bread.total == approx(0.5 * 0.2 + 0.3 * 0.6)  # weighed, and not as the walks fell
         assert heads[b" bread"].passed and "pass" in user.style_of("█") and "fail" in user.style_of("▒")
 
 

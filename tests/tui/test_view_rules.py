@@ -21,12 +21,13 @@ EVERY_ACTION = [action for group in ACTIONS.values() for action in group]
 WAYS = {action.id: [":", *action.id, "enter"] for action in EVERY_ACTION if action.opens}
 WAYS |= {
     "matches": ["f", *"e", "enter"],
-    "carried": ["e", "home", "delete", "delete", "ctrl+u", "home", *["delete"] * 5, *"bread", "ctrl+r"],
+    "carried": ["e", "home", *["delete"] * 7, *"bread", "ctrl+r"],
     "pinned": ["p", "left", "="],
+    "copy": ["y", "Y"],
     "question": ["o", "d"],
     "log": ["I", *str(Path(__file__).parents[1] / "fixtures" / "log.jsonl"), "enter"],
 }
-del WAYS["change-scene"], WAYS["chat"]  # they need a scene and a chat, and open the same view as "type"
+del WAYS["change-scene"]  # it needs a scene, and opens the same view as "type"
 KEYS_IN_RELEASE_0_2 = 78
 
 
@@ -76,9 +77,9 @@ async def check_help_and_palette(user, view):
 
 
 def view_classes():
-    """Those of every module in the package, but for questions of one line. test_cases.py opens those of `--cases`."""
+    """Those of every module in the package, but for questions of one line, a chat's and those of `--cases`."""
     for module in pkgutil.iter_modules(overlays.__path__, f"{overlays.__name__}."):
-        if module.name.endswith(".cases"):
+        if module.name.endswith((".cases", ".conversation")):
             continue
         for _, kind in inspect.getmembers(importlib.import_module(module.name), inspect.isclass):
             if issubclass(kind, Modal) and kind.__module__ == module.name and kind.place != "bottom":
@@ -90,7 +91,7 @@ def view_classes():
 async def test_a_zoom_is_explained_and_left_but_never_quit(tabs, back):
     async with explore() as user:
         await user.keys(*["tab"] * tabs, "Z", "?")
-        assert user.ui.focus.about[:30] in user.screen
+        assert user.ui.focus.explanation(user.ui)[:30] in user.screen
         await user.keys(back)
         assert user.ui.zoomed and "Esc back" in user.screen and "q quit" not in user.screen
         await user.keys(back)

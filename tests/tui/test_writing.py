@@ -51,7 +51,7 @@ async def test_an_edit_is_scored_again_and_one_key_undoes_it():
     async with explore(text="Once the cat was there") as user:
         await user.keys("left", "m", "enter", "left", "e", *["backspace"] * 3, *"dog", "enter")
         tip, predictor = user.tree.line.tip, user.ui.session.predictor
-        assert user.text == "Once the dog" and tip.parent.bookmark == ""
+        assert user.text == "Once the dog" and tip.parent.bookmark is None
         assert tip.logprob == pytest.approx(predictor.after(tip.parent.ids()).logprob(tip.token))
         await user.keys("u")
         assert leaves(user.tree) == ["Once the cat was there"]
@@ -150,10 +150,3 @@ async def test_sentences_that_nobody_took_do_not_end_the_story_however_the_list_
         await user.keys("S")
         await user.command("export")
         assert len(user.tree.line) == 3
-
-
-async def test_a_bookmark_on_the_changed_word_moves_to_its_new_wording():
-    async with explore(toy(), text="Aurore likes eating") as user:
-        await user.keys(*["enter"] * 3, "m", *"end", "enter", "e", *["backspace"] * 6, *"jam", "enter")
-        assert user.text.endswith("with jam")
-        assert [node for node in user.tree.root.subtree() if node.bookmark] == [user.tree.cursor]

@@ -6,15 +6,17 @@ from dataclasses import replace
 from tokenwalk.engine.storage.autosave import Autosave
 from tokenwalk.engine.text.numbers import NOTATIONS
 from tokenwalk.engine.tree.navigation import scenes_of
-from tokenwalk.engine.tree.node import Scene
+from tokenwalk.engine.tree.node import Node, Scene
 from tokenwalk.engine.tree.scenes import change, foreign_branches, insert, remove
 from tokenwalk.models.errors import InputError
 from tokenwalk.models.files.cache import is_cached
 from tokenwalk.tui.explorer.state import Action, Explorer, Showing
 from tokenwalk.tui.lessons import LESSONS, lesson
+from tokenwalk.tui.overlays.compare import Compare
 from tokenwalk.tui.overlays.composer import ask_for_note
 from tokenwalk.tui.overlays.entry import Confirm
 from tokenwalk.tui.overlays.pipeline import Pipeline
+from tokenwalk.tui.overlays.walks import Walks
 from tokenwalk.tui.panes.colouring import COLOURINGS
 
 
@@ -74,7 +76,13 @@ def _view_of(ui: Explorer) -> dict[str, str]:
         "colouring": ui.colouring,
         "sort": "sampler" if ui.by_sampler else "model",
         "control": ui.control,
-    } | ({"overlay": "pipeline"} if any(isinstance(each, Pipeline) for each in ui.overlays) else {})
+    } | (ui.overlays[-1].scene_view(ui) if ui.overlays else {})
+
+
+def _promise(ui: Explorer, view: Mapping[str, str]) -> str:
+    """What a scene will keep of the screen."""
+    is_lost = ui.overlays and "overlay" not in view
+    return "this place and sampler, but cannot keep the open view" if is_lost else "this place, sampler and view"
 
 
 def _restore(ui: Explorer, view: Mapping[str, str]) -> None:
@@ -91,44 +99,66 @@ def _restore(ui: Explorer, view: Mapping[str, str]) -> None:
     ui.control = control if known else "temperature"
     if view.get("overlay") == "pipeline":
         ui.open(Pipeline())
+    elif view.get("overlay") == "walks":
+        ui.open(ui.notes.overlays.setdefault(Walks, Walks(view)))
+    elif view.get("overlay") == "compare" and (pinned := _node_at(ui, view.get("pinned", ""))):
+        ui.notes.pinned = pinned
+        ui.open(Compare())
+
+
+def _node_at(ui: Explorer, ids: str) -> Node | None:
+    node: Node | None = ui.tree.root
+    for token in ids.split():
+        node = node.child(int(token)) if node and token.isdecimal() and len(token) < 12 else None
+    return node
 
 
 def add_scene(ui: Explorer) -> None:
     view = _view_of(ui)
+    promise, place = _promise(ui, view), ui.tree.cursor
     ui.close_views()
 
     def commit(note: str) -> None:
         tree, showing = ui.tree, ui.notes.scene or ui.notes.put_away
         index = showing.index + 1 if showing else len(scenes_of(tree))
         tree.begin("scene")
-        insert(tree, index, tree.cursor, Scene(note, tree.sampler, view))
+        insert(tree, index, place, Scene(note, tree.sampler, view))
         show_scene(ui, index, join=True)
 
-    ask_for_note(ui, "", commit, "It keeps this place, sampler and view, and follows the last scene shown.")
+    ask_for_note(ui, "", commit, f"It keeps {promise}.")
 
 
 def change_scene(ui: Explorer) -> None:
-    if (showing := ui.notes.scene) is None:
+    if (showing := ui.notes.scene or ui.notes.put_away) is None:
         raise InputError(f"No scene is in view; {ui.keymap.name('next-scene')} goes to one.")
-    old, view = showing.scene, _view_of(ui)
+    old, view, place = showing.scene, _view_of(ui), scenes_of(ui.tree)[showing.index][0]
+    what = "sampler and view" if place in ui.tree.line else "wording, sampler and view"
+    place = place if place in ui.tree.line else ui.tree.cursor
+    ui.close_views()
 
     def commit(note: str) -> None:
         ui.tree.begin("scene")
         if note:
-            kept = {key: value for key, value in old.view.items() if key != "overlay"}
-            change(ui.tree, showing.index, replace(old, note=note, sampler=ui.tree.sampler, view=kept | view))
+            kept = {key: value for key, value in old.view.items() if key in ("hide", "then")}
+            change(ui.tree, showing.index, place, replace(old, note=note, sampler=ui.tree.sampler, view=kept | view))
             show_scene(ui, showing.index, join=True)
         else:
             remove(ui.tree, showing.index)
             ui.follow_scene()
             ui.say(f"The scene is removed; {ui.keymap.name('undo')} brings it back.")
 
-    ask_for_note(ui, old.note, commit, "It takes the present sampler and view too. An empty note removes the scene.")
+    ask_for_note(ui, old.note, commit, f"It takes the present {what}. An empty note removes the scene.")
 
 
 ACTIONS = (
     Action("next-scene", ")", "to the next scene", lambda ui: _step(ui, 1)),
     Action("previous-scene", "(", "to the previous scene", lambda ui: _step(ui, -1)),
     Action("scene", "", "make a scene of this place, sampler and view, with a note", add_scene, opens=True),
-    Action("change-scene", "", "change or remove the scene in view", change_scene, opens=True),
+    Action(
+        "change-scene",
+        "",
+        "change or remove the scene last shown, or move it to an edited prompt",
+        change_scene,
+        opens=True,
+    ),
 )

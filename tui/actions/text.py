@@ -1,6 +1,5 @@
 """Actions that put the user's own text into the tree."""
 
-import asyncio
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -11,14 +10,15 @@ from tokenwalk.engine.sampling.candidates import beginning_with
 from tokenwalk.engine.storage.formats.files import write_file
 from tokenwalk.engine.text.numbers import counted
 from tokenwalk.engine.tree import rewording
-from tokenwalk.engine.tree.navigation import scenes_of
 from tokenwalk.engine.tree.node import Node
 from tokenwalk.engine.tree.rewording import Change, Wording, wording_of
 from tokenwalk.models.errors import InputError
 from tokenwalk.models.files.source import TOY
 from tokenwalk.models.table import TableModel, read_table
+from tokenwalk.tui.actions.chat import edit_turn_outside, edit_turns
 from tokenwalk.tui.explorer.editor import edit_outside
 from tokenwalk.tui.explorer.state import Action, Explorer, Filter
+from tokenwalk.tui.explorer.wording import apply_change, apply_edit
 from tokenwalk.tui.overlays.carried import compare_wordings
 from tokenwalk.tui.overlays.composer import Composer
 from tokenwalk.tui.overlays.entry import Confirm
@@ -42,23 +42,27 @@ def type_here(ui: Explorer) -> None:
 
 
 def edit(ui: Explorer) -> None:
+    if ui.turns():
+        edit_turns(ui)
+        return
     wording = wording_of(ui.tree, ui.vocabulary)
 
     async def commit(text: str, special: bool) -> None:
-        await _reword(ui, wording, text, special)
+        if composer.was_cleared and text != wording.text:  # nothing of the old text is meant to come along
+            prompt = Prompt(text, special=special)
+            await ui.session.new_prompt(await ui.runner.run(lambda model: prompt.context(model.vocabulary)))
+            ui.say("This is a new prompt. The old one stays as a branch.")
+        else:
+            await _reword(ui, wording, text, special)
 
     async def compare(text: str, special: bool) -> None:
-        twins = await _reword(ui, wording, text, special)
-        along = ((old, new) for old, new in twins.items() if new in ui.tree.line and old.token == new.token)
-        if pairs := [(old, new) for old, new in along if min(old.depth, new.depth) > 1]:
-            await compare_wordings(ui, pairs)
+        await compare_wordings(ui, await _reword(ui, wording, text, special))
 
-    advice = "What follows a change comes along. Ctrl+R also shows how it moved each token."
-    ui.open(
-        Composer(
-            ui, "Edit", commit, wording.text, at=wording.caret, special=wording.special, compare=compare, advice=advice
-        )
+    advice = "What follows a change comes along. Ctrl+R shows how it moved; Ctrl+U clears."
+    composer = Composer(
+        ui, "Edit", commit, wording.text, at=wording.caret, special=wording.special, compare=compare, advice=advice
     )
+    ui.open(composer)
 
 
 async def _reword(ui: Explorer, wording: Wording, text: str, special: bool) -> dict[Node, Node]:
@@ -66,25 +70,13 @@ async def _reword(ui: Explorer, wording: Wording, text: str, special: bool) -> d
         ui.say("The text is unchanged.")
         return {}
     change = await ui.runner.run(lambda model: rewording.change_to(wording, text, model.vocabulary, special=special))
-    twins = await _apply(ui, change, "edit")
-    if ui.notes.scene and scenes_of(ui.tree)[ui.notes.scene.index][0] not in ui.tree.line:
-        ui.put_scene_away()  # its note is about the old wording
-    along = f"; the {counted(len(change.tokens) - change.changed, 'token')} after it came along"
-    ui.say(f"Edited{along if len(change.tokens) > change.changed else ''}. The old wording stays as a branch.")
-    return twins
-
-
-async def _apply(ui: Explorer, change: Change, label: str) -> dict[Node, Node]:
-    ui.tree.begin(label)
-    twins: dict[Node, Node] = {}
-    with ui.session.keeping_the_prompt():
-        for twins in rewording.apply(ui.tree, change):  # noqa: B007
-            ui.progressed("")
-            await asyncio.sleep(0)
-    return twins
+    return await apply_edit(ui, change)
 
 
 async def external_editor(ui: Explorer) -> None:
+    if ui.turns():
+        await edit_turn_outside(ui)
+        return
     wording = wording_of(ui.tree, ui.vocabulary)
 
     async def take(text: str) -> None:
@@ -140,7 +132,7 @@ async def switch_start(ui: Explorer) -> None:
         raise InputError("The start token is all that there is: an empty prompt needs it.")
     tokens, shift = (tuple(tree.line.ids[1:]), 1) if had else ((start, *tree.line.ids), -1)
     sources = {index: index + shift for index in range(len(tokens)) if index + shift >= 0}
-    await _apply(ui, Change(tree.root, nodes, tokens, sources, int(not had)), "start token")
+    await apply_change(ui, Change(tree.root, nodes, tokens, sources, int(not had)), "start token")
     ui.say(f"The text now starts {'without' if had else 'with'} {token_label(ui.vocabulary.pieces[start])}.")
 
 
@@ -172,8 +164,10 @@ def heal(ui: Explorer) -> None:
 
 ACTIONS = (
     Action("type", "i", "type your own text here", type_here, "model", opens=True),
-    Action("edit", "e", "edit the text anywhere; the old wording stays as a branch", edit, "model", opens=True),
-    Action("editor", "E", "edit the text in $EDITOR", external_editor, "model"),
+    Action(
+        "edit", "e", "edit the text, or a chat's turns; the old wording stays as a branch", edit, "model", opens=True
+    ),
+    Action("editor", "E", "edit the text, or one turn of a chat, in $EDITOR", external_editor, "model"),
     Action("heal", "H", "step back, and list the tokens that start with the last", heal, "model"),
     Action("keep", "", "keep the text before the cursor in the model's context for good", keep_opening, "model"),
     Action("bos", "", "put the start token before the text, or take it away", switch_start, "model"),

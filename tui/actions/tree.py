@@ -1,14 +1,18 @@
 """Actions on the tree as a whole: folding, pruning, marking, and its files."""
 
+from functools import partial
+
 from tokenwalk.engine.storage.formats.plain import branch_text
 from tokenwalk.engine.text.numbers import counted
+from tokenwalk.models.errors import InputError
 from tokenwalk.tui.actions.scenes import show_scene
 from tokenwalk.tui.explorer.clipboard import to_clipboard
 from tokenwalk.tui.explorer.state import Action, Explorer
 from tokenwalk.tui.overlays.bookmarks import Bookmarks
 from tokenwalk.tui.overlays.entry import LineEntry
-from tokenwalk.tui.overlays.export import Export
+from tokenwalk.tui.overlays.export import Copy, Export, export
 from tokenwalk.tui.overlays.importing import ask_to_import
+from tokenwalk.tui.overlays.offers import Offer, offers_of, offers_of_a_chat
 from tokenwalk.tui.overlays.trees import Trees
 from tokenwalk.tui.panes.span import selected
 from tokenwalk.tui.terminal.rows import token_label
@@ -77,14 +81,24 @@ def redo(ui: Explorer) -> None:
 
 
 async def copy(ui: Explorer) -> None:
-    if ui.focus is ui.panes.sampler and not ui.overlays:
+    """The open view's result or row; or else the Sampler's flags, the span, the system turn or the branch."""
+    tree, view = ui.tree, ui.overlays[-1] if ui.overlays else None
+    if isinstance(view, Export):
+        raise InputError("Choose one of these with Enter.")
+    row = view.highlighted(ui) if view else None
+    text = partial(branch_text, tree.seen_from(row) if row and row.attached else tree)
+    system = next((turn for turn in ui.turns()[:1] if turn.role == "system"), None)
+    if view and (result := await view.shown_result(ui)):
+        of_the_row = [Offer("text", "the highlighted row's whole text", ".txt", text)] if row else []
+        ui.open(Copy([*offers_of(result), *of_the_row, *offers_of_a_chat(ui)], "result"))
+    elif ui.focus is ui.panes.sampler and not view:
         await ui.perform(ui.keymap.actions["copy-flags"])
-    elif span := selected(ui):
-        await to_clipboard(
-            ui, ui.tree.spell(ui.tree.line.nodes[span[0] : span[1]]).decode(errors="replace"), "the span"
-        )
+    elif not view and (span := selected(ui)):
+        await to_clipboard(ui, tree.spell(tree.line.nodes[span[0] : span[1]]).decode(errors="replace"), "the span")
+    elif not view and system and system.after < tree.cursor.depth <= system.through:
+        await to_clipboard(ui, system.text, "the system turn")
     else:
-        await to_clipboard(ui, branch_text(ui.tree), "the text")
+        await to_clipboard(ui, text(), "the text")
 
 
 ACTIONS = (
@@ -94,7 +108,7 @@ ACTIONS = (
     Action("prune", "d", "prune the last token and all after it; in Tree, the highlighted branch", prune),
     Action("bookmark", "m", "bookmark and label this place", bookmark, opens=True),
     Action("bookmarks", "M", "list the scenes and bookmarks, to reorder, rename or delete", list_bookmarks, opens=True),
-    Action("copy", "Y", "copy the text or the selected span; in the Sampler, its flags", copy),
+    Action("copy", "Y", "copy a view's result, the text or the span; in the Sampler, its flags", copy),
     Action(
         "trees",
         "o",
@@ -103,7 +117,7 @@ ACTIONS = (
         "nothing",
         opens=True,
     ),
-    Action("export", "O", "export as JSON, Loom, text, HTML or a picture", lambda ui: ui.open(Export()), opens=True),
+    Action("export", "O", "export a view's result, or the tree as JSON, text, HTML or a picture", export, opens=True),
     Action(
         "import", "I", "import our JSON, Loom's, a recorded response or a log", ask_to_import, "nothing", opens=True
     ),

@@ -13,6 +13,7 @@ from tokenwalk.engine.jobs.odds.job import OddsJob
 from tokenwalk.engine.results.branches import Branches
 from tokenwalk.engine.storage.autosave import Autosave
 from tokenwalk.engine.tree.node import Node
+from tokenwalk.engine.tree.traffic import WeighedTraffic
 from tokenwalk.engine.tree.tree import Tree
 from tokenwalk.models.errors import InputError, TokenwalkError
 from tokenwalk.models.text.vocabulary import Ids
@@ -44,7 +45,7 @@ async def open_case(ui: Explorer, trial: Trial, keep: int | None) -> OpenCase:
             return OpenCase(trial, "These are the recorded replies, without a tree, since a server draws whole ones.")
         start = await ui.runner.run(lambda model: case.start(model.vocabulary))
         # Without its prompt, or the settings of the prompt's request would overrule the case's own.
-        placed = replace(case, prompt=Prompt(), place=start)
+        placed = replace(case, prompt=Prompt(), place=start, origin="")
         running = Running(OddsJob(n=trial.n), subject=placed, as_command=True, keep=keep)
         await running.until_a_key(ui)
     except TokenwalkError as error:
@@ -76,6 +77,7 @@ async def open_case(ui: Explorer, trial: Trial, keep: int | None) -> OpenCase:
     tree, end = await ui.runner.run(grown)
     left = ui.session.autosave
     await ui.session.open(Autosave(ui.session.library, tree))
+    ui.notes.traffic_of = WeighedTraffic(end, (today and today._splits) or {})
     if left.on_disk:
         ui.say(f"The tree that you changed is saved as {left.name}.")
     caveat = _difference(trial, today) if today and running.whole else _STOPPED

@@ -13,8 +13,8 @@ _SPELLED = {"pageup": "PgUp", "pagedown": "PgDn", "escape": "Esc"}
 
 # The actions whose keys work in every view, unless the view lists the key as its own. The first kind leaves the view
 # as it is. The second takes the cursor to the view's highlighted row, and Esc then leads back.
-IN_ANY_VIEW = ("help", "palette", "notation", "bookmark", "retry")
-ON_A_ROW = ("blame", "why", "pin", "copy")
+IN_ANY_VIEW = ("help", "palette", "notation", "bookmark", "retry", "export", "copy", "scene", "change-scene", "case")
+ON_A_ROW = ("blame", "why", "pin")
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,8 @@ class Keymap(Generic[Ui]):
                 self._by_key.setdefault(key, action)
 
     def action(self, key: str) -> Action[Ui] | None:
-        return self._by_key.get(key)
+        """A click on the footer can also give a command's name, as `key` spells it."""
+        return self._by_key.get(key) or (self.actions.get(key[1:]) if key.startswith(":") else None)
 
     def id_of(self, key: str) -> str | None:
         return action.id if (action := self.action(key)) else None

@@ -174,6 +174,16 @@ class Session:
         with self.keeping_the_prompt():
             tree.end_prompt(await self.extend(tree.root, ids, "prompt"))
 
+    async def start_over(self, ids: Ids) -> None:
+        """Make this prompt all that the tree holds, in place of an example that the user never changed."""
+        tree = self.tree
+        with self.keeping_the_prompt():
+            for head in tree.root.children[:]:
+                tree.prune(head)
+            await self.new_prompt(ids)
+        tree.purge()
+        tree.edited = True
+
     @contextmanager
     def keeping_the_prompt(self) -> Iterator[None]:
         """Around a change of the prompt: the kept opening follows it, unless the user or any figure relies on it."""

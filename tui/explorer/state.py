@@ -21,6 +21,7 @@ from tokenwalk.engine.tree.navigation import scenes_of
 from tokenwalk.engine.tree.node import Node, Scene
 from tokenwalk.engine.tree.outline import Spot
 from tokenwalk.engine.tree.runs import Run
+from tokenwalk.engine.tree.traffic import TrafficOf, counted_traffic
 from tokenwalk.engine.tree.tree import Tree
 from tokenwalk.models.load import Choice
 from tokenwalk.models.model import Identity
@@ -28,6 +29,8 @@ from tokenwalk.models.text.vocabulary import Vocabulary
 from tokenwalk.tui.explorer import keymap as keys
 from tokenwalk.tui.explorer import views
 from tokenwalk.tui.explorer.session import Session
+
+_JOINING = ("draw", "less", "more", "help", "palette", "notation", "export", "copy")  # these go on with an undo step
 
 
 class Host(Protocol):
@@ -92,6 +95,7 @@ class Notes:
     judge: Sampler | None = None  # the settings behind those verdicts
     overlays: dict[type, Any] = field(default_factory=dict)  # those that keep their contents when closed
     forks: dict[Node, Fork] = field(default_factory=dict)
+    traffic_of: TrafficOf = field(default_factory=lambda: counted_traffic)  # weighed, after a count that could be
     opened: dict[Node, int] = field(default_factory=dict)  # forks that list this many branches, and not the usual few
     scene: Showing | None = None
     foreign: set[Node] = field(default_factory=set)  # the branches that lead from that scene to others
@@ -143,6 +147,7 @@ class Explorer:
         self.colouring = "probability"
         self.by_sampler = False
         self.has_offered_prose = False  # the writer's sampler, which the story offers once
+        self.cases_file = "cases.jsonl"  # the table that a case was last kept in
         self.query = ""  # the text last looked for
         self.drafts: dict[tuple[str, str], str] = {}
         self.second_model: tuple[Choice, Predictor] | None = None  # the one last compared with
@@ -178,8 +183,11 @@ class Explorer:
     @property
     def notes(self) -> Notes:
         if self._notes.tree is not self.tree or (self._notes.model, self._notes.keep) != self._basis:
-            scene = self._notes.scene if self._notes.tree is self.tree else None
-            self._notes = Notes(self.tree, self.tree.model, self.tree.keep, scene=scene)
+            old, self._notes = self._notes, Notes(self.tree, self.tree.model, self.tree.keep)
+            if old.tree is self.tree:  # an edit of the prompt moves the kept opening, which only figures depend on
+                new = self._notes
+                new.scene, new.put_away, new.foreign, new.pinned = old.scene, old.put_away, old.foreign, old.pinned
+                new.overlays = {kind: view for kind, view in old.overlays.items() if isinstance(view, views.Modal)}
         if self._notes.judge != self.tree.sampler:
             self._notes.judge, self._notes.verdicts, self._notes.allowed = self.tree.sampler, {}, {}
         return self._notes
@@ -306,7 +314,7 @@ class Explorer:
     async def perform(self, action: Action) -> None:
         if action.needs == "model" or (action.needs == "tree" and self.session.prompt):
             await self.session.ready()
-        if action.id not in ("draw", "less", "more", "help", "palette", "notation"):  # these go on with an undo step
+        if action.id not in _JOINING:
             self.tree.begin(action.id.replace("-", " "))
         if self.overlays and action.id in keys.ON_A_ROW:
             self.detours.append(Detour(self.overlays[-1], self.tree, self.tree.line.tip, self.tree.cursor))

@@ -2,11 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Generic, Literal, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Generic, Literal, NamedTuple, TypeVar
 
 from tokenwalk.engine.tree.node import Node
 from tokenwalk.tui.explorer.events import Key
 from tokenwalk.tui.terminal.rows import Box
+
+if TYPE_CHECKING:
+    from tokenwalk.engine.results.result import Result
 
 Ui = TypeVar("Ui")
 FAR = 10**9  # rows
@@ -81,6 +84,17 @@ class Modal(View[Ui]):
 
     def closed(self, ui: Ui) -> None:
         """Called each time, however it was closed."""
+
+    def leaving(self, ui: Ui) -> None:
+        """The app is about to end."""
+
+    async def shown_result(self, ui: Ui) -> "Result | None":
+        """The job's result that it shows, for exporting and copying."""
+        return None
+
+    def scene_view(self, ui: Ui) -> dict[str, str]:
+        """What a scene keeps, to open it again. Empty if a scene cannot."""
+        return {}
 
     def advice(self, ui: Ui) -> str:
         """One line for what holds just now, such as a warning or what to type. What always holds goes in `about`."""

@@ -6,9 +6,10 @@ from collections.abc import Callable
 from tokenwalk.engine.text.turns import abridged
 from tokenwalk.engine.tree.node import Node
 from tokenwalk.tui.explorer.events import Key
+from tokenwalk.tui.explorer.keymap import key_name
 from tokenwalk.tui.explorer.state import Explorer, Modal
 from tokenwalk.tui.explorer.views import FAR
-from tokenwalk.tui.terminal.rows import Row, fit, prose, scrolled, styled, tail
+from tokenwalk.tui.terminal.rows import Row, highlighted, prose, scrolled, tail
 
 CANCEL = ("escape", "ctrl+c")
 
@@ -48,6 +49,8 @@ class Overlay(Modal):
             ui.close(self)
         elif id in rows:
             self.move(ui, rows[id])
+        elif action and id != "take" and not self.types:
+            ui.say(f"{key_name(key.name)} does nothing in this view. After Esc, it is: {action.help}.")
 
 
 class Listing(Overlay):
@@ -87,6 +90,6 @@ class Listing(Overlay):
         self.page, self._first_row = room, len(head)
         self._top = scrolled(self._top, max(self.index, 0), room, count)
         return head + [
-            styled(fit([("> ", ""), *row(i)], width), "reverse") if i == self.index else [("  ", ""), *row(i)]
+            highlighted([("> ", ""), *row(i)], width) if i == self.index else [("  ", ""), *row(i)]
             for i in range(self._top, min(self._top + room, count))
         ]

@@ -83,6 +83,9 @@ class BlameView(Overlay):
         if not result.partial:
             self.move(ui, 0)
 
+    async def shown_result(self, ui: Explorer) -> Blame:
+        return self.result
+
     def highlighted(self, ui: Explorer) -> Node:
         return self._nodes[self._columns[self._at].stop]
 

@@ -117,7 +117,7 @@ class Bookmarks(Listing):
             new = replace(
                 scene, title=scene.title if title is None else title, note=scene.note if note is None else note
             )
-            scenes.change(ui.tree, self.index, new)
+            scenes.change(ui.tree, self.index, scenes_of(ui.tree)[self.index][0], new)
             if ui.notes.scene and ui.notes.scene.index == self.index:
                 ui.notes.scene = replace(ui.notes.scene, scene=new)
         else:

@@ -1,8 +1,11 @@
 """How an edit moved each of the tokens that came along."""
 
 import math
+from dataclasses import dataclass
+from typing import Any
 
 from tokenwalk.engine.inference.scoring import Passage, Score, score, total
+from tokenwalk.engine.results.result import Result, Token, finite, flat, token
 from tokenwalk.engine.sampling.sampler import Sampler
 from tokenwalk.engine.text.numbers import chance, total_chance
 from tokenwalk.engine.tree.node import Node
@@ -12,9 +15,12 @@ from tokenwalk.tui.overlays.base import Listing, last_nodes
 from tokenwalk.tui.terminal.rows import Box, Row, bar, token_cell
 
 
-async def compare_wordings(ui: Explorer, pairs: list[tuple[Node, Node]]) -> None:
+async def compare_wordings(ui: Explorer, twins: dict[Node, Node]) -> None:
     """Score the tokens that an edit left unchanged, both in the old wording and in the new."""
     tree = ui.tree
+    along = ((old, new) for old, new in twins.items() if new in tree.line and old.token == new.token)
+    if not (pairs := [(old, new) for old, new in along if min(old.depth, new.depth) > 1]):
+        return
     walk, copies = (
         last_nodes(last, last.depth - first.depth + 1) for first, last in zip(pairs[0], pairs[-1], strict=True)
     )
@@ -44,6 +50,20 @@ def _change_text(change: float | None) -> str:
     return f"{change:+z.2f}" if math.isfinite(change) else "ruled out" if change < 0 else "possible"
 
 
+@dataclass(frozen=True, kw_only=True)
+class CarriedToken(Token):
+    logprob_before: float | None
+    logprob_after: float | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class CarriedTokens(Result):
+    tokens: tuple[CarriedToken, ...]
+
+    def rows(self) -> list[dict[str, Any]]:
+        return flat(self.tokens)
+
+
 class Carried(Listing):
     about = (
         "Each token that the edit left unchanged, with its chance under the old wording and under the new. "
@@ -52,6 +72,15 @@ class Carried(Listing):
 
     def __init__(self, pairs: list[tuple[Node, Node]]) -> None:
         self._pairs, self._by_change = pairs, False
+
+    async def shown_result(self, ui: Explorer) -> CarriedTokens:
+        tokens = (
+            CarriedToken(
+                **token(ui.vocabulary, new.token), logprob_before=finite(old.logprob), logprob_after=finite(new.logprob)
+            )
+            for old, new in self._pairs
+        )
+        return CarriedTokens(tokens=tuple(tokens))
 
     def count(self, ui: Explorer) -> int:
         return len(self._pairs)

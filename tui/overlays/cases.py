@@ -1,26 +1,34 @@
 """A table of cases, worst first, and one case's walks over its tree."""
 
 import asyncio
+import re
+import shlex
+import time
 from collections.abc import Iterator
 from dataclasses import replace
+from pathlib import Path
 
 from tokenwalk.engine.cases.edits import carry_edit, wording_in
 from tokenwalk.engine.counting.keeper import MemoryKeeper
+from tokenwalk.engine.counting.spending import MAX_REQUESTS
 from tokenwalk.engine.counting.trials import Counted, Trial
 from tokenwalk.engine.jobs.odds.experiment import Arm, Experiment
 from tokenwalk.engine.jobs.odds.job import OddsJob
+from tokenwalk.engine.jobs.odds.partial import runs_folder
 from tokenwalk.engine.jobs.odds.result import Odds
 from tokenwalk.engine.results.report import Cell, Line, Section, Table
 from tokenwalk.engine.sampling.grid import Variant
+from tokenwalk.engine.storage.formats.files import write_file
 from tokenwalk.engine.text.numbers import counted
-from tokenwalk.models.errors import InputError, TokenwalkError
+from tokenwalk.models.errors import InputError, TokenwalkError, reason
 from tokenwalk.tui.explorer.cases import OpenCase, open_case
 from tokenwalk.tui.explorer.checks import checks_text
 from tokenwalk.tui.explorer.events import Key
 from tokenwalk.tui.explorer.jobs import Running
 from tokenwalk.tui.explorer.state import Explorer
 from tokenwalk.tui.explorer.views import FAR, Preview
-from tokenwalk.tui.overlays.table import TableView
+from tokenwalk.tui.overlays.offers import as_json
+from tokenwalk.tui.overlays.table import TableView, with_reasons
 from tokenwalk.tui.terminal.rows import Box, Row, prose, tail, wrapped
 
 _RERUN = "r"
@@ -30,16 +38,21 @@ class Cases(TableView):
     """It shows a saved run, or fills up from one that is drawn while this view is open."""
 
     about = (
-        "Every case, worst first: how many of its walks pass, fail and are undecided, and its commonest failing reply. "
+        "Every case, worst first: its rate of passing, and why it most often fails. "
         "The brackets hold a 95% interval. The run goes on while this list is open.\n"
         "Enter opens a case as a tree, which is saved only if you change it. Edit its system turn there, and r runs "
-        "all cases with that wording beside the old, on the same noise. Columns A and B then count the walks that "
-        "pass. Better or worse is said only where luck cannot explain the change."
+        "all cases with that wording beside the old, on the same noise. Columns A and B then hold the two "
+        "rates. Better or worse is said only where luck cannot explain the change.\n"
+        "Each run is saved beside the trees, and O writes it where you like. Either file can be a baseline."
     )
 
-    def __init__(self, name: str, source: Experiment | Odds, keep: int | None = None) -> None:
+    def __init__(
+        self, name: str, source: Experiment | Odds, keep: int | None = None, max_requests: int = MAX_REQUESTS
+    ) -> None:
         """`keep` is the rule for a text longer than the context, as the command line gave it."""
-        self._name, self._keep = name, keep
+        self._name, self._keep, self._max_requests = name, keep, max_requests
+        self._file: Path | None = None  # where the run is saved, once it is
+        self._saved: Odds | None = source if isinstance(source, Odds) else None  # what needs no saving
         self._work = source if isinstance(source, Experiment) else None  # None once nothing is left to draw
         self._is_recorded = self._work is None
         self._arms = self._work.arms if self._work else []
@@ -79,6 +92,28 @@ class Cases(TableView):
     def closed(self, ui: Explorer) -> None:
         self._pause()
 
+    def leaving(self, ui: Explorer) -> None:
+        self._save(ui)
+
+    async def shown_result(self, ui: Explorer) -> Odds | None:
+        return self.result
+
+    def _save(self, ui: Explorer) -> None:
+        """Write the run beside the trees, and as privately. Each run has one file, which a later state replaces."""
+        if (result := self.result) is None or result is self._saved or not result.results:
+            return
+        stem = re.sub(r"[^\w-]+", "-", Path(self._name).stem)[:40]
+        path = self._file or runs_folder() / f"{stem}-{time.strftime('%Y%m%d-%H%M%S')}-{time.time_ns() % 997:03}.json"
+        farewells = ui.session.document.farewells
+        try:
+            path.parent.mkdir(0o700, parents=True, exist_ok=True)
+            write_file(path, as_json(result), replace=self._file is not None, private=True)
+        except (OSError, TokenwalkError) as error:
+            ui.session.notices.append(f"The run is not saved: {reason(error)}. {ui.keymap.name('export')} exports it.")
+            return
+        self._file, self._saved = path, result
+        farewells.append(f"The run of {self._name} is saved: tokenwalk explore --cases {shlex.quote(str(path))}")
+
     def _pause(self) -> None:
         """Leave the model to other work. The next `refresh` goes on with the cases that are left."""
         if self._drawing:
@@ -86,14 +121,22 @@ class Cases(TableView):
             self._drawing = None
 
     async def _draw_cases(self, ui: Explorer, work: Experiment) -> None:
-        running = Running(OddsJob(), subject=work, as_command=True, keep=self._keep, warned=self._warned)
+        running = Running(
+            OddsJob(max_requests=self._max_requests),
+            subject=work,
+            as_command=True,
+            keep=self._keep,
+            warned=self._warned,
+        )
         running.on_result = lambda: self._take(running.result)
         self._fault = ""
         try:
             await running.to_the_end(ui)
             self._work = None
+            await asyncio.to_thread(self._save, ui)
         except TokenwalkError as error:
             self._fault = str(error)
+            await asyncio.to_thread(self._save, ui)
         finally:
             ui.activity = "" if ui.job is None else ui.activity
         ui.host.repaint()
@@ -107,7 +150,7 @@ class Cases(TableView):
 
     def _progress(self, ui: Explorer) -> Row:
         if self._work is None:
-            return []
+            return [(f"saved as {self._file.name}", "faint")] if self._file else []
         if ui.session.loading:
             what, done, total, _ = ui.runner.progress or ("Loading the model", 0, 0, False)
             return [(f"{what}: {done / total:.0%}" if total else what, "accent")]
@@ -141,9 +184,11 @@ class Cases(TableView):
         return [(variant, case) for variant in variants for case in variant.cases if case.id == id]
 
     async def choose(self, ui: Explorer) -> None:
-        """Open the variant whose failure the row shows: the one in which fewest walks pass."""
+        """Open the variant whose failure the row shows: the one with the lowest rate."""
         assert self.line
-        await self.open(ui, *min(self.trials_of(self.line.case), key=lambda each: each[1].matched or 0))
+        await self.open(
+            ui, *min(self.trials_of(self.line.case), key=lambda each: each[1].rate.estimate if each[1].rate else 0)
+        )
 
     async def open(self, ui: Explorer, variant: Counted, trial: Trial) -> None:
         self._pause()
@@ -177,12 +222,13 @@ class Cases(TableView):
             self._come_back(ui)
             return
         self._pause()
+        await asyncio.to_thread(self._save, ui)
         old, edited = self._arm, opened.trial._case.prompt
         cases = await ui.runner.run(lambda model: carry_edit(model.vocabulary, old.cases, edited, new))
         same = {case.id for case, was in zip(cases, old.cases, strict=True) if case == was}
         self._arms = [Arm(old.cases, Variant("old wording")), Arm(cases, Variant("new wording"))]
         self._work, self._is_recorded = Experiment(self._arms, self._n, self._seed, keeper=self._keeper), False
-        self.result, self.index, self._tried = None, 0, new
+        self.result, self.index, self._tried, self._file = None, 0, new, None
         self.show(())
         self._come_back(ui)
         ui.say(f"The edit changes {len(cases) - len(same):,} of {counted(len(cases), 'case')}.")
@@ -201,7 +247,7 @@ class Replies(TableView):
     """The walks that a case's row counted, failures first."""
 
     place = "side"
-    actions = ("editor",)
+    actions = ("editor", "undo", "redo")
     about = (
         "The walks that were counted for this case, failures first. The tree has them, with the case's check and "
         "settings, and new draws in it use the case's noise.\n"
@@ -219,13 +265,14 @@ class Replies(TableView):
         ]
         notes: list[list[Cell]] = []
         if trial.rate and trial._case:
-            notes.append(
-                [f"{trial.matched:,} of {trial.n:,} pass: {trial.rate}; check: {checks_text(trial._case.checks)}"]
-            )
-        self.show([*notes, Table((">walks", "check" if checked else "", "text"), lines)])
+            notes.append([f"passing: {trial.rate}; check: {checks_text(trial._case.checks)}"])
+        self.show([*notes, with_reasons(Table((">walks", "check" if checked else "", "text"), lines), outcomes)])
 
     def rows_wanted(self, ui: Explorer, width: int) -> int:
         return FAR if self._case.caveat else len(self.table.lines) + 4
+
+    async def shown_result(self, ui: Explorer) -> Odds | None:
+        return self._cases.result
 
     def preview(self, ui: Explorer) -> Preview | None:
         return super().preview(ui) if self.start and self.start in ui.tree.line else None
@@ -249,6 +296,7 @@ class Replies(TableView):
 
     async def key(self, ui: Explorer, key: Key) -> None:
         trials, action = self._cases.trials_of(self._case.trial.id), ui.keymap.action(key.name)
+        offered = ("retry", *["blame"] * bool(self.highlighted(ui)), *["edit"] * bool(self.start))
         if key.name == _RERUN:
             await self._cases.rerun(ui)
         elif key.name == "tab" and len(trials) > 1:
@@ -256,11 +304,7 @@ class Replies(TableView):
             await self._cases.open(ui, *trials[(labels.index(self._variant.label) + 1) % len(trials)])
         elif key.name == "enter" and self.start is None:
             await self._cases.open(ui, self._variant, self._case.trial)
-        elif action and (action.id == "retry" or (action.id == "blame" and self.highlighted(ui))):
-            await ui.perform(action)
-        elif action and action.id == "edit" and self.start:
-            if (turns := ui.turns()) and turns[0].role == "system":
-                ui.tree.move(ui.tree.line.at(turns[0].through))  # the caret starts at the cursor
+        elif action and action.id in offered:
             await ui.perform(action)
         else:
             await super().key(ui, key)

@@ -38,7 +38,7 @@ def compare(ui: Explorer) -> None:
 
 class Compare(Listing):
     place = "side"
-    actions = (*_MOVES, "draw", "continue", "undo", "redo", "colouring")
+    actions = (*_MOVES, "draw", "continue", "undo", "redo", "colouring", "edit")
     about = (
         "Compare: the next token's chances on two sides, A and B. These are the tree's model and a second one, or the "
         "pinned place and the cursor. It follows the cursor, and ● marks the token that the branch goes on with.\n"
@@ -89,6 +89,16 @@ class Compare(Listing):
             self._result, self._question, self._fault = None, None, str(error)
         ui.host.repaint()
 
+    async def shown_result(self, ui: Explorer) -> Diff | None:
+        await self.refresh(ui)
+        return self._result
+
+    def scene_view(self, ui: Explorer) -> dict[str, str]:
+        """A second model is not kept, since a file that names one is not trusted to load it."""
+        if self._pinned is None:
+            return {}
+        return {"overlay": "compare", "pinned": " ".join(map(str, self._pinned.ids()))}
+
     @property
     def _movers(self) -> tuple[Mover, ...]:
         return self._result.candidates if self._result else ()
@@ -118,15 +128,14 @@ class Compare(Listing):
         if self._result is None:
             return Box("Compare", [*head, *wrapped(self._fault or "Working…", width, "faint")])
         size = max((width - 4 - _TOKEN - 2 * (_CHANCE + 1) - _POINTS) // 2, 0)
-        known = [logprob for each in self._movers for logprob in each.logprobs() if logprob is not None]
-        peak, onward = max(known, default=0.0), ui.tree.cursor.next
+        onward = ui.tree.cursor.next
 
         def row(index: int) -> Row:
             mover = self._movers[index]
             mark = " ●" if is_current and onward and onward.token == mover.id else "  "
             cells: Row = [(token_cell(mover.bytes, mover.id, _TOKEN), "bold"), (mark, "accent")]
             for logprob in mover.logprobs():
-                share = 0 if logprob is None else math.exp(logprob - peak)
+                share = 0 if logprob is None else math.exp(logprob)
                 cells += [(ui.show(logprob).rjust(_CHANCE) + " ", ""), (bar(share, size), "accent")]
             cells.append(((mover.points or "?").rjust(_POINTS), ""))
             return cells if is_current else styled(cells, "faint")  # the last place's, until this one's are there

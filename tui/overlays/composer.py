@@ -35,12 +35,13 @@ class Composer(Overlay):
         special: bool | None = False,  # None for a text that is not for the model
         compare: Commit | None = None,
         advice: str = "",
+        corner: str = "",
     ) -> None:
         self._title, self._commit, self._compare, self._advice = title, commit, compare, advice
         self._draft = (title, text)  # a draft belongs to the text that it started from
         draft = ui.drafts.get(self._draft, text)
         self._field = Field(text, at=at, selected=selected) if draft == text else Field(draft)
-        self._after, self._special = after, special
+        self._special, self._corner = special, f"after {tail(after, 30)}" if after else corner
         self._tokens: tuple[object, tuple[Ids, str] | str] | None = None  # for which state; or what is wrong
 
     def rows_wanted(self, ui: Explorer, width: int) -> int:
@@ -56,13 +57,17 @@ class Composer(Overlay):
             if width_of(line + part) > width:
                 break
             line = part + line
-        corner = [(f"after {tail(self._after, 30)}", "faint")] if self._after else []
+        corner = [(self._corner, "faint")] if self._corner else []
         foot = [(" · ".join(filter(None, ["special tokens on" if self._special else "", count])), "faint")]
         return Box(self._title, [*rows, *[[]] * (height - 1 - len(rows)), line], corner, foot if foot[0][0] else [])
 
     def keys(self, ui: Explorer) -> list[tuple[str, str]]:
         other = ("ctrl+r", "compare") if self._compare else ("ctrl+u", "clear")
         return [("enter", "done"), ("ctrl+j", "newline"), other, ("escape", "cancel")]
+
+    @property
+    def was_cleared(self) -> bool:
+        return bool(self._field.cleared)
 
     @property
     def unsaved(self) -> str | None:
@@ -116,6 +121,8 @@ class Composer(Overlay):
             ui.drafts.pop(self._draft, None)
         elif key.name in ("ctrl+j", "tab"):
             self._field.insert("\t" if key.name == "tab" else "\n")
+        elif key.name == "ctrl+u":
+            self._field.clear()
         elif key.name == "ctrl+t" and self._special is not None:
             self._special = not self._special
         elif not self._field.edit(key) and key.name in ("up", "down", "pageup", "pagedown"):

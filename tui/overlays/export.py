@@ -1,7 +1,8 @@
-"""Exporting the open tree: a format, then a path."""
+"""Exporting the open tree or a view's result: a format, then a path."""
 
 import os
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -11,9 +12,11 @@ from tokenwalk.engine.storage.formats.registry import FORMATS
 from tokenwalk.engine.storage.library import name_for
 from tokenwalk.engine.tree.navigation import scenes_of
 from tokenwalk.models.errors import InputError, TokenwalkError
+from tokenwalk.tui.explorer.clipboard import to_clipboard
 from tokenwalk.tui.explorer.state import Explorer
 from tokenwalk.tui.overlays.base import Listing
 from tokenwalk.tui.overlays.entry import Confirm, LineEntry
+from tokenwalk.tui.overlays.offers import Offer, offers_of, offers_of_a_chat
 from tokenwalk.tui.overlays.pictures import PICTURES, draw_picture, draw_walk
 from tokenwalk.tui.terminal.rows import Box
 
@@ -23,40 +26,69 @@ _FORMATS = [
 ]
 
 
+async def export(ui: Explorer) -> None:
+    """The open view's result, or else the tree."""
+    if isinstance(ui.overlay, Export):
+        raise InputError("Choose one of these with Enter.")
+    result = await ui.overlays[-1].shown_result(ui) if ui.overlays else None
+    if result is None:
+        ui.close_views()  # or a sentence that is only previewed would go out as the current branch
+    offers = [*(offers_of(result) if result else ()), *offers_of_a_chat(ui)]
+    ui.open(Export(offers, type(result).__name__.lower() if result else ""))
+
+
 class Export(Listing):
+    """`kind` names the result that the offers are of. Without one, the tree's own formats come first."""
+
     about = (
-        "Write the tree, or a picture of it, to a file. json, loom, html and svg hold other branches too, "
-        "such as the wording before an edit; text holds only the current one."
+        "Write what was on the screen to a file. Over a view that shows a result, it is that result; elsewhere it is "
+        "the tree. The tree's json, loom, html and svg hold other branches too, such as the wording before an edit; "
+        "text holds only the current one."
     )
+    title = "Export"
+
+    def __init__(self, offers: Sequence[Offer], kind: str = "") -> None:
+        self._offers, self._kind = offers, kind
+        self._formats = [] if kind else _FORMATS
 
     def count(self, ui: Explorer) -> int:
-        return len(_FORMATS)
+        return len(self._formats) + len(self._offers)
 
     def draw(self, ui: Explorer, width: int, height: int) -> Box:
-        return Box("Export", self.listed(ui, [], lambda i: [("{:<6}{}".format(*_FORMATS[i]), "")], width, height))
+        choices = [*self._formats, *(offer[:2] for offer in self._offers)]
+        size = max(len(name) for name, _ in choices) + 2
+        rows = self.listed(
+            ui, [], lambda at: [(choices[at][0].ljust(size), "bold"), (choices[at][1], "")], width, height
+        )
+        return Box(f"{self.title} the result" if self._kind else self.title, rows)
 
     def keys(self, ui: Explorer) -> list[tuple[str, str]]:
         return [("enter", "choose")]
 
     async def choose(self, ui: Explorer) -> None:
-        kind, name = _FORMATS[self.index][0], ui.session.autosave.name or name_for(ui.tree)
+        name = ui.session.autosave.name or name_for(ui.tree)
         stem = re.sub(r"[^\w.-]+", "-", name)
-        if kind in PICTURES:
+        if self.index >= len(self._formats):
+            offer = self._offers[self.index - len(self._formats)]
+            text = await ui.session.on_disk(lambda _: offer.text())
+            what = self._kind if offer.name == offer.suffix[1:] else offer.name
+            self._ask_where(ui, f"{stem}-{what}{offer.suffix}", name, offer.suffix[1:], text)
+        elif (kind := self._formats[self.index][0]) in PICTURES:
             await draw_picture(ui, kind, lambda svg: self._ask_where(ui, f"{stem}-{kind}.svg", name, "svg", svg))
         else:
             self._ask_where(ui, stem + files.SUFFIXES[kind], name, kind)
 
-    def _ask_where(self, ui: Explorer, suggestion: str, name: str, format: str, picture: str = "") -> None:
+    def _ask_where(self, ui: Explorer, suggestion: str, name: str, format: str, ready: str | None = None) -> None:
+        """`ready` is the file's text, unless it is the tree in one of its formats."""
+
         async def write(path: Path, *, replace: bool = False) -> None:
             session, tree = ui.session, ui.tree
-            text = await _page(ui, name) if format == "html" else picture
-            text = text or (await draw_walk(ui) if format == "svg" else "")
-            text = text or await session.on_disk(lambda progress: files.render(tree, name, format, None, progress))
+            text = await _tree_as(ui, name, format) if ready is None else ready
             try:
                 await session.on_disk(lambda _: files.write_file(path, text, replace=replace))
             except FileExistsError:
                 raise InputError(f"{path} exists; choose another path.") from None
-            caveats = await session.on_disk(lambda _: files.caveats(tree, format, text))
+            caveats = await session.on_disk(lambda _: files.caveats(tree, format, text)) if ready is None else []
             ui.close(self)
             ui.say("; ".join([f"Wrote {path.absolute()}", *caveats]), "warning" if caveats else "")
 
@@ -70,6 +102,25 @@ class Export(Listing):
                 await write(path)
 
         ui.open(LineEntry("Export to", submit, suggestion, advice="A path on this machine."))
+
+
+class Copy(Export):
+    about = "Copy the result that was on the screen, in one of these forms."
+    title = "Copy"
+
+    async def choose(self, ui: Explorer) -> None:
+        offer = self._offers[self.index]
+        text = await ui.session.on_disk(lambda _: offer.text())
+        ui.close(self)
+        await to_clipboard(ui, text.removeprefix("\ufeff"), f"the {offer.name}")
+
+
+async def _tree_as(ui: Explorer, name: str, format: str) -> str:
+    if format == "html":
+        return await _page(ui, name)
+    if format == "svg":
+        return await draw_walk(ui)
+    return await ui.session.on_disk(lambda progress: files.render(ui.tree, name, format, None, progress))
 
 
 async def _page(ui: Explorer, name: str) -> str:

@@ -26,6 +26,7 @@ class Field:
         self.edits = 0  # how often the text has changed
         self._parts = ("", text, "")  # only the middle one is edited, so that a key never copies a long text
         self._width = 80
+        self.cleared = ""  # the text that `clear` took away
 
     @property
     def text(self) -> str:
@@ -49,6 +50,12 @@ class Field:
             raise InputError(f"The text would be over the limit of {LONGEST_TEXT // MB} MB.")
         self._replace(start, end, unix_lines(text))
 
+    def clear(self) -> None:
+        """Empty the field; or if it is empty, bring its text back."""
+        text = self.text
+        self._replace(0, self.size, "" if text else self.cleared)
+        self.cleared = text
+
     def edit(self, key: Key) -> bool:
         """Apply an editing key. False if it is none."""
         if key.text is not None:
@@ -61,6 +68,11 @@ class Field:
             self.at = {"left": 0, "right": self.size}.get(key.name, place) if self.selected else place
             self.selected = False
         return True
+
+    def has_row(self, rows: int) -> bool:
+        """Whether the text has a row this far from the caret's."""
+        lines, index = self._lines(abs(rows) + 1)
+        return 0 <= index + rows < len(lines)
 
     def move(self, rows: int) -> None:
         self.selected = False

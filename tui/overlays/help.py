@@ -64,7 +64,7 @@ class Help(Overlay):
             on_row = ("bookmark", *ON_A_ROW) if subject.highlighted(ui) else ()
         else:
             keys, on_row = [(keymap.key(id), text) for id, text in ui.focus.footer_of(ui)], ()
-        shared = [keymap.actions[id] for id in (*on_row, "palette") if id in keymap.actions]
+        shared = [keymap.actions[id] for id in (*on_row, "export", "copy", "palette") if id in keymap.actions]
         keys += [(keymap.key(each.id), each.help) for each in shared if keymap.key(each.id) not in dict(keys)]
         listed = (
             [*fit([(key_name(key), "accent bold")], 8), (text, "")] for key, text in [*keys, ("escape", "go back")]

@@ -6,11 +6,17 @@ from typing import NamedTuple
 
 from tokenwalk.engine.inference.lens import logit_lens
 from tokenwalk.engine.inference.predictor import Predictor
+from tokenwalk.engine.jobs.next import NextJob
+from tokenwalk.engine.limits import DEFAULT_TOP
+from tokenwalk.engine.results.result import Result
 from tokenwalk.engine.text.numbers import brief
+from tokenwalk.models.text.vocabulary import Ids
+from tokenwalk.tui.explorer.jobs import Running
 from tokenwalk.tui.explorer.state import Explorer
 from tokenwalk.tui.terminal.cells import padded
 from tokenwalk.tui.terminal.rows import Row, token_label
 
+_MOST_CANDIDATES = 1000
 _LABELS = 8  # cells to the left of a plot
 _TOKEN, _FIGURE = 14, 8  # cells of a column
 
@@ -27,6 +33,16 @@ def read_blocks(predictor: Predictor, ids: Sequence[int], tokens: Sequence[int])
         standings = [(each.logprob(token) or 0.0, each.rank(token) or len(each.logits)) for token in tokens]
         blocks.append(Block(top := each.top(1)[0], each.logprob(top), standings))
     return blocks
+
+
+async def as_result(ui: Explorer, ids: Ids, tokens: Sequence[int]) -> Result:
+    """What `next --layers` gives here, with enough candidates to hold these tokens if it can."""
+    distribution = await ui.runner.distribution(ids)
+    top = min(max(DEFAULT_TOP, *(distribution.rank(token) or 0 for token in tokens)), _MOST_CANDIDATES)
+    running = Running(NextJob.of(ids=ids, top=top, layers=True, keep=ui.tree.keep))
+    await running.to_the_end(ui)
+    result: Result = running.result
+    return result
 
 
 def plots(ui: Explorer, blocks: Sequence[Block], chosen: int, width: int, levels: int) -> list[Row]:

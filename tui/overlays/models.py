@@ -1,5 +1,6 @@
 """Choosing a model: one of those that are here already, or any by its name."""
 
+import os
 from collections.abc import Awaitable, Callable
 
 from tokenwalk.models.files.cache import cached_names, is_cached
@@ -24,7 +25,9 @@ class Models(Listing):
         self._known = {name: "cached" if is_cached(name) else "to download" for name in names} | {TOY: "made up"}
         self._known |= {each.name: "cached" if each.place == "cache" else each.place for each in stored_models()}
         if usual:
-            self._known.setdefault(usual, "")
+            self._known.setdefault(
+                usual, "to download" if "/" in usual and not (is_url(usual) or os.path.exists(usual)) else ""
+            )
         self.index = list(self._known).index(usual) if usual else -1
 
     def _names(self) -> list[str]:

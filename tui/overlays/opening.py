@@ -27,12 +27,7 @@ def ask_for_prompt(ui: Explorer) -> None:
         with suppress(TokenwalkError):  # the Next token pane says why, and the prompt waits for another try
             await session.ready()
         if session.predictor:
-            ids, tree = await ui.runner.run(lambda model: prompt.context(model.vocabulary)), ui.tree
-            with session.keeping_the_prompt():
-                for head in tree.root.children[:]:
-                    tree.prune(head)
-                await session.new_prompt(ids)
-            tree.purge()
-            tree.edited = True
+            await session.start_over(await ui.runner.run(lambda model: prompt.context(model.vocabulary)))
 
-    ui.open(Composer(ui, "Prompt", commit, example, selected=True, advice=ADVICE))
+    ways = f"or Esc, then {ui.keymap.name('chat')} for a chat, or {ui.keymap.name('model')} for another model"
+    ui.open(Composer(ui, "Prompt", commit, example, selected=True, advice=ADVICE, corner=ways))

@@ -1,6 +1,7 @@
 """Ranking phrases as continuations of the text before the cursor."""
 
 from tokenwalk.engine.jobs.rank.job import RankJob
+from tokenwalk.engine.results.result import Result
 from tokenwalk.engine.text.spacing import ends_in_space
 from tokenwalk.engine.tree.node import Node
 from tokenwalk.tui.explorer.events import Key
@@ -24,11 +25,19 @@ class Phrases(TableView):
     def __init__(self) -> None:
         self._field, self._verbatim = Field(), False
         self._texts: list[str] = []
+        self._result: Result | None = None
         self._ranked_for: tuple[Node, list[str], bool] | None = None
 
     def opened(self, ui: Explorer) -> None:
         self._ranked_for = None
         self.show(())
+
+    async def shown_result(self, ui: Explorer) -> Result | None:
+        await self.refresh(ui)
+        return self._result if self._texts else None
+
+    def advice(self, ui: Explorer) -> str:
+        return "Letters are text here; Ctrl+P lists the commands, such as export and copy."
 
     def draw(self, ui: Explorer, width: int, height: int) -> Box:
         head: list[Row] = [[("phrase: ", "faint"), *self._field.line(width - 8)], []]
@@ -54,6 +63,7 @@ class Phrases(TableView):
         if self._texts and self._ranked_for != wanted:
             running = Running(RankJob(None, self._texts, verbatim=self._verbatim), subject=case_at(ui, ui.tree.cursor))
             await running.to_the_end(ui)
+            self._result = running.result
             self.show(running.result.report())
             moved = not self._verbatim and ends_in_space(ui.vocabulary, ui.ids())  # that space is the phrases' now
             self.start, self._ranked_for = ui.tree.cursor.parent if moved else ui.start(), wanted

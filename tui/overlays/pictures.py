@@ -45,7 +45,7 @@ async def draw_picture(ui: Explorer, kind: str, then: Callable[[str], None]) -> 
 
 async def draw_walk(ui: Explorer) -> str:
     """The Tree pane's picture. Without the model, or if a key stops it, it has the fans that are known."""
-    tree, fans = ui.tree, dict[Node, Fan | None]()
+    tree, fans, traffic_of = ui.tree, dict[Node, Fan | None](), ui.notes.traffic_of
 
     def fan_after(node: Node) -> Fan | None:
         if fans.get(node) is None:
@@ -53,13 +53,15 @@ async def draw_walk(ui: Explorer) -> str:
         return fans[node]
 
     async def fetch() -> None:
-        while await fetch_fans(ui, [node for node in diagram_of(tree, fan_after).forks if not fan_after(node)]):
+        while await fetch_fans(
+            ui, [node for node in diagram_of(tree, fan_after, (), traffic_of).forks if not fan_after(node)]
+        ):
             pass
 
     if ui.session.predictor:
         with suppress(TokenwalkError):
             await ui.stoppable("Finding alternatives", fetch())
-    return walk_picture(tree, fans=fan_after if ui.session.predictor else None)
+    return walk_picture(tree, fans=fan_after if ui.session.predictor else None, traffic_of=traffic_of)
 
 
 async def _strip(ui: Explorer) -> str:

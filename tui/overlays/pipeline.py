@@ -33,7 +33,7 @@ class Pipeline(Overlay):
         "entropy: how unsure the choice is; n bits are like 2^n equal choices.\n"
         "The plot shows what the last cutting stage was given, likeliest first, with the running sum and the cut."
     )
-    actions = ("less", "more", "off", "earlier", "later", "copy-flags", "scene", "change-scene", "undo", "redo")
+    actions = ("less", "more", "off", "earlier", "later", "copy-flags", "undo", "redo")
 
     def __init__(self) -> None:
         self._tally: tuple[Trace, Counter[int]] | None = None
@@ -114,6 +114,9 @@ class Pipeline(Overlay):
             token = max(passages, key=lambda token: candidates.trace.distribution.logits[token])
             return repeat_note(candidates, token, 76)
         return ""
+
+    def scene_view(self, ui: Explorer) -> dict[str, str]:
+        return {"overlay": "pipeline"}
 
     def move(self, ui: Explorer, rows: int) -> None:
         ui.panes.sampler.move(ui, rows)

@@ -17,6 +17,7 @@ SYNONYMS = {
     "ban": "forbid block bias",
     "pipeline": "chart graph distribution explain stages",
     "walks": "odds often rate test evaluate best beam sample many",
+    "case": "ci regression save row",
     "blame": "where wrong failure fault debug",
     "why": "explain cause reason attribution influence layer layers lens",
     "rank": "score options choices",

@@ -1,8 +1,9 @@
 """A view of any result: its sentences, over its first table."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
-from tokenwalk.engine.results.report import Aside, Cell, Line, Section, Table, spell
+from tokenwalk.engine.counting.outcomes import Outcome
+from tokenwalk.engine.results.report import Aside, Cell, Line, Quoted, Section, Table, spell
 from tokenwalk.engine.tree.node import Node
 from tokenwalk.models.errors import InputError
 from tokenwalk.tui.explorer.state import Explorer
@@ -13,11 +14,27 @@ from tokenwalk.tui.terminal.columns import aligned, widths_of
 from tokenwalk.tui.terminal.rows import Row, wrapped
 
 _MEASURED = 200  # lines, from which the columns take their widths
+_SHORT = 60  # characters of a reply that is shown whole, and not by the part that fails
 _PREVIEWED = 2000  # tokens
 
 
 def spelled(ui: Explorer, cells: Iterable[Cell]) -> list[str]:
     return [spell(cell, notation=ui.notation, ascii_only=ascii_only()) for cell in cells]
+
+
+def with_reasons(table: Table, outcomes: Sequence[Outcome]) -> Table:
+    """A table of replies with a column for why each fails, and the part of it that the reason is about."""
+    failed = {Quoted(each.text): each for each in outcomes if each.matches is False}
+    if not any(each.reason for each in failed.values()) or table.heads[-1] != "text":
+        return table
+
+    def explained(line: Line) -> Line:
+        *figures, text = line.cells
+        outcome = failed.get(text) if isinstance(text, Quoted) else None
+        shown = outcome.quoted if outcome and outcome.excerpt and len(outcome.text) > _SHORT else text
+        return line._replace(cells=[*figures, ", ".join(outcome.reasons) if outcome else "", shown])
+
+    return table._replace(heads=(*table.heads[:-1], "why", "text"), lines=list(map(explained, table.lines)))
 
 
 class TableView(Listing):
@@ -69,7 +86,7 @@ class TableView(Listing):
         widths = widths_of([names, *(spelled(ui, line.cells) for line in lines[:_MEASURED])], width // 2)
 
         def row(index: int) -> Row:
-            style = {True: "", False: "warning", None: ""}[lines[index].passes]
+            style = {True: "", False: "fail", None: ""}[lines[index].passes]
             return [(aligned(spelled(ui, lines[index].cells), heads, widths), style)]
 
         heading = [[("  " + aligned(names, heads, widths), "faint")]] if lines else []

@@ -1,36 +1,45 @@
 """Many walks from the cursor: a menu of the jobs that have a title, each with its form and its table."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
 from tokenwalk.engine.counting.spending import IN_FLIGHT
+from tokenwalk.engine.counting.trials import Trial
 from tokenwalk.engine.jobs import find_jobs
 from tokenwalk.engine.jobs.odds.job import WALKS
+from tokenwalk.engine.jobs.odds.result import Odds
 from tokenwalk.engine.options.checks import CheckOptions
 from tokenwalk.engine.options.prompt import PromptOptions
 from tokenwalk.engine.options.sampler import WalkOptions
 from tokenwalk.engine.results.report import Cell, Line, Section, Table
-from tokenwalk.engine.results.result import Branching
+from tokenwalk.engine.results.result import Branching, Result
 from tokenwalk.engine.sampling.grid import variants_of
 from tokenwalk.engine.text.numbers import counted
+from tokenwalk.engine.tree.node import Node
 from tokenwalk.engine.tree.planting import Planter, forget_verdicts, likeliest_tip
+from tokenwalk.engine.tree.traffic import WeighedTraffic, counted_traffic
 from tokenwalk.models.errors import InputError
 from tokenwalk.tui.explorer.checks import checks_text, set_checks
+from tokenwalk.tui.explorer.counts import Counts, as_the_command_has_it
 from tokenwalk.tui.explorer.events import Key
 from tokenwalk.tui.explorer.jobs import Running, case_at
 from tokenwalk.tui.explorer.state import Explorer
-from tokenwalk.tui.explorer.views import FAR
+from tokenwalk.tui.explorer.views import FAR, Preview
 from tokenwalk.tui.overlays.base import cursor_corner, text_before
 from tokenwalk.tui.overlays.form import Form
-from tokenwalk.tui.overlays.table import TableView
+from tokenwalk.tui.overlays.table import TableView, with_reasons
 from tokenwalk.tui.panes.sampler import summary
 from tokenwalk.tui.terminal.rows import Box, Row
+
+_OF_THE_TREE = ("check", "max_tokens", "stop")  # the fields whose values the tree keeps
 
 
 @dataclass
 class _Run:
     running: Running
     planter: Planter
+    prompt_end: Node
     first_stream: int
     question: object  # what its counts in the tree depend on
     earlier: list[Section]  # of the same streams, before the sampler changed
@@ -40,25 +49,33 @@ class Walks(TableView):
     """A negative `index` is in the form: -1 its last field, and before the first the choice of job."""
 
     place = "side"
-    actions = ("less", "more", "off")
+    actions = ("less", "more", "off", "edit", "editor", "undo", "redo")
     about = (
         "Many continuations from the cursor. They grow into the tree, and Enter goes to one.\n"
-        "count: how often walks pass your check. The brackets hold a 95% interval. The range that the true rate must "
-        "be in needs no statistics: it adds up the chances of the walks seen. A walk that was cut off or blocked is "
-        "undecided. With vary, each setting gets the same luck, and its walks stay out of the tree.\n"
+        "count: how often walks pass your check, with a 95% interval in brackets. Where it can, it adds up the exact "
+        "chances of the likeliest replies, and counts only the rest. A walk that was cut off or blocked is undecided. "
+        "With vary, each setting gets the same seed, and its walks stay out of the tree.\n"
         "best of N: drawn walks, likeliest first, beside the greedy one.\n"
         "search and expand: the model's likeliest continuations. Of the sampler, only a regex or a schema counts.\n"
         "stop takes | between several texts, \\| for a bar and \\n for a line end. After a change of the "
-        "sampler, r draws again with the same luck.\n"
+        "sampler, r redraws with the same seed. After e has changed the prompt, r counts again, and the new rate "
+        "stands beside the old with a verdict. :case keeps the prompt, check and sampler as a test.\n"
         "On a server that only draws whole replies, each walk is a request, and a chat's start at the prompt's end."
     )
 
-    def __init__(self) -> None:
+    def __init__(self, scene: Mapping[str, str] = {}) -> None:
+        """`scene` is what `scene_view` gave, or whatever a file holds in its place. Its walks are drawn again."""
         jobs = sorted((job for job in find_jobs().values() if job.title), key=lambda job: job.title)
         self._forms = {job.title: Form(job) for job in jobs}
         self._title = ""
         self._runs: dict[str, _Run] = {}
         self._failures_first = False
+        self._counts = Counts()
+        self._is_due = scene.get("method") in self._forms and scene.get("drawn") == "yes"
+        if form := self._forms.get(scene.get("method", "")):
+            self._title = scene["method"]
+            for name in form.names:
+                form.put(name, scene.get(f"field {name}", form.text(name)))
 
     @property
     def _form(self) -> Form:
@@ -84,6 +101,27 @@ class Walks(TableView):
             self._forms = {title: form for title, form in self._forms.items() if issubclass(form.job, WalkOptions)}
         self._select(ui, self._title or ("count" if ui.tree.checks or ui.turns() else "best of N"))
 
+    async def refresh(self, ui: Explorer) -> None:
+        """A scene's walks. A server is not asked until the user presses Enter."""
+        is_due, self._is_due = self._is_due, False
+        can = ui.session.predictor.model.can if ui.session.predictor else None
+        if is_due and can and not (can.costly or can.whole_replies):
+            await self._run(ui)
+            ui.host.repaint()
+
+    def scene_view(self, ui: Explorer) -> dict[str, str]:
+        fields = {f"field {name}": self._form.text(name) for name in self._form.names if name not in _OF_THE_TREE}
+        run = self._runs.get(self._title)
+        drawn = "yes" if run and run.planter.start is ui.tree.cursor else "no"
+        return {"overlay": "walks", "method": self._title, "drawn": drawn} | fields
+
+    async def shown_result(self, ui: Explorer) -> Result | None:
+        run = self._runs.get(self._title)
+        result: Result | None = run.running.result if run else None
+        if isinstance(result, Odds):
+            return await ui.runner.run(lambda model: as_the_command_has_it(result, model.vocabulary))
+        return result
+
     def _select(self, ui: Explorer, title: str) -> None:
         self._title = title
         if issubclass(self._form.job, WalkOptions):
@@ -98,11 +136,22 @@ class Walks(TableView):
         self.start = run.planter.start if run else None
         self.show(run.running.result.report() if run and run.running.result else ())
         lines = sorted(self.table.lines, key=lambda line: self._failures_first and line.passes is not False)
-        if run and run.earlier:
+        trial = _lone_count(run)
+        if run and run.running.whole and trial and (verdict := self._counts.beside_the_old(trial)):
+            lines = _with_earlier(lines, run.earlier)
+            self.sentences = ([verdict], *self.sentences[1:])
+        elif run and run.earlier:
             lines = _with_earlier(lines, run.earlier)
             said: list[list[Cell]] = [["was: ", each] for each in run.earlier if type(each) is str]
             self.sentences = (*self.sentences[:1], *said[:1], *self.sentences[1:])
-        self.table = self.table._replace(lines=lines)
+        self.table = with_reasons(self.table._replace(lines=lines), trial.outcomes if trial else ())
+
+    def _is_outdated(self, ui: Explorer) -> bool:
+        """Whether the current branch has another prompt than the walks had."""
+        run, line = self._runs.get(self._title), ui.tree.line
+        return (
+            run is not None and run.prompt_end is not line.at(line.tip.prompt_length) and run.planter.start not in line
+        )
 
     def rows_wanted(self, ui: Explorer, width: int) -> int:
         return FAR if self._title in self._runs else 2 + len(self._form.names) + _draws_whole_replies(ui)
@@ -147,14 +196,22 @@ class Walks(TableView):
 
     def keys(self, ui: Explorer) -> list[tuple[str, str]]:
         run = self._runs.get(self._title)
-        again = [("r", "same luck")] if run and run.planter.ends and not self.types else []
+        again = [("r", "redraw")] if run and run.planter.ends and not self.types else []
+        if self._is_outdated(ui) and not self.types:
+            again = [("r", "run on the new prompt")]
         if self.index < 0:
             return [("enter", "run"), ("tab", "method"), ("down", "settings"), *again, ("escape", "back")]
         if self.line and self.line.sampler:
             return [("enter", "adopt its settings"), ("up", "settings"), ("tab", "method")]
         judged = any(line.passes is not None for line in self.table.lines)
         order = [("t", "commonest first" if self._failures_first else "failures first")] if judged else []
-        return [("enter", "go there"), *order, *again, *([] if judged else [("up", "settings")])]
+        further = [(ui.keymap.key("edit"), "edit"), (ui.keymap.key("case"), "keep")] if judged else [("up", "settings")]
+        if self._is_outdated(ui):
+            return [*again, ("enter", "go there"), *order]
+        return [("enter", "go there"), *further, *order, *again, (ui.keymap.key("export"), "export")]
+
+    def preview(self, ui: Explorer) -> Preview | None:
+        return None if self._is_outdated(ui) else super().preview(ui)
 
     def advice(self, ui: Explorer) -> str:
         fails = self.line is not None and self.line.passes is False and self.highlighted(ui)
@@ -181,6 +238,13 @@ class Walks(TableView):
             self._select(ui, titles[(titles.index(self._title) + step) % len(titles)])
         elif key.name == "enter" and self.index < 0:
             await self._run(ui)
+        elif key.name == "r" and self._is_outdated(ui):
+            assert self.start
+            offset, line = self.start.depth - self.start.prompt_length, ui.tree.line
+            ui.tree.move(line.at(min(line.tip.prompt_length + offset, len(line))))
+            await self._run(ui)
+        elif (action := ui.keymap.action(key.name)) and action.id in ("edit", "export"):  # the footer lists them
+            await ui.perform(action)
         elif key.name == "r":
             if (
                 (last := self._runs.get(self._title)) is None
@@ -203,7 +267,9 @@ class Walks(TableView):
             again.planter.uncount()
             tree.move(again.planter.start)
         elif _is_about_whole_replies(ui, keywords):
-            tree.move(tree.line.at(tree.cursor.prompt_length))
+            tree.move(
+                tree.line.at(tree.line.tip.prompt_length if _is_in_a_chats_prompt(ui) else tree.cursor.prompt_length)
+            )
         tree.move(start := ui.start(grow=True))
         first_stream, was_tip = again.first_stream if again else start.draws, start is tree.line.tip
         case, last = case_at(ui, start, first_stream), self._runs.get(self._title)
@@ -211,12 +277,16 @@ class Walks(TableView):
         question = counted if keywords.get("vary") else (case.sampler, tree.max_tokens, case.stops)
         if issubclass(kind, CheckOptions) and (again or question != counted):
             forget_verdicts(tree, start)  # or the Tree would mix two rates
+        if issubclass(kind, CheckOptions):
+            ui.notes.traffic_of = counted_traffic
         job, planter = kind.of(**keywords), Planter(tree, start, tree.sampler)
         if isinstance(job, PromptOptions) and not isinstance(job, WalkOptions):  # the tree's length is for walks
             case = job.settled(replace(case, max_tokens=None), {}, ui.say)
         running = Running(job, planter, on_result=self._show_run, subject=case)
         earlier = list(again.running.result.report()) if again else []
-        self._runs[self._title] = _Run(running, planter, first_stream, question, earlier)
+        self._runs[self._title] = _Run(
+            running, planter, tree.line.at(start.prompt_length), first_stream, question, earlier
+        )
         was, self.index = self.index, 0
         try:
             await running.until_a_key(ui)
@@ -229,6 +299,10 @@ class Walks(TableView):
                 del self._runs[self._title]
                 self.index = min(was, -1)
             self._show_run()
+        if trial := _lone_count(self._runs.get(self._title)):
+            ui.notes.traffic_of = WeighedTraffic(start, trial._splits or {})
+            if running.whole:
+                self._counts.add(trial)
         for branch in running.result.searched() if isinstance(running.result, Branching) else ():
             planter.plant(branch)
         if was_tip:
@@ -246,6 +320,22 @@ class Walks(TableView):
             tree.set(tree, "stops", tuple(keywords.pop("stop", ())))
 
 
+def _lone_count(run: _Run | None) -> Trial | None:
+    """The run's trial, if it counted walks under one sampler and a check."""
+    result = run.running.result if run else None
+    return (
+        result.results[0].trials[0]
+        if isinstance(result, Odds) and len(result.results) == 1 and result.results[0].rate
+        else None
+    )
+
+
+def _is_in_a_chats_prompt(ui: Explorer) -> bool:
+    """Whether the cursor is in a turn that the model does not write."""
+    depth, replies = ui.tree.cursor.depth, [turn for turn in ui.turns() if turn.role == "assistant"]
+    return bool(replies) and not any(turn.after <= depth <= turn.through + 1 for turn in replies)
+
+
 def _draws_whole_replies(ui: Explorer) -> bool:
     return ui.session.predictor is not None and ui.session.predictor.model.can.whole_replies
 
@@ -253,7 +343,8 @@ def _draws_whole_replies(ui: Explorer) -> bool:
 def _is_about_whole_replies(ui: Explorer, keywords: dict[str, Any]) -> bool:
     """Whether the walks start where the prompt ends, wherever the cursor is."""
     tree, is_served_chat = ui.tree, _draws_whole_replies(ui) and bool(ui.turns())
-    return tree.cursor.token in tree.ends or bool(keywords.get("vary") and tree.checks) or is_served_chat
+    is_after_the_reply, compares = tree.cursor.token in tree.ends, bool(keywords.get("vary") and tree.checks)
+    return is_after_the_reply or compares or is_served_chat or _is_in_a_chats_prompt(ui)
 
 
 def _with_earlier(lines: list[Line], earlier: list[Section]) -> list[Line]:

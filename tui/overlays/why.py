@@ -10,6 +10,7 @@ from tokenwalk.engine.jobs.why.reply_result import Finding, WhyReply, remark
 from tokenwalk.engine.jobs.why.result import quoted
 from tokenwalk.engine.jobs.why.target import Target
 from tokenwalk.engine.pictures.shading import NEUTRAL
+from tokenwalk.engine.results.result import Result
 from tokenwalk.engine.tree.node import Node
 from tokenwalk.models.errors import InputError
 from tokenwalk.models.model import Layered
@@ -21,7 +22,7 @@ from tokenwalk.tui.overlays import layers
 from tokenwalk.tui.overlays.base import Listing
 from tokenwalk.tui.panes.marking import Marking
 from tokenwalk.tui.terminal.cells import cell_len, head
-from tokenwalk.tui.terminal.rows import Box, Row, bar, fit, prose, spread, styled, token_label, wrapped
+from tokenwalk.tui.terminal.rows import Box, Row, bar, fit, prose, spread, token_label, wrapped
 
 _BAR = 10  # cells
 _LEGEND: Row = [
@@ -81,6 +82,9 @@ class WhyView(Listing):
     @property
     def result(self) -> WhyReply | None:
         return self._levels[-1][0].result if self._levels else None
+
+    async def shown_result(self, ui: Explorer) -> Result | None:
+        return await layers.as_result(ui, self._ids, self.followed) if self.on_layers else self.result
 
     @property
     def _findings(self) -> list[Finding]:
@@ -165,9 +169,6 @@ class WhyView(Listing):
             top.append(spread([(what, "faint")], [("it would be", "faint")], width))
         rest = [fit([(f"  {text}", "faint")], width)] if (text := result.rest(findings)) else []
         rows = self.listed(ui, top, row, width, height - len(rest))
-        if findings:  # a reversed bar would read as a gap
-            at = len(top) + self.index - self._top
-            rows[at] = [*styled([("> ", ""), *row(self.index)[:-2]], "reverse"), *row(self.index)[-2:]]
         return [*rows, *rest]
 
     def advice(self, ui: Explorer) -> str:

@@ -258,7 +258,7 @@ def _figures(ui: Explorer, entry: Entry, runs: list[Run], columns: _Columns) -> 
     model, known = brief(logprob, ui.notation), ui.notes.forks.get(fork)
     sampled = known.fan.logprob(token) if known and known.fan and known.sampler == ui.tree.sampler else None
     drawn = "" if sampled is None else "removed" if sampled == -math.inf else brief(sampled, ui.notation)
-    thick = band(counted_traffic(node).share_of(columns.most_walks), _BAR, _BAR) if runs and columns.band else []
+    thick = band(ui.notes.traffic_of(node).share_of(columns.most_walks), _BAR, _BAR) if runs and columns.band else []
     share = 0 if logprob is None else math.exp(logprob)
     style = "faint" if kind == "ghost" else ""
 

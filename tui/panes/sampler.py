@@ -18,11 +18,20 @@ class SamplerPane(Pane):
         "Sampler: the stages that change the model's chances before a token is drawn, in the order in which they run. "
         "The same seed draws the same."
     )
-    footer = (("down", "choose"), ("forward", "adjust"), ("take", "type"), ("off", "off"), ("sampler", "done"))
 
     def __init__(self) -> None:
         self._grid = (0, 0)  # rows, and the width of a column
         self._left = 0  # the first column in view
+
+    def footer_of(self, ui: Explorer) -> list[tuple[str, str]]:
+        own = [("forward", "adjust"), ("take", "type"), ("off", "off")]
+        if ui.control == ADD:
+            own = [("take", "list the stages")]
+        elif ui.control == "preset":
+            own = [("take", "next preset"), ("off", "default")]
+        elif ui.control == "seed":
+            own = own[:2]
+        return [("down", "choose"), *own, ("sampler", "done")]
 
     def draw(self, ui: Explorer, width: int, height: int) -> Box:
         sampler, names = ui.tree.sampler, controls(ui)

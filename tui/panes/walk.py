@@ -41,7 +41,7 @@ class WalkView(View):
         lettering = Lettering(cell_len, head, tail, ui.notation, ascii_only())
         brackets = is_redrawn(ui) and bool(tree.sampler.active)
         band, hidden = min(max(width // 9, 8), 16), ui.foreign_branches()
-        survey = Survey(tree, lettering, fans_for_a_frame(ui), height, band, brackets=brackets, hidden=hidden)
+        survey = Survey(tree, lettering, fans_for_a_frame(ui), height, band, ui.notes.traffic_of, brackets, hidden)
         start = self._diagram.start if self._diagram and width == self._width else None
         diagram = lay_out(survey, width, height, start=start, chosen=chosen, is_chat=bool(ui.turns()))
         self._diagram, self._width, self.page = diagram, width, height

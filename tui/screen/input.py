@@ -150,9 +150,12 @@ class Keyboard:
     def _shared_action(self, overlay: Modal, key: Key) -> Action | None:
         """The action that the key has in any view, unless this view has a use of its own for it."""
         ui, action = self.ui, self.ui.keymap.action(key.name)
-        if action is None or overlay.types or overlay.place == "bottom":
+        if action is None or overlay.place == "bottom":
             return None
-        if action.id in ("help", "palette", "next-scene", "previous-scene"):
+        if overlay.types:  # a view whose letters are text is left to the palette's other key
+            is_apart = overlay.place != "top" and not isinstance(overlay, Palette)
+            return action if action.id == "palette" and key.text is None and is_apart else None
+        if action.id in ("help", "palette", "next-scene", "previous-scene", "case"):
             return None if action.id == "help" and isinstance(overlay, Help) else action
         if any(key.name == own for own, _ in overlay.keys(ui)):
             return None

@@ -50,7 +50,7 @@ def header(ui: Explorer, width: int) -> Row:
 def describe(ui: Explorer, node: Node) -> str:
     """A token of the text: what it is, and how it came to be."""
     piece = ui.tree.pieces[node.token]
-    story = "from the prompt" if node.origin == "prompt" else node.origin
+    story = {"prompt": "from the prompt", "carried": "carried over from the old wording"}.get(node.origin, node.origin)
     if node.rank:
         story += f" at rank {node.rank:,}"
     if node.sampler:

@@ -74,6 +74,16 @@ def styled(row: Sequence[Span], style: str) -> Row:
     return [(text, style) for text, _ in row]
 
 
+def highlighted(row: Sequence[Span], width: int) -> Row:
+    """The row reversed, but for its bars: a reversed bar would read as a gap."""
+    shown = [(text, style if _is_bar(text, style) else "reverse") for text, style in row]
+    return fit([*shown, (" " * max(width - width_of(row), 0), "reverse")], width)
+
+
+def _is_bar(text: str, style: str) -> bool:
+    return style in ("accent", "faint") and len(text) > 2 and not text.strip(" █▏▎▍▌▋▊▉")
+
+
 def wrapped(text: str, width: int, style: str = "") -> list[Row]:
     """Rows of whole words. Only a word that is longer than a row is cut."""
     lines: list[str] = []

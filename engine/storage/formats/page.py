@@ -37,7 +37,7 @@ def scene_bars(predictor: Predictor, scenes: Iterable[tuple[Node, Scene]]) -> It
     """The `pictures` that `write` takes: each scene's next token under its sampler, or None if it shows the tree."""
     for node, scene in scenes:
         picture = None
-        if scene.view.get("pane") != "tree":
+        if scene.view.get("pane") != "tree" and scene.view.get("overlay") != "walks":
             ids, model = node.ids() or (predictor.vocabulary.start,), predictor.model
             variants = [("", usable(scene.sampler, model)[0])]
             with suppress(Unknown):  # a recording has no figures off its own text
@@ -49,15 +49,16 @@ def scene_bars(predictor: Predictor, scenes: Iterable[tuple[Node, Scene]]) -> It
 def write(tree: Tree, name: str, scores: Sequence[Score] | None, pictures: Sequence[str | None] = ()) -> str:
     """`scores` are those of the line's tokens. Without them, a token's alternatives are its explored siblings.
 
-    A scene that has none of the `pictures` gets the map around its place.
+    A scene that has none of the `pictures` gets the tree around its place.
     """
     legend = (f'<span class="b{index}">{escape(text)}</span>' for index, text in enumerate(BY_PROBABILITY.legend))
+    scenes, walk = "".join(_scenes(tree, pictures)), walk_picture(tree)
     return Template(files(__package__).joinpath("page.html").read_text("utf-8")).substitute(
         title=_text(name),
         model=_text(named(tree.model)),
         sampler=_text(f"{settings(tree.sampler)}, seed {tree.sampler.seed}"),
-        scenes="".join(_scenes(tree, pictures)),
-        map=walk_picture(tree),
+        scenes=scenes,
+        walk="" if walk in scenes else f"<figure>\n{walk}</figure>\n",
         legend=" ".join(legend),
         text="".join(_spans(tree, scores)),
         tree="\n".join(_rows(tree)),
@@ -73,6 +74,8 @@ def _scenes(tree: Tree, pictures: Sequence[str | None]) -> Iterator[str]:
     for number, ((node, scene), picture) in enumerate(zip_longest(scenes, pictures[: len(scenes)]), 1):
         path = node.path()
         quoted = ("…" if len(path) > _QUOTED else "") + tree.spell(path[-_QUOTED:]).decode(errors="replace").strip(" ")
+        if scene.view.get("colouring") == "tokens":
+            quoted = " ".join(f"{label(tree.pieces[each.token])}[{each.token}]" for each in path[-_QUOTED:])
         heading = f"Scene {number}: {scene.title}" if scene.title else f"Scene {number}"
         yield (
             f'<section class="scene">\n<h2>{_text(heading)}</h2>\n<p class="note" dir="auto">{_text(scene.note)}</p>\n'

@@ -1,0 +1,68 @@
+"""What the app remembers of its counts, so that a new rate can stand beside the last one."""
+
+from dataclasses import dataclass, replace
+
+from tokenwalk.engine.cases.writing import prompt_giving
+from tokenwalk.engine.counting.trials import Trial
+from tokenwalk.engine.counting.verdicts import compared
+from tokenwalk.engine.inputs.prompt import Prompt
+from tokenwalk.engine.jobs.odds.result import Odds
+from tokenwalk.engine.sampling.sampler import Sampler
+from tokenwalk.models.text.vocabulary import Vocabulary
+
+
+@dataclass
+class Counts:
+    """The latest count, and the last one before it under another prompt or sampler."""
+
+    _latest: Trial | None = None
+    _earlier: Trial | None = None
+
+    def add(self, trial: Trial) -> None:
+        self._earlier, self._latest = self._counterpart(trial), trial
+
+    def beside_the_old(self, trial: Trial) -> str:
+        """The trial's rate, the earlier one and the verdict. Empty if no earlier count asked the same question."""
+        before = self._counterpart(trial)
+        if before is None or (change := compared(before, trial, 1).comparison) is None:
+            return ""
+        changed = {"prompt": _prompt(before) != _prompt(trial), "sampler": _sampler(before) != _sampler(trial)}
+        what = " and ".join(name for name, is_changed in changed.items() if is_changed)
+        return f"{change.verdict}: {trial.rate} pass; with the old {what}, {before.rate}"
+
+    def _counterpart(self, trial: Trial) -> Trial | None:
+        for before in (self._latest, self._earlier):
+            if before and _question(before) != _question(trial):
+                return None
+            if before and (_prompt(before), _sampler(before)) != (_prompt(trial), _sampler(trial)):
+                return before
+        return None
+
+
+def _question(trial: Trial) -> object:
+    """What must be the same for two rates to be compared: the checks, the limits, and the reply so far."""
+    case = trial._case
+    written = tuple(case.place.text.ids[case.place.text.prompt_length :]) if case.place else ()
+    return case.checks, case.stops, case.max_tokens, written
+
+
+def _prompt(trial: Trial) -> object:
+    place = trial._case.place
+    return tuple(place.text.ids[: place.text.prompt_length]) if place else None
+
+
+def _sampler(trial: Trial) -> Sampler:
+    return replace(trial._case.sampler, seed=0)
+
+
+def as_the_command_has_it(run: Odds, vocabulary: Vocabulary) -> Odds:
+    """A count from a place in the tree, with that place as a prompt, so that its JSON can be opened and resumed."""
+
+    def with_prompt(trial: Trial) -> Trial:
+        if trial._case.place is None:
+            return trial
+        ids = tuple(trial._case.place.text.ids)
+        prompt = prompt_giving(vocabulary, ids) or Prompt(ids=ids)
+        return replace(trial, _case=replace(trial._case, prompt=prompt, place=None))
+
+    return replace(run, results=tuple(with_prompt(result.trials[0]) for result in run.results))
