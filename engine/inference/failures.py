@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import NamedTuple
 
-from tokenwalk.engine.inference.forks import Forks, Request, Work
+from tokenwalk.engine.inference.forks import DEEPEST, Forks, Request, Work
 from tokenwalk.engine.inference.ledger import extended
 from tokenwalk.engine.inference.predictor import Predictor
 from tokenwalk.engine.inference.remainder import Drawn
@@ -66,7 +66,7 @@ def search(predictor: Predictor, plan: Plan, forks: Forks, failing: list[Drawn],
                 walk = replace(walk, finish="blocked")
                 break
             (first, chance), *others = fork.by_token().items()
-            for token, lesser in others[:_RIVALS]:
+            for token, lesser in others[:_RIVALS] if len(tokens) < DEEPEST else ():
                 heapq.heappush(branches, (-weight * lesser, (*tokens, token)))
             walk, weight = extended(walk, first, predictor), weight * chance
         if walk.finish and is_worth(weight):

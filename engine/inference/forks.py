@@ -15,6 +15,7 @@ from tokenwalk.models.model import Prediction
 from tokenwalk.models.text.vocabulary import Ids
 
 WIDTH = 32  # rows of one case in a pass
+DEEPEST = 256  # tokens of a reply. Deeper nodes are left to walks, since each holds its whole path.
 _LISTED = 128  # tokens of one fork
 _KEPT = 1e-4  # the weight from which a node's fork is kept, since the node may be opened later
 _SWAYED = 0.02  # the weight from which the effect of the model's noise at a node is measured
@@ -70,7 +71,7 @@ class Forks:
 
     def watch(self, walk: Walk, distribution: Distribution, column: Column | None) -> None:
         """Take the place that a listed walk has come to."""
-        if (weight := math.exp(walk.chance)) >= _KEPT:
+        if (weight := math.exp(walk.chance)) >= _KEPT and len(walk.tokens) < DEEPEST:
             self._fork(Request(tuple(walk.tokens), weight), distribution, column)
 
     def retrace(self, walks: Sequence[Ids]) -> Work[None]:
@@ -82,7 +83,7 @@ class Forks:
             for ((tokens, weight), through), (_, column) in zip(some, places, strict=True):
                 onward = defaultdict[int, list[Ids]](list)
                 for walk in through:
-                    if len(walk) > len(tokens) + 1:
+                    if len(tokens) + 1 < min(len(walk), DEEPEST):
                         onward[walk[len(tokens)]].append(walk)
                 for token, its in sorted(onward.items()):
                     if column and (heavy := weight * math.exp(column.logprob(token))) >= _KEPT:
@@ -98,7 +99,7 @@ class Forks:
             return self.known[tokens]
         shifts = (self._noise, -self._noise) if self._noise and weight >= _SWAYED else ()
         fork = Fork.of(column, tuple(self._swayed(tokens, distribution, shift) for shift in shifts))
-        if weight >= _KEPT:
+        if weight >= _KEPT and len(tokens) < DEEPEST:
             self.known[tokens] = fork
         return fork
 

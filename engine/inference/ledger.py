@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tokenwalk.engine.inference.forks import Fork
+from tokenwalk.engine.inference.forks import DEEPEST, Fork
 from tokenwalk.engine.inference.predictor import Predictor
 from tokenwalk.engine.inference.walks import Plan, Walk
 from tokenwalk.engine.stats.weights import Weights
@@ -70,6 +70,7 @@ class Ledger:
         self.open = 1.0  # the weight that has no verdict, and may yet get one
         self._undecided = 0.0
         self._waiting: list[tuple[float, Ids, Node]] = []  # a heap of the nodes to open, heaviest first
+        self._too_deep: list[Node] = []
         self._to_judge: list[tuple[float, Ids, Node]] = []  # a heap of opened nodes, by their next child's weight
         self.root.walk.end_if_full(predictor)
         self._judge([self.root])
@@ -100,7 +101,7 @@ class Ledger:
                 self._close(node)
         while children := self._heavy_children():
             self._judge(children)
-        self.open = max(self.open, 0.0) if self._waiting else math.fsum(node.unjudged for node in self.opened)
+        self.open = max(self.open, 0.0) if self._waiting else math.fsum(weight for _, weight in self.open_parts())
 
     def _heavy_children(self) -> list[Node]:
         least = min(self.open * _JUDGED_SHARE, self.heaviest or 1.0)
@@ -126,6 +127,8 @@ class Ledger:
             node.verdict = verdict
             if node.is_leaf:
                 self._close(node)
+            elif len(node.walk.tokens) >= DEEPEST:
+                self._too_deep.append(node)
             else:
                 heapq.heappush(self._waiting, (-node.weight, node.tokens, node))
 
@@ -147,6 +150,7 @@ class Ledger:
     def open_parts(self) -> list[tuple[Node, float]]:
         """Where the open weight lies: in whole nodes that wait, and in the unjudged children of opened ones."""
         parts = [(node, node.weight) for _, _, node in self._waiting]
+        parts += [(node, node.weight) for node in self._too_deep]
         parts += [(node, node.unjudged) for node in self.opened]
         return sorted((part for part in parts if part[1]), key=lambda part: part[0].tokens)
 

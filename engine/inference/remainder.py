@@ -104,6 +104,7 @@ class Remainder:
 
         while parts and (going or begun < count):
             while len(going) < WIDTH and begun < count:
+                self._predictor.stop.check()  # walks among kept forks take no pass
                 self._stream += len(_CHOICES)
                 node, _ = parts[self._pick(weights, (), self._stream + _PART)]
                 advance(begun, self._walk(node, self._stream), None)

@@ -77,7 +77,7 @@ class Weighing:
         self._listed = 0  # walks that have been added
         self._searched: list[Drawn] = []
         self._is_weighed = False  # if not, the estimate is the count's
-        self._budget = 0.0  # what is left of the usual one
+        self._budget = 0.0  # what is left of the usual one, which is granted once the heavy nodes are open
         self.rows = 0  # that it has asked of the model
         self.unwatched: Sequence[Ids] = ()  # listed walks that an earlier run drew
 
@@ -131,7 +131,7 @@ class Weighing:
         self.rows, ledger = 0, self._ledger  # from here on, a resumed run goes exactly as an unbroken one
         half_width, most = self._aim or (1.0, 0)
         most_rows, is_count_enough = most * self._usual_rows(), Z_95 / 2 / math.sqrt(self._n) <= half_width
-        yield from self._open(lambda: 1 / (self._n + 1))  # the listed walks have mostly been there
+        yield from self._open(self._least_visited)
         if ledger.open <= _MOSTLY_OPEN or not is_count_enough:
             self._is_weighed = True
             self._budget += self._usual_budget()
@@ -151,6 +151,7 @@ class Weighing:
         """Open nodes, heaviest first, for as long as one has the least weight."""
         ledger = self._ledger
         while True:
+            self._predictor.stop.check()  # opening kept forks takes no pass
             most = min(max(math.ceil(self._budget), 1), WIDTH) if rationed else WIDTH
             nodes = ledger.next_nodes(most, max(least_weight(), _ROUND * ledger.heaviest))
             if not nodes:
@@ -161,6 +162,10 @@ class Weighing:
                 forks |= {node: place.fork for node, place in zip(unknown, places, strict=True)}
             self._budget -= sum(self._unvisited(node) for node in nodes)
             ledger.open_next([fork for fork in forks.values() if fork])
+
+    def _least_visited(self) -> float:
+        """The weight from which the listed walks have mostly been at a node. The rest get one row for each walk."""
+        return 1 / (self._n + 1) if self._budget > -self._n else math.inf
 
     def _unvisited(self, node: Node) -> float:
         """The chance that no listed walk comes to the node, so that opening it takes a row."""

@@ -128,6 +128,13 @@ def test_long_free_replies_are_only_counted_and_cost_no_more(counting_alone):
     assert rows <= 1.01 * usual and result.chance.estimate == counted.share and not result.rate.is_weighed
 
 
+def test_a_very_long_reply_keeps_few_nodes_and_still_has_its_exact_rate():
+    chain = {"go": {"on": 3, "bad": 1}, "on": {"on": 1}}
+    result, model = trial(chain, max_tokens=600, n=8), model_of(chain)
+    assert (result.at_least, result.at_most) == approx((0.75, 0.75))
+    assert result._splits == {(): approx((0, 0.25)), tuple(model.vocabulary.encode("bad")): (0, 1)}
+
+
 def test_a_run_that_is_stopped_at_any_moment_has_true_figures():
     chain, length = CHAINS["deep"]
     truth, handle = chance_without_bad(chain, length), loaded(model_of(chain))._handle
