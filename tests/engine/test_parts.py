@@ -7,7 +7,7 @@ import pytest
 from tests.support.table_model import words_and_bytes
 from tokenwalk.engine.inputs.prompt import Prompt
 from tokenwalk.engine.jobs.why.causes import find_cause, most_experiments
-from tokenwalk.engine.jobs.why.parts import UNITS, Part, Tokenised, Written, merged, split
+from tokenwalk.engine.jobs.why.parts import UNITS, PromptPart, TextPrompt, TokenPrompt, merged, split
 from tokenwalk.engine.runner.job import wait
 
 
@@ -22,7 +22,7 @@ from tokenwalk.engine.runner.job import wait
     ids=range(4),
 )
 def test_parts_own_the_blanks_before_them(text, unit, expected):
-    assert [part.text for part in split(Part(text, None, 0), unit)] == expected
+    assert [part.text for part in split(PromptPart(text, None, 0), unit)] == expected
 
 
 def test_parts_tile_any_text_and_a_deletion_leaves_the_same_text_from_tokens_as_from_words():
@@ -30,7 +30,7 @@ def test_parts_tile_any_text_and_a_deletion_leaves_the_same_text_from_tokens_as_
     bits = ["Once", " upon", " a", " cat", ". ", ".", "\n", "  ", " The", "é", "猫", "!"]
     for _ in range(300):
         text = "".join(chance.choices(bits, k=chance.randint(0, 14))) + "x"
-        written, tokenised = Written(Prompt(text)), Tokenised(vocabulary, vocabulary.encode(text))
+        written, tokenised = TextPrompt(Prompt(text)), TokenPrompt(vocabulary, vocabulary.encode(text))
         parts = merged(split(written.wholes[0], chance.choice(UNITS)), chance.randint(1, 12))
         assert "".join(part.text for part in parts) == text
         assert all(part.text.strip() and text[part.offset : part.end] == part.text for part in parts)
@@ -43,7 +43,7 @@ def test_parts_tile_any_text_and_a_deletion_leaves_the_same_text_from_tokens_as_
 def test_drawn_tokens_away_from_a_deletion_stay_as_they_were_drawn():
     vocabulary = words_and_bytes()
     drawn = tuple(b" cat")  # byte by byte, as no tokenizer would
-    source = Tokenised(vocabulary, (*vocabulary.encode("Once upon a"), *drawn))
+    source = TokenPrompt(vocabulary, (*vocabulary.encode("Once upon a"), *drawn))
     upon = split(source.wholes[0], "word")[1]
     assert source.prompt([upon]).ids == (*vocabulary.encode("Once a"), *drawn)
 

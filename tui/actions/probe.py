@@ -10,7 +10,7 @@ from tokenwalk.tui.overlays.entry import LineEntry
 from tokenwalk.tui.overlays.phrases import Phrases
 from tokenwalk.tui.overlays.table import TableView
 from tokenwalk.tui.overlays.walks import Walks
-from tokenwalk.tui.overlays.why import Question, explain
+from tokenwalk.tui.overlays.why import WhyQuestion, explain
 from tokenwalk.tui.panes.span import selected
 
 
@@ -51,10 +51,10 @@ async def why(ui: Explorer) -> None:
     elif after == through and not view and ui.focus is ui.panes.candidates:
         if (token := ui.highlighted(await ui.await_candidates())) is None:
             raise InputError("No candidate is highlighted.")
-        question = Question(ui.tree.cursor, (token,))
+        question = WhyQuestion(ui.tree.cursor, (token,))
     else:
         after = max(min(after, through - 1), 0)
-        question = Question(line.at(after), tuple(line.ids[after:through]))
+        question = WhyQuestion(line.at(after), tuple(line.ids[after:through]))
     if not question.node.parent:
         raise InputError("No text comes before this, so there is nothing to delete.")
     await explain(ui, question)

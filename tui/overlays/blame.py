@@ -15,7 +15,7 @@ from tokenwalk.tui.explorer.jobs import Running, case_at
 from tokenwalk.tui.explorer.state import Explorer
 from tokenwalk.tui.overlays.base import Overlay
 from tokenwalk.tui.overlays.table import spelled
-from tokenwalk.tui.overlays.why import Question
+from tokenwalk.tui.overlays.why import WhyQuestion
 from tokenwalk.tui.terminal.cells import cell_len, padded
 from tokenwalk.tui.terminal.rows import Box, Row, prose, tail, token_label, wrapped
 
@@ -89,16 +89,16 @@ class BlameView(Overlay):
     def highlighted(self, ui: Explorer) -> Node:
         return self._nodes[self._columns[self._at].stop]
 
-    def question(self, ui: Explorer) -> Question:
+    def question(self, ui: Explorer) -> WhyQuestion:
         """Ask about the chosen tokens and any token that would have changed the outcome, or else the whole reply."""
         nodes, decisive, instead = self._nodes, self.result.decisive, self.result.instead
         stretch, rival = self._columns[self._at] or range(len(nodes) - 1), (instead.id,) if instead else ()
         if self._at and stretch.stop == decisive == len(nodes) - 1:  # it was decided by ending there
             ends = (child.token for child in nodes[-1].children if child.token in ui.vocabulary.ends)
-            return Question(nodes[-1], (next(ends, ui.vocabulary.end),), rival, of_the_prompt=True)
+            return WhyQuestion(nodes[-1], (next(ends, ui.vocabulary.end),), rival, of_the_prompt=True)
         tokens = tuple(nodes[index + 1].token for index in stretch)
         is_decisive = self._at > 0 and stretch.start == decisive
-        return Question(nodes[stretch.start], tokens, rival if is_decisive else (), of_the_prompt=True)
+        return WhyQuestion(nodes[stretch.start], tokens, rival if is_decisive else (), of_the_prompt=True)
 
     def rows_wanted(self, ui: Explorer, width: int) -> int:
         return 9

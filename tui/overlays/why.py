@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from tokenwalk.engine.jobs.why.ablation import MOST_FINER
 from tokenwalk.engine.jobs.why.job import ReplyQuestion, WhyJob
-from tokenwalk.engine.jobs.why.parts import Part, Tokenised, count_parts, finer
+from tokenwalk.engine.jobs.why.parts import PromptPart, TokenPrompt, count_parts, finer
 from tokenwalk.engine.jobs.why.reply_result import Finding, WhyReply, remark
 from tokenwalk.engine.jobs.why.result import quoted
 from tokenwalk.engine.jobs.why.target import Target
@@ -36,7 +36,7 @@ _LEGEND: Row = [
 
 
 @dataclass(frozen=True)
-class Question:
+class WhyQuestion:
     """Why `tokens` follow `node`, which is on the current branch."""
 
     node: Node
@@ -45,7 +45,7 @@ class Question:
     of_the_prompt: bool = False  # whether only the prompt's parts are deleted, as is always so in a conversation
 
 
-async def explain(ui: Explorer, question: Question) -> None:
+async def explain(ui: Explorer, question: WhyQuestion) -> None:
     ui.open(view := WhyView(ui, question))
     try:
         await view.measure(ui)
@@ -65,17 +65,19 @@ class WhyView(Listing):
         "chance is plotted up to its peak, and the rank on a log scale with the first at the top."
     )
 
-    def __init__(self, ui: Explorer, question: Question) -> None:
+    def __init__(self, ui: Explorer, question: WhyQuestion) -> None:
         self._question, node = question, question.node
         ids, turns = tuple(ui.tree.line.prefix(node)), ui.turns()
         replies = (turn for turn in turns if turn.role == "assistant" and turn.after <= node.depth <= turn.through)
         reply = next(replies, None)
         end = node.prompt_length if question.of_the_prompt or reply else node.depth
         self._length = end = max(end, reply.after if reply else 0)
-        self._source = Tokenised(ui.vocabulary, ids[:end], [turn for turn in turns if turn.after < end])
+        self._source = TokenPrompt(ui.vocabulary, ids[:end], [turn for turn in turns if turn.after < end])
         self._target = Target(question.tokens, ids[end:], question.rival)
         self._ids = ids
-        self._levels: list[tuple[Running, tuple[Part, ...], int]] = []  # a run, the parts it opened, and their row
+        self._levels: list[
+            tuple[Running, tuple[PromptPart, ...], int]
+        ] = []  # a run, the parts it opened, and their row
         self.blocks: list[layers.Block] = []
         self.on_layers, self._other_index = False, 0
 
@@ -99,7 +101,7 @@ class WhyView(Listing):
     def followed(self) -> Ids:
         return (self._target.tokens[0], *self._target.rival[:1])
 
-    async def measure(self, ui: Explorer, within: tuple[Part, ...] = ()) -> None:
+    async def measure(self, ui: Explorer, within: tuple[PromptPart, ...] = ()) -> None:
         running = Running(WhyJob(), subject=ReplyQuestion(self._source, self._target, within))
         self._levels.append((running, within, self.index))
         self.index = 0
@@ -176,7 +178,7 @@ class WhyView(Listing):
             return "Stopped early: the grey text was not tried, and the cause may be missing."
         return ""
 
-    def _parts_to_open(self) -> tuple[Part, ...]:
+    def _parts_to_open(self) -> tuple[PromptPart, ...]:
         """The chosen row's paragraphs together, since a fact may be stated in each; or else one sentence."""
         parts = tuple(part._part for part in self._chosen.parts) if self._chosen else ()
         if count_parts(parts, "sentence") > len(parts):

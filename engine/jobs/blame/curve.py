@@ -17,7 +17,7 @@ Counts = NDArray[np.intp]
 _EXPECTED_STEPS = 2.0  # in a reply, before any walk is seen
 
 
-class Curve(NamedTuple):
+class ChanceCurve(NamedTuple):
     chances: Floats  # [places]
     step_chances: Floats  # [places - 1]: the probability that there is a step between a place and the next
 
@@ -26,7 +26,7 @@ class Curve(NamedTuple):
         return -np.diff(self.chances)
 
 
-def estimate_curve(hits: Sequence[int], walks: Sequence[int], weights: Sequence[float]) -> Curve:
+def estimate_curve(hits: Sequence[int], walks: Sequence[int], weights: Sequence[float]) -> ChanceCurve:
     """`weights` say how likely a step is in each gap between two places, relative to the other gaps."""
     count = len(hits)
     step = np.log(_EXPECTED_STEPS * np.maximum(weights, 1e-12) / max(sum(weights), 1e-6))  # [places - 1], as log odds
@@ -44,7 +44,7 @@ def estimate_curve(hits: Sequence[int], walks: Sequence[int], weights: Sequence[
 
     levels = runs * (pooled_hits + 0.5) / (pooled_walks + 1)
     chances = np.array([levels[: place + 1, place:].sum() for place in range(count)])
-    return Curve(chances, runs.sum(axis=0)[:-1])
+    return ChanceCurve(chances, runs.sum(axis=0)[:-1])
 
 
 def _sums_of_runs(counts: Sequence[int]) -> Counts:

@@ -12,10 +12,10 @@ from tokenwalk.engine.cases.defaults import sampler_line, with_default_sampler
 from tokenwalk.engine.counting.trials import Counted, RateFields, rate_fields
 from tokenwalk.engine.inference.predictor import Predictor
 from tokenwalk.engine.inference.walks import Plan
-from tokenwalk.engine.jobs.blame.places import Places
+from tokenwalk.engine.jobs.blame.places import PlaceWalks
 from tokenwalk.engine.jobs.blame.result import Blame, RatedToken
 from tokenwalk.engine.jobs.blame.scouting import LONGEST_SENTENCE
-from tokenwalk.engine.jobs.blame.search import Search, SentenceSearch, TokenSearch
+from tokenwalk.engine.jobs.blame.search import BlameSearch, SentenceSearch, TokenSearch
 from tokenwalk.engine.jobs.odds.job import OddsJob
 from tokenwalk.engine.options.checks import CHECK_OPTIONS, CheckOptions
 from tokenwalk.engine.options.prompt import text_argument
@@ -86,7 +86,7 @@ class BlameJob(Job[Blame], CheckOptions):
                 handle.warn(f"the draws come from the server's top {top} tokens, so every figure is for that top-k")
             judge = case.judge(start)
             assert judge
-            places = Places(predictor, plan, tokens, judge, length_counts=case.length_counts(start))
+            places = PlaceWalks(predictor, plan, tokens, judge, length_counts=case.length_counts(start))
             by = self.by or ("sentence" if len(tokens) > LONGEST_SENTENCE else "token")
             search = _SEARCHES[by](places, self.n)
             so_far, told = partial(_result, predictor, case, plan, search, by, is_partial=True), set[range]()
@@ -141,7 +141,7 @@ class BlameJob(Job[Blame], CheckOptions):
         return case if case.prompt.chat else replace(case, max_tokens=trial.max_tokens), failure._tokens
 
 
-def _result(predictor: Predictor, case: Case, plan: Plan, search: Search, by: str, *, is_partial: bool) -> Blame:
+def _result(predictor: Predictor, case: Case, plan: Plan, search: BlameSearch, by: str, *, is_partial: bool) -> Blame:
     places, decisive = search.places, search.decisive
 
     def rated(id: int, rate: Rate) -> RatedToken:

@@ -26,7 +26,7 @@ _OVERRUN = 8  # tokens by which a walk is expected to outlast the reply
 _ALTERNATIVES, _LIKELY = 4, math.log(0.01)
 
 
-class Fork(NamedTuple):
+class Departure(NamedTuple):
     """A walk that leaves the reply at a place, with this token, and goes on by this stream."""
 
     place: int
@@ -34,7 +34,7 @@ class Fork(NamedTuple):
     stream: int
 
 
-class Places:
+class PlaceWalks:
     """The outcomes of the walks from each place. The methods that run the model yield after each of its passes."""
 
     def __init__(self, predictor: Predictor, plan: Plan, reply: Ids, judge: Judge, *, length_counts: bool) -> None:
@@ -47,8 +47,10 @@ class Places:
         self.end = len(whole.tokens) + (not whole.finish)
         self.finishes, self.stop_reasons = Counter[str | None](), Counter[StopReason]()  # of the walks that were drawn
         self.work_done = self.work_begun = 0  # in tokens, as they were expected
-        self._forks: dict[tuple[int, int], Fork | None] = {}  # by place and stream; None if it never leaves the reply
-        self._passes: dict[Fork, bool | None] = {}
+        self._departures: dict[
+            tuple[int, int], Departure | None
+        ] = {}  # by place and stream; None if it never leaves the reply
+        self._passes: dict[Departure, bool | None] = {}
         self._traces: dict[int, Trace] = {}  # of the places that were read last
         self._likely: dict[int, list[int]] = {}
 
@@ -56,17 +58,17 @@ class Places:
         """Whether each stream passes from that place. The list stops at the first that is not known yet."""
         if place >= self.end:
             return [self.reply_passes for _ in streams]
-        followed = takewhile(lambda stream: (place, stream) in self._forks, streams)
-        return self.outcomes_of(self._forks[place, stream] for stream in followed)
+        followed = takewhile(lambda stream: (place, stream) in self._departures, streams)
+        return self.outcomes_of(self._departures[place, stream] for stream in followed)
 
-    def outcomes_of(self, forks: Iterable[Fork | None]) -> list[bool | None]:
-        known = takewhile(lambda fork: fork is None or fork in self._passes, forks)
-        return [self.reply_passes if fork is None else self._passes[fork] for fork in known]
+    def outcomes_of(self, departures: Iterable[Departure | None]) -> list[bool | None]:
+        known = takewhile(lambda departure: departure is None or departure in self._passes, departures)
+        return [self.reply_passes if departure is None else self._passes[departure] for departure in known]
 
     def leavers(self, stretch: range, streams: Iterable[int]) -> int:
         """How many streams that were measured at the stretch's first place leave the reply within the stretch."""
-        forks = (self._forks.get((stretch.start, stream)) for stream in streams)
-        return sum(fork is not None and fork.place in stretch for fork in forks)
+        departures = (self._departures.get((stretch.start, stream)) for stream in streams)
+        return sum(departure is not None and departure.place in stretch for departure in departures)
 
     def alternatives(self, place: int) -> list[int]:
         """The likeliest tokens that could have stood in place of the reply's, at a place that has been read."""
@@ -91,34 +93,44 @@ class Places:
                 following.setdefault(stream, [])
             for stream in list(following):
                 following[stream].append(place)
-                fork = self._forks[place, stream] if (place, stream) in self._forks else self._fork_at(place, stream)
-                if fork or place == self.end - 1:
-                    self._forks.update({(passed, stream): fork for passed in following.pop(stream)})
+                departure = (
+                    self._departures[place, stream]
+                    if (place, stream) in self._departures
+                    else self._departure_at(place, stream)
+                )
+                if departure or place == self.end - 1:
+                    self._departures.update({(passed, stream): departure for passed in following.pop(stream)})
             if place in self._traces and not place % _READ_AT_ONCE:
                 yield
-        forks = (self._forks[place, stream] for place, streams in sorted(wanted.items()) for stream in streams)
-        yield from self.draw(sorted(filter(None, forks), key=lambda fork: fork.place))
+        departures = (
+            self._departures[place, stream] for place, streams in sorted(wanted.items()) for stream in streams
+        )
+        yield from self.draw(sorted(filter(None, departures), key=lambda departure: departure.place))
 
-    def draw(self, forks: Iterable[Fork]) -> Iterator[None]:
+    def draw(self, departures: Iterable[Departure]) -> Iterator[None]:
         """Draw and judge the walks that are not known yet. Each ends as soon as more text cannot change its outcome."""
-        work_left = {fork: self.expected_length(fork.place) for fork in forks if fork not in self._passes}
+        work_left = {
+            departure: self.expected_length(departure.place)
+            for departure in departures
+            if departure not in self._passes
+        }
         self.work_begun += sum(work_left.values())
-        live: dict[int, Fork] = {}  # by the identity of its walk
+        live: dict[int, Departure] = {}  # by the identity of its walk
 
         def settle(walks: list[Walk]) -> None:
             self._judge_walks(walks, live)
             for walk in walks:
-                fork = live[id(walk)]
-                work = work_left[fork] if walk.finish else min(work_left[fork], 1)
-                work_left[fork] -= work
+                departure = live[id(walk)]
+                work = work_left[departure] if walk.finish else min(work_left[departure], 1)
+                work_left[departure] -= work
                 self.work_done += work
                 if walk.finish:
                     del live[id(walk)]
 
         def unfinished() -> Iterator[Walk]:
-            for fork in work_left:
-                walk = self._walk((*self.reply[: fork.place], fork.token), fork.stream)
-                live[id(walk)] = fork
+            for departure in work_left:
+                walk = self._walk((*self.reply[: departure.place], departure.token), departure.stream)
+                live[id(walk)] = departure
                 settle([walk])
                 if not walk.finish:
                     yield walk
@@ -127,25 +139,27 @@ class Places:
             settle(grown)
             yield
 
-    def _judge_walks(self, walks: list[Walk], forks: Mapping[int, Fork]) -> None:
+    def _judge_walks(self, walks: list[Walk], departures: Mapping[int, Departure]) -> None:
         """Record the outcomes of those that have ended, and end those that are decided already."""
         for walk in (walk for walk in walks if walk.finish):
-            passes = self._passes[forks[id(walk)]] = verdict_of(walk, self._judge, length_counts=self._length_counts)
+            passes = self._passes[departures[id(walk)]] = verdict_of(
+                walk, self._judge, length_counts=self._length_counts
+            )
             self.finishes[walk.finish] += 1
             if passes is None:
                 self.stop_reasons[obstacle_of(walk)] += 1
         due = [walk for walk in walks if not walk.finish and not len(walk.scores) % _JUDGE_EVERY]
         for walk, passes in zip(due, self._judge.many([walk.text for walk in due], ended=False), strict=True):
             if passes is not None:
-                self._passes[forks[id(walk)]], walk.finish = passes, "stop"
+                self._passes[departures[id(walk)]], walk.finish = passes, "stop"
 
     def _own_tokens(self, place: int) -> Iterable[int]:
         """The reply's token at that place. After its last, that is any end-of-text."""
         return self.reply[place : place + 1] or self.vocabulary.ends
 
-    def _fork_at(self, place: int, stream: int) -> Fork | None:
+    def _departure_at(self, place: int, stream: int) -> Departure | None:
         token = self._trace(place).draw(stream)
-        return None if token in self._own_tokens(place) else Fork(place, token, stream)
+        return None if token in self._own_tokens(place) else Departure(place, token, stream)
 
     def _trace(self, place: int) -> Trace:
         if place not in self._traces:

@@ -9,8 +9,8 @@ from itertools import accumulate, pairwise
 
 import numpy as np
 
-from tokenwalk.engine.jobs.blame.curve import Curve, estimate_curve
-from tokenwalk.engine.jobs.blame.places import Places
+from tokenwalk.engine.jobs.blame.curve import ChanceCurve, estimate_curve
+from tokenwalk.engine.jobs.blame.places import PlaceWalks
 from tokenwalk.engine.text.sentences import sentence_ends
 
 LONGEST_SENTENCE = 32  # tokens. A longer one is halved, and a reply that is no longer is searched by token.
@@ -42,7 +42,7 @@ class Scouting:
     A stretch is a range of tokens. The index after the reply's last token stands for ending there.
     """
 
-    def __init__(self, places: Places, n: int) -> None:
+    def __init__(self, places: PlaceWalks, n: int) -> None:
         self._places, self._n = places, n
         pieces = [places.vocabulary.pieces[token] for token in places.reply[: places.end]]
         self._sentence_starts = sorted({*sentence_starts(pieces), places.end})
@@ -116,7 +116,7 @@ class Scouting:
     def _weight(self, stretch: range) -> float:
         return self._weight_before[stretch.stop] - self._weight_before[stretch.start]
 
-    def _curve(self) -> tuple[list[int], Curve]:
+    def _curve(self) -> tuple[list[int], ChanceCurve]:
         places, scouted = self._places, sorted(self._walks)
         hits = [places.outcomes(place, self.streams(place)).count(not places.reply_passes) for place in scouted]
         walks = [self._walks[place] for place in scouted]

@@ -3,7 +3,7 @@
 from collections.abc import Generator, Iterator
 from typing import NamedTuple
 
-from tokenwalk.engine.jobs.blame.places import Fork, Places
+from tokenwalk.engine.jobs.blame.places import Departure, PlaceWalks
 from tokenwalk.engine.jobs.blame.scouting import Scouting
 from tokenwalk.engine.stats.rates import Rate, shared_level, sign_test
 
@@ -27,10 +27,10 @@ class Move(NamedTuple):
         return sign_test(self.toward, self.against) <= level
 
 
-class Search:
+class BlameSearch:
     """What both searches share. Its fields hold what has been found so far, and `run` yields while it works."""
 
-    def __init__(self, places: Places, n: int) -> None:
+    def __init__(self, places: PlaceWalks, n: int) -> None:
         self.places, self.n, self._streams = places, n, range(n)
         self.decisive: range | None = None  # the tokens that were shown to decide; one past the last is ending there
         self.instead: tuple[int, Rate] | None = None  # the token that leads most surely to the other outcome
@@ -69,26 +69,26 @@ class Search:
         """Try each likely token in place of the reply's on `first_walks` streams, and the best on all."""
         places = self.places
 
-        def forks(token: int, walks: int) -> list[Fork]:
-            return [Fork(place, token, stream) for stream in range(walks)]
+        def departures(token: int, walks: int) -> list[Departure]:
+            return [Departure(place, token, stream) for stream in range(walks)]
 
         def other_outcomes(rate: Rate) -> int:
             return rate.failed if places.reply_passes else rate.matched
 
         def rate_after(token: int, walks: int) -> Rate:
-            return Rate.of(places.outcomes_of(forks(token, walks)))
+            return Rate.of(places.outcomes_of(departures(token, walks)))
 
         if not (tokens := places.alternatives(place)):
             return
-        yield from places.draw(fork for token in tokens for fork in forks(token, first_walks))
+        yield from places.draw(departure for token in tokens for departure in departures(token, first_walks))
         best = max(tokens, key=lambda token: other_outcomes(rate_after(token, first_walks)))
-        yield from places.draw(forks(best, self.n))
+        yield from places.draw(departures(best, self.n))
         rate, own_rate = rate_after(best, self.n), Rate.of(places.outcomes(place + 1, self._streams))
         if other_outcomes(rate) > other_outcomes(own_rate) + own_rate.undecided:
             self.instead = best, rate
 
 
-class TokenSearch(Search):
+class TokenSearch(BlameSearch):
     """Measures every place. It names the largest move toward the reply's outcome that luck does not explain."""
 
     def run(self) -> Iterator[None]:
@@ -101,10 +101,10 @@ class TokenSearch(Search):
             yield from self._find_alternative(self.decisive.start, self.n)
 
 
-class SentenceSearch(Search):
+class SentenceSearch(BlameSearch):
     """Scouts for the sentence and then the token, and tests that token, its sentence and the slope around it."""
 
-    def __init__(self, places: Places, n: int) -> None:
+    def __init__(self, places: PlaceWalks, n: int) -> None:
         super().__init__(places, n)
         self._scouting = Scouting(places, n)
 

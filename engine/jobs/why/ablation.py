@@ -7,7 +7,7 @@ from tokenwalk.engine.inference.predictor import Predictor
 from tokenwalk.engine.jobs.why.causes import CERTAIN, LEAST_EFFECT, MOST_PARTS, find_cause, most_experiments
 from tokenwalk.engine.jobs.why.deletions import NOTHING, Deletion, Experiments
 from tokenwalk.engine.jobs.why.findings import Findings
-from tokenwalk.engine.jobs.why.parts import HOLD_SENTENCES, Divisible, Part, finer, sentences_in
+from tokenwalk.engine.jobs.why.parts import HOLD_SENTENCES, Divisible, PromptPart, finer, sentences_in
 from tokenwalk.engine.jobs.why.reply_result import WhyReply
 from tokenwalk.engine.jobs.why.target import Target
 from tokenwalk.engine.results.result import finite
@@ -24,7 +24,9 @@ _MINOR = 1 / 4  # of the strongest effect
 class Ablation:
     """Measures what the deletion of each part does to the target. `by` names what the parts are."""
 
-    def __init__(self, predictor: Predictor, source: Divisible, target: Target, parts: list[Part], by: str) -> None:
+    def __init__(
+        self, predictor: Predictor, source: Divisible, target: Target, parts: list[PromptPart], by: str
+    ) -> None:
         self._predictor, self._target, self._parts, self._by = predictor, target, parts, by
         self._experiments = Experiments(predictor, source, target)
         self._found = Findings(predictor, self._experiments, source, target, parts, by)
@@ -36,7 +38,7 @@ class Ablation:
             self._predictor.warn(self._requests_needed(finds_cause, looks_closer))
         yield Progress("Reading the prompt")
         self._experiments.run(NOTHING)
-        if finite(self._experiments.readings[NOTHING].value) is None:
+        if finite(self._experiments.scores[NOTHING].value) is None:
             return self._found.result()
         search_work = finds_cause * sum(self._experiments.work(frozenset(self._parts) - {part}) for part in self._parts)
         closer_work = looks_closer * self._guess_closer_look()
@@ -75,12 +77,12 @@ class Ablation:
         chosen = self._strongest([each for each in sentences if each in (self._found.cause_sentences or sentences)])
         yield from self._measure_words(chosen if self._found.cause_sentences else chosen[:1])
 
-    def _measure_words(self, sentences: list[Part]) -> Run[None]:
+    def _measure_words(self, sentences: list[PromptPart]) -> Run[None]:
         self._work_later = 0
         self._found.inner |= {sentence: finer(sentence, MOST_FINER) for sentence in sentences}
         yield from self._measure_each([word for sentence in sentences for word in self._found.inner[sentence]])
 
-    def _narrow_by_screening(self, cause: Deletion, sentences: list[Part]) -> Run[bool]:
+    def _narrow_by_screening(self, cause: Deletion, sentences: list[PromptPart]) -> Run[bool]:
         """Try sentences and words in a short prompt, which lacks whatever changes little.
 
         Only those that matter there are then measured in the whole prompt, so every figure that is shown is the whole
@@ -93,7 +95,7 @@ class Ablation:
         found = yield from self._search(self._candidates(sentences, background), background, is_quick=True)
         if not found:
             return False
-        words: list[Part] = []
+        words: list[PromptPart] = []
         if len(found) == 1:
             (sentence,) = found
             background |= self._idle(sentences, background) - found
@@ -111,33 +113,33 @@ class Ablation:
         self._found.cause_sentences = found
         return True
 
-    def _idle(self, parts: list[Part], background: Deletion) -> Deletion:
+    def _idle(self, parts: list[PromptPart], background: Deletion) -> Deletion:
         """Those that matter little beside the strongest. The last part, which often asks the question, stays."""
         others = (part for part in parts if not self._found.leads_in(part) and not part.holds(self._parts[-1]))
         sizes = {part: min(abs(self._effect_of(part, background)), CERTAIN) for part in others}
         least = max(LEAST_EFFECT, _MINOR * max(sizes.values(), default=0))
         return frozenset(part for part in sizes if sizes[part] < least)
 
-    def _candidates(self, parts: list[Part], background: Deletion = NOTHING) -> list[Part]:
+    def _candidates(self, parts: list[PromptPart], background: Deletion = NOTHING) -> list[PromptPart]:
         """Those that could be a cause. Deleting a part that speaks against the target would hide what speaks for it."""
         others = (part for part in parts if not self._found.leads_in(part))
         return [part for part in others if self._effect_of(part, background) > -LEAST_EFFECT]
 
     def _search(
-        self, candidates: list[Part], background: Deletion = NOTHING, *, is_quick: bool
+        self, candidates: list[PromptPart], background: Deletion = NOTHING, *, is_quick: bool
     ) -> Run[Deletion | None]:
         if not candidates:
             return None
         return (yield from find_cause(candidates, partial(self._measure, background=background), is_quick=is_quick))
 
-    def _measure_each(self, parts: Sequence[Part], background: Deletion = NOTHING) -> Run[None]:
+    def _measure_each(self, parts: Sequence[PromptPart], background: Deletion = NOTHING) -> Run[None]:
         """From the end, so that each text starts with what the model has just read."""
         yield from self._measure([frozenset([part]) for part in reversed(parts)], background)
 
     def _measure(self, deletions: Sequence[Deletion], background: Deletion = NOTHING) -> Run[list[float]]:
         """Return the effect of each deletion, in the prompt without the `background`, which has been measured."""
         experiments = self._experiments
-        new = [each for each in deletions if each | background not in experiments.readings]
+        new = [each for each in deletions if each | background not in experiments.scores]
         work = {each: experiments.work(each, background) for each in new}
         total = self._work_done + sum(work.values()) + self._work_later
         for deletion in work:
@@ -173,11 +175,11 @@ class Ablation:
             f"which is about {least * tokens:,} to {most * tokens:,} requests if the server takes one for each token"
         )
 
-    def _strongest(self, parts: list[Part], background: Deletion = NOTHING) -> list[Part]:
+    def _strongest(self, parts: list[PromptPart], background: Deletion = NOTHING) -> list[PromptPart]:
         """The few whose deletion changes most, either way. The lead-in is among them only if there is no cause."""
         others = (part for part in parts if not (self._found.cause and self._found.leads_in(part)))
         sizes = {part: abs(self._effect_of(part, background)) for part in others}
         return sorted((part for part in sizes if sizes[part] >= LEAST_EFFECT), key=lambda part: -sizes[part])[:_OPENED]
 
-    def _effect_of(self, part: Part, background: Deletion) -> float:
+    def _effect_of(self, part: PromptPart, background: Deletion) -> float:
         return self._experiments.certain_effect(frozenset([part]), background)

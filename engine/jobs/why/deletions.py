@@ -8,18 +8,18 @@ import numpy as np
 
 from tokenwalk.engine.distribution import Distribution
 from tokenwalk.engine.inference.predictor import Predictor
-from tokenwalk.engine.jobs.why.parts import Divisible, Part, split
+from tokenwalk.engine.jobs.why.parts import Divisible, PromptPart, split
 from tokenwalk.engine.jobs.why.target import Target
 from tokenwalk.engine.results.result import finite
 from tokenwalk.models.text.vocabulary import Ids
 
-Deletion = frozenset[Part]
+Deletion = frozenset[PromptPart]
 NOTHING: Deletion = frozenset()
 _WORK_OF_A_PASS = 60  # characters that take about as long to read as a pass of the model takes to start
 _CLEAR_LEAD = math.log(2)
 
 
-class Reading(NamedTuple):
+class TargetScore(NamedTuple):
     """A logprob or a lead. The two bounds differ only where a server hides a token."""
 
     low: float
@@ -43,9 +43,9 @@ class Experiments:
 
     def __init__(self, predictor: Predictor, source: Divisible, target: Target) -> None:
         self._predictor, self._source, self._target = predictor, source, target
-        self.readings: dict[Deletion, Reading] = {}
+        self.scores: dict[Deletion, TargetScore] = {}
         self.preferred: Preferred | None = None  # after the whole prompt
-        self._whole: list[Reading] = []  # of each token, with nothing deleted
+        self._whole: list[TargetScore] = []  # of each token, with nothing deleted
         self._words = _words([predictor.vocabulary.pieces[token] for token in target.tokens])
         self._starts: dict[tuple[int | None, int | None], int] = {}  # of each turn and tool, in characters
         self._length = 0
@@ -73,7 +73,7 @@ class Experiments:
         if deletion == NOTHING:
             self._whole = bounds
         word = self._most_moved(bounds) if deletion and not rival else ""
-        self.readings[deletion] = Reading(own.low - other.high, own.high - other.low, word)
+        self.scores[deletion] = TargetScore(own.low - other.high, own.high - other.low, word)
         if deletion == NOTHING:
             self.preferred = self._find_preferred(favourites)
         if predictor.local:
@@ -82,7 +82,7 @@ class Experiments:
     def _find_preferred(self, favourites: list[tuple[int, float] | None]) -> Preferred | None:
         """The rival if it is far likelier. Without one, the model's clear favourite in place of a one-word target."""
         tokens, _, rival = self._target
-        if (value := finite(self.readings[NOTHING].value)) is None:
+        if (value := finite(self.scores[NOTHING].value)) is None:
             return None
         if rival:
             return Preferred(rival, -value) if -value >= _CLEAR_LEAD else None
@@ -91,7 +91,7 @@ class Experiments:
                 return Preferred((*tokens[:index], favourite[0]), lead)
         return None
 
-    def _most_moved(self, bounds: list[Reading]) -> str:
+    def _most_moved(self, bounds: list[TargetScore]) -> str:
         """Return the target's word that gives most of a deletion's effect, if it has several and all are known."""
         if len(self._words) < 2 or any(each.value is None for each in (*self._whole, *bounds)):
             return ""
@@ -101,7 +101,7 @@ class Experiments:
 
     def effect(self, deletion: Deletion, background: Deletion = NOTHING) -> float | None:
         """Return how much the figure falls under a deletion that was run, if that is known."""
-        whole, without = self.readings[background].value, self.readings[deletion | background].value
+        whole, without = self.scores[background].value, self.scores[deletion | background].value
         return None if whole is None or without is None or math.isnan(whole - without) else whole - without
 
     def certain_effect(self, deletion: Deletion, background: Deletion = NOTHING) -> float:
@@ -111,14 +111,14 @@ class Experiments:
 
     def least_effect(self, deletion: Deletion, background: Deletion = NOTHING) -> float:
         """Return the effect, or the least that it can be, in the prompt without the `background`."""
-        least = self.readings[background].low - self.readings[deletion | background].high
+        least = self.scores[background].low - self.scores[deletion | background].high
         return -math.inf if math.isnan(least) else least
 
 
 def _words(pieces: list[bytes]) -> list[tuple[str, slice]]:
     """The text's words, each with its tokens. A token that spans several joins them."""
     text = b"".join(pieces).decode(errors="surrogateescape")
-    sizes = (len(word.text.encode(errors="surrogateescape")) for word in split(Part(text, None, 0), "word"))
+    sizes = (len(word.text.encode(errors="surrogateescape")) for word in split(PromptPart(text, None, 0), "word"))
     word_ends = set(accumulate(sizes))
     cuts = [0, *(at for at, end in enumerate(accumulate(map(len, pieces)), 1) if end in word_ends)]
     return [(b"".join(pieces[a:b]).decode(errors="replace").strip(), slice(a, b)) for a, b in pairwise(cuts)]
@@ -132,14 +132,14 @@ def _favourite(distribution: Distribution) -> tuple[int, float] | None:
     return None
 
 
-def _total(readings: list[Reading]) -> Reading:
-    return Reading(sum(each.low for each in readings), sum(each.high for each in readings))
+def _total(scores: list[TargetScore]) -> TargetScore:
+    return TargetScore(sum(each.low for each in scores), sum(each.high for each in scores))
 
 
-def _bounds(distribution: Distribution, token: int) -> Reading:
+def _bounds(distribution: Distribution, token: int) -> TargetScore:
     """A token that a server hides is no likelier than the last that it lists, unless its list has holes."""
     if (logprob := distribution.logprob(token)) is not None:
-        return Reading(logprob, logprob)
+        return TargetScore(logprob, logprob)
     if distribution.borrowed or distribution.caveat:
-        return Reading(-math.inf, 0.0)
-    return Reading(-math.inf, float(distribution.logits[np.isfinite(distribution.logits)].min()))
+        return TargetScore(-math.inf, 0.0)
+    return TargetScore(-math.inf, float(distribution.logits[np.isfinite(distribution.logits)].min()))

@@ -9,7 +9,7 @@ from tokenwalk.engine.inference.predictor import Predictor
 from tokenwalk.engine.jobs.why.deletions import NOTHING, Deletion, Experiments
 from tokenwalk.engine.jobs.why.parts import (
     Divisible,
-    Part,
+    PromptPart,
     split,
     unfinished_sentence,
 )
@@ -28,7 +28,7 @@ class Findings:
         experiments: Experiments,
         source: Divisible,
         target: Target,
-        parts: list[Part],
+        parts: list[PromptPart],
         by: str,
     ) -> None:
         self._predictor, self._experiments, self._target = predictor, experiments, target
@@ -36,14 +36,14 @@ class Findings:
         self.cause: Deletion | None = None
         self.cause_sentences: Deletion | None = None  # within a cause of paragraphs
         self.searched: Deletion | None = None  # the parts among which a cause was looked for
-        self.inner: dict[Part, list[Part]] = {}  # the sentences or words of the parts that were opened
+        self.inner: dict[PromptPart, list[PromptPart]] = {}  # the sentences or words of the parts that were opened
         end = source.open_end
         self._last_sentence = end and unfinished_sentence(end)
         self._last_word = split(end, "word")[-1] if end and self._last_sentence else None
         self.lead_ins = self._choose_lead_ins()
         self.lead_in = self.lead_ins[0]
 
-    def _choose_lead_ins(self) -> list[Part | None]:
+    def _choose_lead_ins(self) -> list[PromptPart | None]:
         """The text that the reply goes on from always matters and would drown the rest, so it is not searched.
 
         The second of these is tried only if no cause lies before the first.
@@ -57,13 +57,13 @@ class Findings:
             return [last, sentence]
         return [sentence]
 
-    def leads_in(self, part: Part) -> bool:
+    def leads_in(self, part: PromptPart) -> bool:
         """A turn or a passage that holds more than the lead-in is a part like any other."""
         return bool(self.lead_in and self.lead_in.holds(part))
 
     def _effect_fields(self, deletion: Deletion) -> dict[str, Any]:
         """The fields that a part and a cause share."""
-        if (without := self._experiments.readings.get(deletion)) is None:
+        if (without := self._experiments.scores.get(deletion)) is None:
             return {"effect": None}
         effect, size = self._experiments.effect(deletion), self._experiments.certain_effect(deletion)
         return {
@@ -74,7 +74,7 @@ class Findings:
             "_size": size,
         }
 
-    def _effects(self, parts: list[Part], *, is_inner: bool = False) -> tuple[Effect, ...]:
+    def _effects(self, parts: list[PromptPart], *, is_inner: bool = False) -> tuple[Effect, ...]:
         """A part's own sentences or words are given only if they were measured."""
         totals, seen, effects = Counter(part.text.strip() for part in parts), Counter[str](), []
         for part in parts:
@@ -83,7 +83,7 @@ class Findings:
             effects.append(self._effect(part, which, is_inner=is_inner))
         return tuple(each for each in effects if each._without or not is_inner)
 
-    def _effect(self, part: Part, which: str, *, is_inner: bool) -> Effect:
+    def _effect(self, part: PromptPart, which: str, *, is_inner: bool) -> Effect:
         ends_the_text = part == self._last_sentence or bool(self._last_word and self._last_word.holds(part))
         return Effect(
             text=part.text,
@@ -126,7 +126,7 @@ class Findings:
         preferred = experiments.preferred
         return WhyReply(
             **made_by(self._predictor),
-            **scored(experiments.readings[NOTHING].value),
+            **scored(experiments.scores[NOTHING].value),
             by=self._by,
             target=text_of(self._target.tokens),
             rather_than=text_of(self._target.rival) or None,
@@ -136,7 +136,7 @@ class Findings:
             cause=self._cause_among(effects, self.cause, sentences) if self.cause else None,
             partial=is_partial,
             _preferred_by=preferred.lead if preferred else 0.0,
-            _whole=experiments.readings[NOTHING],
-            _without_candidates=None if self.searched is None else experiments.readings[self.searched],
+            _whole=experiments.scores[NOTHING],
+            _without_candidates=None if self.searched is None else experiments.scores[self.searched],
             _model=self._predictor.model.identity,
         )

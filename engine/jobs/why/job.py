@@ -12,9 +12,9 @@ from tokenwalk.engine.jobs.why.ablation import MOST_FINER, Ablation
 from tokenwalk.engine.jobs.why.parts import (
     UNITS,
     Divisible,
-    Part,
-    Tokenised,
-    Written,
+    PromptPart,
+    TextPrompt,
+    TokenPrompt,
     choose_parts,
     count_parts,
     finer,
@@ -50,7 +50,7 @@ class ReplyQuestion(NamedTuple):
 
     source: Divisible
     target: Target
-    within: tuple[Part, ...] = ()  # if given, only the sentences or words of these parts are measured
+    within: tuple[PromptPart, ...] = ()  # if given, only the sentences or words of these parts are measured
     looks_closer: bool = False  # whether to go on to the sentences and words of what matters
 
 
@@ -133,13 +133,13 @@ class WhyJob(PictureJob[Why], CheckOptions, CasesOptions, DrawOptions):
                 yield from ablation.run(finds_cause=finds_cause, looks_closer=question.looks_closer and by != "word")
             )
 
-    def _parts_of(self, source: Divisible) -> tuple[list[Part], str]:
+    def _parts_of(self, source: Divisible) -> tuple[list[PromptPart], str]:
         usual_unit = "word" if count_parts(source.wholes, "word") <= SHORT_PROMPT else "sentence"
         parts, by = choose_parts(source.wholes, self.by, usual_unit, USUAL_PARTS, MOST_PARTS)
         return parts if self.by else with_lead_in_apart(parts, source.open_end), by
 
     def _rate_question(self, handle: Handle, case: Case) -> RateQuestion:
-        source = _source(case.prompt, handle.vocabulary()) if case.prompt.ids else Written(case.prompt)
+        source = _source(case.prompt, handle.vocabulary()) if case.prompt.ids else TextPrompt(case.prompt)
         return RateQuestion(SharedText([replace(case, id=_SHARED_NOISE)], [source]), case.sampler.seed)
 
     def _cases_question(self, handle: Handle) -> RateQuestion:
@@ -155,7 +155,7 @@ class WhyJob(PictureJob[Why], CheckOptions, CasesOptions, DrawOptions):
         def fill(edited: Prompt) -> list[Case]:
             return [case_of_row(entry, template, lambda *_: None, edited) for entry in suite.entries]
 
-        shared = SharedText(cases, [Written(case.prompt) for case in cases], template.prompt, fill)
+        shared = SharedText(cases, [TextPrompt(case.prompt) for case in cases], template.prompt, fill)
         if not shared.wholes:
             raise InputError("the cases share no text to delete, such as a system turn or words around a {{name}}")
         return RateQuestion(shared, seed, has_cases=True)
@@ -184,7 +184,7 @@ class WhyJob(PictureJob[Why], CheckOptions, CasesOptions, DrawOptions):
         return (yield from ablation.run(counting_of, keep=self.keep, looks_closer=self.by is None))
 
 
-def _parts_within(parts: tuple[Part, ...]) -> tuple[list[Part], str]:
+def _parts_within(parts: tuple[PromptPart, ...]) -> tuple[list[PromptPart], str]:
     """The sentences of these parts, or their words if each is one sentence."""
     sentences = [sentence for part in parts for sentence in sentences_in(part, MOST_FINER)]
     if len(sentences) > len(parts):
@@ -194,7 +194,7 @@ def _parts_within(parts: tuple[Part, ...]) -> tuple[list[Part], str]:
 
 
 def _source(prompt: Prompt, vocabulary: Vocabulary) -> Divisible:
-    return Written(prompt) if prompt.ids is None else Tokenised(vocabulary, prompt.context(vocabulary))
+    return TextPrompt(prompt) if prompt.ids is None else TokenPrompt(vocabulary, prompt.context(vocabulary))
 
 
 JOB = WhyJob

@@ -30,7 +30,7 @@ _ENDS: dict[str, Callable[[str], Iterator[int]]] = {
 _RAW = "surrogateescape"  # a drawn text may hold half a character
 
 
-class Part(NamedTuple):
+class PromptPart(NamedTuple):
     text: str
     turn: int | None  # None in a plain text, and for a tool's definition
     offset: int  # in characters, within that text or turn
@@ -41,14 +41,14 @@ class Part(NamedTuple):
     def end(self) -> int:
         return self.offset + len(self.text)
 
-    def follows(self, other: "Part") -> bool:
+    def follows(self, other: "PromptPart") -> bool:
         return (self.turn, self.tool, self.offset) == (other.turn, other.tool, other.end)
 
-    def holds(self, other: "Part") -> bool:
+    def holds(self, other: "PromptPart") -> bool:
         return (self.turn, self.tool) == (other.turn, other.tool) and self.offset <= other.offset < self.end
 
 
-def split(whole: Part, unit: str) -> list[Part]:
+def split(whole: PromptPart, unit: str) -> list[PromptPart]:
     """Return parts that tile `whole`. Each includes the blanks before it. A tool's definition is never split."""
     if unit == "turn" or whole.tool is not None:
         return [whole]
@@ -62,11 +62,11 @@ def split(whole: Part, unit: str) -> list[Part]:
     return [whole._replace(text=text[start:end], offset=whole.offset + start) for start, end in pairwise(cuts)]
 
 
-def merged(parts: Sequence[Part], most: int) -> list[Part]:
+def merged(parts: Sequence[PromptPart], most: int) -> list[PromptPart]:
     """Join neighbours within each turn, until there are at most `most` parts or each turn is one."""
     size, joined = math.ceil(len(parts) / most), list(parts)
     while len(joined) > most and size < 2 * len(parts):
-        groups: list[list[Part]] = []
+        groups: list[list[PromptPart]] = []
         for part in parts:
             if groups and len(groups[-1]) < size and part.follows(groups[-1][-1]):
                 groups[-1].append(part)
@@ -77,27 +77,27 @@ def merged(parts: Sequence[Part], most: int) -> list[Part]:
     return joined
 
 
-def finer(part: Part, most: int) -> list[Part]:
+def finer(part: PromptPart, most: int) -> list[PromptPart]:
     """Return the part's sentences, or else its words; nothing if it is one word."""
     found = next((found for unit in ("sentence", "word") if len(found := split(part, unit)) > 1), [])
     return merged(found, most)
 
 
-def sentences_in(part: Part, most: int) -> list[Part]:
+def sentences_in(part: PromptPart, most: int) -> list[PromptPart]:
     return merged(split(part, "sentence"), most)
 
 
-def count_parts(wholes: Sequence[Part], unit: str) -> int:
+def count_parts(wholes: Sequence[PromptPart], unit: str) -> int:
     return sum(len(split(whole, unit)) for whole in wholes)
 
 
-def is_long_with_paragraphs(wholes: Sequence[Part]) -> bool:
+def is_long_with_paragraphs(wholes: Sequence[PromptPart]) -> bool:
     return count_parts(wholes, "word") > LONG_PROMPT and count_parts(wholes, "paragraph") > max(len(wholes), 2)
 
 
 def choose_parts(
-    wholes: Sequence[Part], by: str | None, usual_unit: str, usual: int, most: int
-) -> tuple[list[Part], str]:
+    wholes: Sequence[PromptPart], by: str | None, usual_unit: str, usual: int, most: int
+) -> tuple[list[PromptPart], str]:
     """Return the parts, and what they are. Unless the user has chosen `by`, neighbours are joined beyond `usual`."""
     unit = by or ("paragraph" if is_long_with_paragraphs(wholes) else usual_unit)
     parts = [part for whole in wholes for part in split(whole, unit)]
@@ -111,7 +111,7 @@ def choose_parts(
     return parts, unit
 
 
-def with_lead_in_apart(parts: list[Part], open_end: Part | None) -> list[Part]:
+def with_lead_in_apart(parts: list[PromptPart], open_end: PromptPart | None) -> list[PromptPart]:
     """Cut an unfinished last sentence off the last part, so that the rest of that part can be a cause."""
     last, sentence = parts[-1], open_end and unfinished_sentence(open_end)
     if not sentence or not last.holds(sentence) or last.offset == sentence.offset:
@@ -119,13 +119,13 @@ def with_lead_in_apart(parts: list[Part], open_end: Part | None) -> list[Part]:
     return [*parts[:-1], last._replace(text=last.text[: sentence.offset - last.offset]), sentence]
 
 
-def unfinished_sentence(whole: Part) -> Part | None:
+def unfinished_sentence(whole: PromptPart) -> PromptPart | None:
     """Return the text's last sentence if it has yet to end."""
     last = split(whole, "sentence")[-1]
     return last if sentence_end("", last.text + " A") is None else None
 
 
-def _gaps(whole: Part, deleted: Collection[Part]) -> list[tuple[int, int]]:
+def _gaps(whole: PromptPart, deleted: Collection[PromptPart]) -> list[tuple[int, int]]:
     """Return the ranges of characters to delete, in order. They include any blanks that would then start the text."""
     gaps: list[tuple[int, int]] = []
     for start, end in sorted((part.offset, part.end) for part in deleted if whole.holds(part)):
@@ -135,7 +135,7 @@ def _gaps(whole: Part, deleted: Collection[Part]) -> list[tuple[int, int]]:
     return gaps
 
 
-def text_without(whole: Part, deleted: Collection[Part]) -> str:
+def text_without(whole: PromptPart, deleted: Collection[PromptPart]) -> str:
     cuts = [0, *(at for gap in _gaps(whole, deleted) for at in gap), len(whole.text)]
     return "".join(whole.text[start:end] for start, end in zip(cuts[::2], cuts[1::2], strict=True))
 
@@ -143,29 +143,29 @@ def text_without(whole: Part, deleted: Collection[Part]) -> str:
 class Divisible(Protocol):
     """A prompt from which parts can be deleted."""
 
-    wholes: list[Part]  # the tools' definitions and each turn's content, or the one text
-    open_end: Part | None  # the one of them that the reply continues, if any
+    wholes: list[PromptPart]  # the tools' definitions and each turn's content, or the one text
+    open_end: PromptPart | None  # the one of them that the reply continues, if any
 
-    def prompt(self, deleted: Collection[Part] = ()) -> Prompt: ...
+    def prompt(self, deleted: Collection[PromptPart] = ()) -> Prompt: ...
 
 
-class Written:
+class TextPrompt:
     """A prompt as text, or as a conversation. After a deletion all of it is tokenised again."""
 
     def __init__(self, prompt: Prompt) -> None:
         self._chat = chat = prompt.conversation() if prompt.chat else None
         self._prompt = replace(prompt, text="", system=None) if chat else prompt
         if chat:
-            self._texts = [Part(turn["content"], at, 0, turn["role"]) for at, turn in enumerate(chat.messages)]
+            self._texts = [PromptPart(turn["content"], at, 0, turn["role"]) for at, turn in enumerate(chat.messages)]
         else:
-            self._texts = [Part(prompt.text, None, 0)]
+            self._texts = [PromptPart(prompt.text, None, 0)]
         tools = enumerate(chat.tools or () if chat else ())
-        self._tools = [Part(json.dumps(tool, ensure_ascii=False), None, 0, "tools", at) for at, tool in tools]
+        self._tools = [PromptPart(json.dumps(tool, ensure_ascii=False), None, 0, "tools", at) for at, tool in tools]
         self.wholes = [each for each in (*self._tools, *self._texts) if each.text.strip()]
         is_open = (chat is None or chat.open) and self._texts[-1].text.strip()
         self.open_end = self._texts[-1] if is_open else None
 
-    def prompt(self, deleted: Collection[Part] = ()) -> Prompt:
+    def prompt(self, deleted: Collection[PromptPart] = ()) -> Prompt:
         texts = [text_without(whole, deleted) for whole in self._texts]
         if self._chat is None:
             return self._prompt.of(texts[0])
@@ -174,7 +174,7 @@ class Written:
         return replace(self._prompt, messages=replace(self._chat, messages=turns, tools=tools or None))
 
 
-class Tokenised:
+class TokenPrompt:
     """A prompt as ids, such as a branch of a tree. Only the words beside a deletion are tokenised again.
 
     Drawn tokens need not be those that the tokenizer would choose, and changing them would pass for an effect.
@@ -188,23 +188,25 @@ class Tokenised:
         if not turns:
             self._ranges[None] = (int(ids[:1] == (vocabulary.start,)), len(ids))
         wholes = (
-            Part(vocabulary.spell(ids[after:through]).decode(errors=_RAW), at, 0, "" if at is None else turns[at].role)
+            PromptPart(
+                vocabulary.spell(ids[after:through]).decode(errors=_RAW), at, 0, "" if at is None else turns[at].role
+            )
             for at, (after, through) in self._ranges.items()
         )
         self.wholes = [each for each in wholes if each.text.strip()]
         self.open_end = next((each for each in self.wholes if self._ranges[each.turn][1] == len(ids)), None)
         self._ends = [0, *accumulate(len(vocabulary.pieces[token]) for token in ids)]
 
-    def tokens_of(self, part: Part) -> range:
+    def tokens_of(self, part: PromptPart) -> range:
         """Return the indices of the tokens that end within the part."""
         whole = next(each for each in self.wholes if each.holds(part))
         start, end = (self._byte(whole, at) for at in (part.offset, part.end))
         return range(bisect_right(self._ends, start) - 1, bisect_right(self._ends, end) - 1)
 
-    def _byte(self, whole: Part, offset: int) -> int:
+    def _byte(self, whole: PromptPart, offset: int) -> int:
         return self._ends[self._ranges[whole.turn][0]] + len(whole.text[:offset].encode(errors=_RAW))
 
-    def prompt(self, deleted: Collection[Part] = ()) -> Prompt:
+    def prompt(self, deleted: Collection[PromptPart] = ()) -> Prompt:
         ids = self._ids
         for whole in reversed(self.wholes):
             if gaps := _gaps(whole, deleted):

@@ -10,7 +10,7 @@ from tokenwalk.engine.counting.records import StopReason
 from tokenwalk.engine.counting.spending import Spending
 from tokenwalk.engine.counting.trials import Counted, RateFields, SuiteTrial, Trial, rate_fields, unfinished
 from tokenwalk.engine.counting.verdicts import compared, matters, with_verdict
-from tokenwalk.engine.jobs.why.parts import HOLD_SENTENCES, Part, sentences_in
+from tokenwalk.engine.jobs.why.parts import HOLD_SENTENCES, PromptPart, sentences_in
 from tokenwalk.engine.jobs.why.rate_result import CaseWithout, RatedPart, WhyRate
 from tokenwalk.engine.jobs.why.shared_text import SharedText
 from tokenwalk.engine.runner.batches import Batch, run_batches
@@ -26,7 +26,7 @@ class RateAblation:
     def __init__(
         self,
         shared: SharedText,
-        parts: list[Part],
+        parts: list[PromptPart],
         by: str,
         *,
         has_cases: bool,
@@ -36,15 +36,17 @@ class RateAblation:
     ) -> None:
         self._shared, self._parts, self._by, self._has_cases = shared, parts, by, has_cases
         self._seed, self._model, self._spending = seed, model, spending
-        self._trials: dict[Part | None, list[Trial | None]] = {}  # by the deleted part, for each case as it finishes
-        self._inner: dict[Part, list[Part]] = {}
+        self._trials: dict[
+            PromptPart | None, list[Trial | None]
+        ] = {}  # by the deleted part, for each case as it finishes
+        self._inner: dict[PromptPart, list[PromptPart]] = {}
 
     def run(
         self, counting_of: Callable[[list[list[Case]]], Counting], *, keep: int | None, looks_closer: bool
     ) -> Run[WhyRate]:
         """`counting_of` prepares the walks of some versions of the cases."""
 
-        def count(parts: Sequence[Part | None], found: str = "") -> Run[None]:
+        def count(parts: Sequence[PromptPart | None], found: str = "") -> Run[None]:
             counting = counting_of([self._shared.cases_without(part) if part else self._shared.cases for part in parts])
             self._trials.update(zip(parts, counting.trials.values(), strict=True))
             batches: list[Batch[Case]] = list(counting.trials)
@@ -62,7 +64,7 @@ class RateAblation:
                 yield from count(sentences, f"{coarse.conclusion()} Now its sentences are tried.")
         return self.result()
 
-    def _counted(self, part: Part | None) -> Counted | None:
+    def _counted(self, part: PromptPart | None) -> Counted | None:
         """The walks without the part. Of a table, only the cases that are finished for all the first parts count."""
         trials = self._trials.get(part, [None] * len(self._shared.cases))
         if not self._has_cases:
@@ -72,11 +74,11 @@ class RateAblation:
         is_unfinished_sentence = part is not None and part not in self._parts and not all(trials)
         return SuiteTrial.of(finished) if finished and not is_unfinished_sentence else None
 
-    def _rated_parts(self, parts: list[Part], whole: Counted) -> tuple[RatedPart, ...]:
+    def _rated_parts(self, parts: list[PromptPart], whole: Counted) -> tuple[RatedPart, ...]:
         counted = ((part, self._counted(part)) for part in parts)
         return tuple(self._rated(part, compared(whole, each, len(parts)), whole) for part, each in counted if each)
 
-    def _rated(self, part: Part, without: Counted, whole: Counted) -> RatedPart:
+    def _rated(self, part: PromptPart, without: Counted, whole: Counted) -> RatedPart:
         assert without.comparison and without.chance
 
         def ids(verdict: str) -> tuple[str, ...] | None:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tokenwalk.engine.jobs.why.causes import LEAST_EFFECT
-from tokenwalk.engine.jobs.why.deletions import Reading
+from tokenwalk.engine.jobs.why.deletions import TargetScore
 from tokenwalk.engine.jobs.why.result import MOST_LISTED, MOST_QUOTED, Cause, Measured, Why, quoted
 from tokenwalk.engine.pictures import shading
 from tokenwalk.engine.results.report import Line, Section, Table, shortened, spell
@@ -28,7 +28,7 @@ class Finding(NamedTuple):
     """A deletion that is worth listing."""
 
     parts: tuple[Measured, ...]
-    without: Reading
+    without: TargetScore
     size: float
     note: str = ""
     is_lead_in: bool = False
@@ -38,7 +38,7 @@ def _note(part: Measured) -> str:
     return "lead-in" if part.lead_in else "against" if part._size <= -SLIGHT else ""
 
 
-def remark(note: str, without: Reading) -> str:
+def remark(note: str, without: TargetScore) -> str:
     """A finding's note, and the word of the target that it bears on most."""
     word = without.most_moved and f"most on {spell(shortened(without.most_moved, 16))}"
     return ", ".join(filter(None, [note, word]))
@@ -56,8 +56,8 @@ class WhyReply(Why):
     unlucky: bool = False  # the model clearly prefers another text, so only the sampler's luck gives the target
     preferred: str | None = None  # that text
     _preferred_by: float = unlisted(0.0)  # its lead over the target
-    _whole: Reading = unlisted()
-    _without_candidates: Reading | None = (
+    _whole: TargetScore = unlisted()
+    _without_candidates: TargetScore | None = (
         unlisted()
     )  # without all that could be a cause; None until the search has ended
 
@@ -67,7 +67,7 @@ class WhyReply(Why):
         keys = ("text", "turn", "offset", "tool", "effect", "effect_at_least", "impossible", "lead_in")
         return [{key: row[key] for key in keys} | {"in_cause": at in cause} for at, row in enumerate(flat(self.parts))]
 
-    def figure(self, reading: Reading | None, notation: str = "percent") -> str:
+    def figure(self, reading: TargetScore | None, notation: str = "percent") -> str:
         """Return the target's chance. Against a rival, that is its share of the two."""
         if reading is None or not (reading.value is not None or reading.high < (math.inf if self.rather_than else 0)):
             return "?"

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from tokenwalk.engine.counting.trials import Comparison, RateFields
-from tokenwalk.engine.jobs.why.deletions import Reading
-from tokenwalk.engine.jobs.why.parts import Part
+from tokenwalk.engine.jobs.why.deletions import TargetScore
+from tokenwalk.engine.jobs.why.parts import PromptPart
 from tokenwalk.engine.pictures import shading
 from tokenwalk.engine.pictures.shading import Shaded
 from tokenwalk.engine.pictures.svg import named
@@ -34,9 +34,9 @@ class Measured:
     parts: tuple["Measured", ...] = ()  # those of its own sentences or words that were measured too
     rate: RateFields | None = None
     comparison: Comparison | None = None
-    _part: Part = unlisted()
+    _part: PromptPart = unlisted()
     _which: str = unlisted("")  # such as " (2 of 3)", where other parts have the same text
-    _without: Reading | None = unlisted(None)  # None until it is measured
+    _without: TargetScore | None = unlisted(None)  # None until it is measured
     _size: float = unlisted(0.0)  # the effect, or as much of it as is certain
 
     @property
@@ -55,7 +55,7 @@ class Cause:
     impossible: bool = False
     sentences: "Cause | None" = None  # a cause of paragraphs, narrowed down
     _members: tuple[Measured, ...] = unlisted()
-    _without: Reading = unlisted()
+    _without: TargetScore = unlisted()
     _size: float = unlisted()
 
 

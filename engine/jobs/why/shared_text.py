@@ -8,7 +8,7 @@ import regex
 from tokenwalk.engine.cases.case import Case
 from tokenwalk.engine.cases.placeholders import PLACEHOLDER
 from tokenwalk.engine.inputs.prompt import Prompt
-from tokenwalk.engine.jobs.why.parts import Divisible, Part, text_without
+from tokenwalk.engine.jobs.why.parts import Divisible, PromptPart, text_without
 
 _LETTER, _MARKS = regex.compile(r"\w"), regex.compile(r"[^\w\s]+")
 
@@ -31,7 +31,7 @@ class SharedText:
         self._pieces = [piece for piece in pieces if not any(_is_in(piece, turn) for turn in turns)]
         self.wholes = sorted([*turns, *self._pieces], key=lambda whole: -1 if whole.turn is None else whole.turn)
 
-    def cases_without(self, part: Part) -> list[Case]:
+    def cases_without(self, part: PromptPart) -> list[Case]:
         if any(piece.holds(part) and piece.role == part.role for piece in self._pieces):
             assert self._template and self._fill
             return self._fill(_template_without(self._template, part))
@@ -39,22 +39,22 @@ class SharedText:
         return [replace(case, prompt=source.prompt([part])) for case, source in pairs]
 
 
-def _is_in(piece: Part, turn: Part) -> bool:
+def _is_in(piece: PromptPart, turn: PromptPart) -> bool:
     return piece.role == turn.role and piece.text in turn.text
 
 
-def _texts_of(template: Prompt) -> list[Part]:
+def _texts_of(template: Prompt) -> list[PromptPart]:
     """Its system text, its turns and its own text, numbered as the turns of a case are."""
     if not template.chat:
-        return [Part(template.text, None, 0)]
+        return [PromptPart(template.text, None, 0)]
     turns = [(turn["role"], turn["content"]) for turn in (template.messages.messages if template.messages else ())]
     if template.system is not None:
         has_own = bool(turns) and turns[0][0] == "system"
         turns = [("system", template.system), *turns[has_own:]]
-    return [Part(text, index, 0, role) for index, (role, text) in enumerate([*turns, ("user", template.text)])]
+    return [PromptPart(text, index, 0, role) for index, (role, text) in enumerate([*turns, ("user", template.text)])]
 
 
-def _template_without(template: Prompt, part: Part) -> Prompt:
+def _template_without(template: Prompt, part: PromptPart) -> Prompt:
     texts = _texts_of(template)
     index = part.turn or 0
     text = text_without(texts[index], [part])
@@ -69,7 +69,7 @@ def _template_without(template: Prompt, part: Part) -> Prompt:
     return replace(template, messages=replace(template.messages, messages=tuple(turns)))
 
 
-def _around_placeholders(whole: Part) -> Iterator[Part]:
+def _around_placeholders(whole: PromptPart) -> Iterator[PromptPart]:
     """The stretches that hold words and no placeholder. The blanks before one, and the marks after it, stay with it."""
     cuts = [0, *(at for found in PLACEHOLDER.finditer(whole.text) for at in found.span()), len(whole.text)]
     for start, end in zip(cuts[::2], cuts[1::2], strict=True):

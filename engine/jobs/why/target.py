@@ -7,7 +7,7 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from tokenwalk.engine.inputs.prompt import Prompt
-from tokenwalk.engine.jobs.why.parts import Written
+from tokenwalk.engine.jobs.why.parts import TextPrompt
 from tokenwalk.engine.text.spacing import lacks_space, spaced
 from tokenwalk.models.errors import InputError, Option
 from tokenwalk.models.text.vocabulary import Ids, Vocabulary
@@ -71,6 +71,6 @@ def _span_of(words: str, reply: bytes) -> tuple[int, int]:
 
 
 def _without_last_space(prompt: Prompt) -> Prompt:
-    source = Written(prompt)
+    source = TextPrompt(prompt)
     end = source.open_end
     return source.prompt([end._replace(text=" ", offset=end.end - 1)]) if end and end.text.endswith(" ") else prompt
