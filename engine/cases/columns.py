@@ -39,6 +39,8 @@ def likely_name(name: str, known: Sequence[str]) -> str | None:
     """The check or setting that a column was probably meant to be. None if it is one itself, or is like none."""
     if name in _ORDINARY or is_request_key(name) or expectations.is_check_column(name):
         return None
+    if "expected" in known and (_letters(name).startswith("expected") or name.endswith("_expected")):
+        return "expected"
     letters = _letters(re.sub(r"_\d+$", "", name))  # a table's reader numbers a repeated column
     same = (each for each in known if _letters(each) == letters)
     return next(same, None) or next((each for each in known if _is_slip(letters, _letters(each))), None)

@@ -1,5 +1,6 @@
 """From a row of a table to a case. Every job that takes a table comes through here."""
 
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -7,7 +8,7 @@ from typing import Any, NamedTuple
 from tokenwalk.engine.cases import expectations, promptfoo
 from tokenwalk.engine.cases.case import FROM_COLUMN, Case
 from tokenwalk.engine.cases.columns import report_unused
-from tokenwalk.engine.cases.placeholders import Placeholders, has_placeholder, refuse_jinja
+from tokenwalk.engine.cases.placeholders import PLACEHOLDER, Placeholders, has_placeholder, refuse_jinja
 from tokenwalk.engine.cases.row_prompts import prompt_of_row
 from tokenwalk.engine.cases.suite import Entry, Suite
 from tokenwalk.engine.cases.template import CaseTemplate, with_flags
@@ -19,7 +20,7 @@ from tokenwalk.engine.inputs.table import cell_text
 from tokenwalk.engine.inputs.values import naming, several, text_of
 from tokenwalk.engine.sampling.sampler import Sampler
 from tokenwalk.engine.text.lookalikes import lookalike_note
-from tokenwalk.models.errors import InputError
+from tokenwalk.models.errors import InputError, Option
 
 WALKS_FOR_A_CASE = 32  # by default
 REPLY = "reply"  # the column of a reply that is given
@@ -37,6 +38,9 @@ def cases_of(suite: Suite, templates: Sequence[CaseTemplate], warn: Warn) -> lis
     for template in templates:
         for text in (*template.texts(), template.prompt.system or "", *template.job_texts):
             refuse_jinja(text)
+        request = template.prompt.messages.settings if template.prompt.messages else {}
+        if "schema" in template.settings:
+            refuse_unfilled_schema({**request, **template.flags})
         cases = []
         for entry in suite.entries:
             case, columns = _read(entry, template, warn, template.prompt)
@@ -65,6 +69,16 @@ def filled_settings(settings: Mapping[str, Any], row: Placeholders) -> dict[str,
         else:
             filled[name] = [row.fill_check(text) for text in several(settings[name])]
     return filled
+
+
+def refuse_unfilled_schema(settings: Mapping[str, Any]) -> None:
+    """A schema that constrains the reply is the same for every row, so a placeholder in it would stay as it is."""
+    if settings.get("schema") is None:
+        return
+    schema = Case().with_settings({"schema": settings["schema"]}).sampler.saved().get("schema")
+    if found := PLACEHOLDER.search(json.dumps(schema, ensure_ascii=False)):
+        advice = "; give each row its own schema, in a column json_schema"
+        raise InputError(Option("schema"), f" holds {found[0]:.40}, which is not filled there", advice)
 
 
 def without_placeholders(settings: Mapping[str, Any]) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from tokenwalk.engine.cases.case import Case
 from tokenwalk.engine.cases.placeholders import Placeholders
-from tokenwalk.engine.cases.rows import filled_settings, without_placeholders
+from tokenwalk.engine.cases.rows import filled_settings, refuse_unfilled_schema, without_placeholders
 from tokenwalk.engine.cases.suite import cells_of
 from tokenwalk.engine.inputs.values import naming, text_of
 from tokenwalk.engine.sampling.grid import Variant
@@ -41,6 +41,8 @@ class PromptChange(NamedTuple):
 
 def varied(cases: Sequence[Case], settings: Mapping[str, Any]) -> list[Case]:
     """The cases with a variant's settings, whose placeholders are filled from each case's row."""
+    if cases and cases[0].row:
+        refuse_unfilled_schema(settings)
     if without_placeholders(settings).keys() == settings.keys():
         return [case.with_settings(settings) for case in cases]
     found = []

@@ -1,6 +1,5 @@
 """Other tools' forms of a conversation, rewritten as a request for chat completions."""
 
-import json
 import re
 from collections.abc import Mapping
 from typing import Any
@@ -11,11 +10,11 @@ _SHAREGPT_ROLES = {"human": "user", "gpt": "assistant", "chatgpt": "assistant", 
 _RESPONSES_PARTS = ("input_text", "output_text")
 
 # A prefill stops in the middle of something. These tell it from a whole reply.
-_SENTENCE_END = re.compile(r"""(?<!\.\.)[.!?。！？؟।]["'”’»)\]*_]*\Z""")
-_LIST_MARKER = re.compile(r"\s*\d{1,2}\.")
-_ONE_WORD = re.compile(r"\w[\w-]*")
-_OPENING_WORDS = frozenset(
-    "a an the i it we you he she they this that there here my in if to once because dear sure well first answer".split()  # noqa: SIM905
+_OPEN_ENDING = re.compile(r"(?:[,:;=…(\[{“‘#–—-]|\.\.\.|:\*+|</?think>|(?:\A|\n)\s*(?:\d{1,2}\.|\*))\Z")
+_LAST_WORD = re.compile(r"(?:\A|\s)([A-Za-z]+)\Z")
+_WORDS_THAT_END_NO_REPLY = frozenset(
+    """a an the i my your our their its is are was were be am has have will would of to in on at by for from with as
+    than and or but if because that which called named once dear""".split()  # noqa: SIM905
 )
 
 
@@ -45,19 +44,17 @@ def as_chat_request(document: object) -> object:
 
 
 def reads_as_finished(reply: str) -> bool:
-    """Whether an assistant's turn is a whole reply, as in training data, and not a prefill to go on from."""
+    """Whether an assistant's turn may be a whole reply, as in training data. A prefill clearly breaks off."""
     text = reply.strip()
-    if text.endswith("```"):
-        return text.count("```") % 2 == 0
-    if _SENTENCE_END.search(text):
-        return not _LIST_MARKER.fullmatch(text.rpartition("\n")[2])
-    if _ONE_WORD.fullmatch(reply):  # a label
-        return text.lower() not in _OPENING_WORDS
-    try:
-        json.loads(text)
-    except (ValueError, RecursionError):
+    if not text or text.count("```") % 2 or _OPEN_ENDING.search(text[-40:]):
         return False
-    return True
+    if text[0] in "{[" and text[-1] not in "}]" and text.count(text[0]) > text.count("}" if text[0] == "{" else "]"):
+        return False  # JSON that is left open
+    if text.endswith('"') and text.count('"') % 2:
+        return False
+    word = _LAST_WORD.search(text[-40:])
+    is_letter = word is not None and word[1] == "A"  # of a choice
+    return word is None or is_letter or word[1].lower() not in _WORDS_THAT_END_NO_REPLY
 
 
 def _chat_turns(turns: object) -> object:

@@ -90,6 +90,8 @@ def _typed_axes(texts: Iterable[str], warn: Warn) -> dict[str, list[Any]]:
 
 
 def _setting(base: Sampler, keyword: str, value: object) -> object:
+    if keyword == "regex" and (placeholder := re.search(r"(?<!\\)\{\{[^{}]+\}\}", str(value))):
+        raise InputError(f"{placeholder[0]:.40} is not filled in a regex that varies; give it as ", Option("regex"))
     if not isinstance(value, str) or keyword in ("preset", "order"):
         return value
     return SEED.parse(value, keyword) if keyword == "seed" else base.parameter(_flag(keyword)).parse(value)

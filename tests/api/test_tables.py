@@ -151,6 +151,20 @@ def test_a_variant_s_placeholder_is_filled_too():
     assert run.results[0].matched > 0 == run.results[1].matched
 
 
+@pytest.mark.filterwarnings("ignore:.*does not use")
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"schema": {"const": "{{food}}"}},
+        {"vary": {"schema": [{"const": "a"}, {"const": "{{food}}"}]}},
+        {"vary": ["regex={{food}}"]},
+    ],
+)
+def test_a_placeholder_that_is_not_filled_is_refused(options):
+    with pytest.raises(InputError, match=r"\{\{food\}\}.* is not filled"):
+        tokenwalk.load("toy").odds(cases=[{"prompt": EATING, "food": "bread"}], n=1, seed=1, **options)
+
+
 def test_the_cell_decides_the_gate():
     rows = [{"food": "bread"}, {"food": "b.ead"}]
     run = tokenwalk.load("toy").odds(EATING, cases=rows, match="{{food}}", regex=" bread", n=2, seed=1)
@@ -214,13 +228,42 @@ def test_an_alpaca_row(read):
 
 
 @pytest.mark.parametrize(
-    "reply", ["Grass is green.", 'He said "no!"', "billing", "42", '{"a": 1}', "```\nx\n```", "好。"]
+    "reply",
+    [
+        "Grass is green.",
+        "Grass is green",
+        "Green\n",
+        "It is A",
+        "[1] says so",
+        'He said "no!"',
+        "billing",
+        "42",
+        '{"a": 1}',
+        "```\nx\n```",
+        "好。",
+    ],
 )
 def test_a_finished_reply(reply):
     assert reads_as_finished(reply)
 
 
-@pytest.mark.parametrize("start", ["", "The", "Sure,", "The answer is", "Label: ", '{"a":', "```", "Do:\n1.", "Hm..."])
+@pytest.mark.parametrize(
+    "start",
+    [
+        "",
+        "The",
+        "Sure,",
+        '{"a": "b',
+        "**Answer:**",
+        "<think>",
+        "The answer is",
+        "Label: ",
+        '{"a":',
+        "```",
+        "Do:\n1.",
+        "Hm...",
+    ],
+)
 def test_a_prefill(start):
     assert not reads_as_finished(start)
 
@@ -284,6 +327,9 @@ def test_unused_columns_are_named_once_for_a_run(shell):
     [
         ("not_matches", "not_match"),
         ("_expected", "expected"),
+        ("expected answer", "expected"),
+        ("expectedAnswer", "expected"),
+        ("label_expected", "expected"),
         ("Expeted", "expected"),
         ("temprature", "temperature"),
         ("mtach", "match"),
