@@ -73,10 +73,13 @@ class PictureJob(Job[R], ForceOption):
 
     output: Destination | None = output_option("draw the result as a picture", "FILE.svg")
 
-    def finish(self, handle: Handle) -> R:
+    def _picture_path(self) -> Path | None:
         if (path := self.free_path(self.output)) and path.suffix.lower() not in (".svg", ""):
             raise InputError(f"a picture is SVG, so it cannot be written as {path.suffix}; end the name with .svg")
-        result = super().finish(handle)
+        return path
+
+    def finish(self, handle: Handle) -> R:
+        path, result = self._picture_path(), super().finish(handle)
         if path:
             self.write(path, [result.to_svg()])
         return result
@@ -87,7 +90,10 @@ class PictureJob(Job[R], ForceOption):
             return
         if self.output == "-" and as_json:
             raise InputError("stdout can take --json or the picture, but not both")
-        result = self.finish(handle)
+        path = self._picture_path()
+        result = yield from self.finish_or_print(self.run(handle), handle, as_json=as_json)
+        if path:
+            self.write(path, [result.to_svg()])
         yield Raw(result.to_svg()) if self.output == "-" else Aside(f"wrote {self.output}")
         if as_json:
             yield json_line(result.to_dict())
