@@ -12,7 +12,7 @@ _MARKED_LETTER = re.compile(rf"{_MARK}(?i:(?:option|choice|letter){_DECORATION})
 _OPENING_LETTER = re.compile(rf"{_DECORATION}([A-Za-z])(?=[*_`\"'”]*(?:[)\]:,]|\.(?!\w)| [-–—]|[ ]*(?:\n|\Z)))")
 _ANY_LETTER = re.compile(rf"(?<![\w'’.°-])(?<!not ){_NO_ARTICLE}([A-Z]){_ALONE}")
 _HEDGE = re.compile(r"[)*]*,? ?(?:or|and|/) ?[(*]*(?:[A-Z]|(?i:yes|no))\b")
-_LISTED_LETTER = re.compile(r"^\W*[A-Za-z][).:]\s", re.M)
+_LISTED_LETTER = re.compile(r"^[^\w\n]*+[A-Za-z][).:]\s", re.M)
 
 _YES_OR_NO = r"(?i:(yes|no))"
 _CLAUSE_END = r"[*_`\"'”]*(?:[,.!;:)}<\n]| [-–—(]|[–—])"

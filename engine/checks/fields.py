@@ -93,11 +93,10 @@ def _reason(fault: Fault, is_call: bool) -> str:
 def _at(value: Any, place: Place) -> Any:
     """The value at a place, or an open one if there is none."""
     for step in place:
-        inner = (
-            value.fields if isinstance(value, OpenObject) else value.items if isinstance(value, OpenArray) else value
-        )
+        if isinstance(value, OpenObject | OpenArray):
+            value = value.fields if isinstance(value, OpenObject) else value.items
         try:
-            value = inner[step]
+            value = value[step]
         except (LookupError, TypeError):
             return Open()
     return value

@@ -2,6 +2,7 @@
 
 import re
 from fractions import Fraction
+from itertools import pairwise
 from typing import NamedTuple
 
 _SCALES = {"thousand": 10**3, "million": 10**6, "billion": 10**9}
@@ -18,7 +19,7 @@ _NUMBER = re.compile(
 )
 _NUMBER_WORD = re.compile(rf"(?<![\w-])({'|'.join(_WORDS)})(?![\w-]| (?:hundred|{'|'.join(_SCALES)}))", re.I)
 _MARK = re.compile(r"(?:####|\\boxed\{|<answer>|^A:|(?i:\banswer[*_]*(?: is:?|:)))(?:[\s*_`:]|\\[(\[]|\$(?=\\))*", re.M)
-_GOES_ON = re.compile(r"[ ]*(?:[-+−×*/÷=]|x |\\times|\\cdot)[ ]*[$(]?[0-9]|\. +[A-Z].*\n")  # a sum, or a list's number
+_GOES_ON = re.compile(r"[ ]*(?:[-+−×*/÷=]|x |\\times|\\cdot)[ ]*[$(]?[0-9]|\. +[A-Z].{0,200}\n")  # a sum, or a list's number
 _SENTENCE_END = re.compile(r"[.!?]\s|[\n。]")
 _DENIED = re.compile(r"(?:\bnot|n['’]t|rather than|instead of)[ *]+\Z", re.I)
 _HEDGE = re.compile(r",? or ")
@@ -51,15 +52,14 @@ def final_numbers(text: str) -> list[Number]:
     if not numbers:
         return []
     final = [marked] if (marked := _marked(text, numbers)) else _of_last_sentence(text, numbers)
-    starts, ends = {each.start for each in numbers}, {each.end for each in numbers}
-    hedges = [match.span() for match in _HEDGE.finditer(text) if match.start() in ends and match.end() in starts]
-    hedged = {place for span in hedges for place in span if not _are_equal(numbers, *span)}
-    return [each._replace(values=()) if hedged & {each.start, each.end} else each for each in final]
+    hedged = _hedged(text, numbers)
+    return [each._replace(values=()) if each in hedged else each for each in final]
 
 
-def _are_equal(numbers: list[Number], end: int, start: int) -> bool:
-    """Whether the numbers on the two sides of an "or" are one, as in "1/2 or 0.5"."""
-    return len({each.values for each in numbers if each.end == end or each.start == start}) == 1
+def _hedged(text: str, numbers: list[Number]) -> set[Number]:
+    """Those that are offered as one of two, as in "3 or 4" but not in "1/2 or 0.5"."""
+    pairs = (pair for pair in pairwise(numbers) if _HEDGE.fullmatch(text, pair[0].end, pair[1].start))
+    return {each for first, second in pairs if first.values != second.values for each in (first, second)}
 
 
 def _marked(text: str, numbers: list[Number]) -> Number | None:

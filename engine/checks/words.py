@@ -5,8 +5,8 @@ import unicodedata
 
 from tokenwalk.engine.text.spacing import UNSPACED
 
-_LIST = re.compile(r"\s*(?:[,;/|]\s*(?:or |and )?|\bor\b)\s*")
-_LISTED_LINE = re.compile(r"^\s*(?:[-*•]|\d+[.)])\s+(.+?)\s*(?:[:(]| [-–—] |$)", re.M)
+_LIST = re.compile(r"[,;/|] ?(?:or |and )?|\bor\b")
+_LISTED_LINE = re.compile(r"^[ \t]*+(?:[-*•]|\d+[.)])[ \t]++(.{1,80}?)(?:[:(]| [-–—] |$)", re.M)
 _QUOTES = " \"'`*“”‘’[](){}"
 _MOST_WORDS = 4  # of a label
 

@@ -13,7 +13,7 @@ def rules() -> dict[str, type[Rule]]:
     modules = [importlib.import_module(each.name) for each in pkgutil.iter_modules(__path__, f"{__name__}.")]
     names = {module.__name__ for module in modules}
     found = {rule.kind: rule for rule in Rule.__subclasses__() if rule.__module__ in names}
-    return dict(sorted(found.items()))  # type: ignore[arg-type]
+    return dict(sorted(found.items()))
 
 
 @cache
