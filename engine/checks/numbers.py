@@ -19,7 +19,8 @@ _NUMBER = re.compile(
 )
 _NUMBER_WORD = re.compile(rf"(?<![\w-])({'|'.join(_WORDS)})(?![\w-]| (?:hundred|{'|'.join(_SCALES)}))", re.I)
 _MARK = re.compile(r"(?:####|\\boxed\{|<answer>|^A:|(?i:\banswer[*_]*(?: is:?|:)))(?:[\s*_`:]|\\[(\[]|\$(?=\\))*", re.M)
-_GOES_ON = re.compile(r"[ ]*(?:[-+−×*/÷=]|x |\\times|\\cdot)[ ]*[$(]?[0-9]|\. +[A-Z].{0,200}\n")  # a sum, or a list's number
+# What makes a marked number the start of a sum, or the number of a heading.
+_GOES_ON = re.compile(r"[ ]*(?:[-+−×*/÷=]|x |\\times|\\cdot)[ ]*[$(]?[0-9]|\. +[A-Z].{0,200}\n")
 _SENTENCE_END = re.compile(r"[.!?]\s|[\n。]")
 _DENIED = re.compile(r"(?:\bnot|n['’]t|rather than|instead of)[ *]+\Z", re.I)
 _HEDGE = re.compile(r",? or ")

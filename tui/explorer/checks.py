@@ -9,7 +9,7 @@ from tokenwalk.engine.tree.planting import adopt_checks
 from tokenwalk.models.errors import InputError, Option
 from tokenwalk.tui.explorer.state import Explorer
 
-CHECK_HELP = "a regex to find, json or @schema.json; also not X, and X && Y"
+CHECK_HELP = "a regex, expected: VALUE, json or @schema.json; not X; X && Y"
 _AND, _NOT = " && ", "not "
 
 
