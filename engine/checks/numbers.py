@@ -9,12 +9,12 @@ _SCALES = {"thousand": 10**3, "million": 10**6, "billion": 10**9}
 _WORDS = """zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen
 seventeen eighteen nineteen twenty""".split()  # noqa: SIM905
 _DECIMAL = r"(?:[0-9]{1,3}(?:(?:,|\{,\}|,\\!|[\u00a0\u202f])[0-9]{3})+(?![0-9])|[0-9]+)(?:\.[0-9]+)?|\.[0-9]+"
-# `more` makes it a time, a date, a range or a version, none of which is a number.
+# `more` makes it a time, a date, a range, a version or a list, none of which is a number; or it is a decimal comma.
 _NUMBER = re.compile(
     rf"""(?<![A-Za-z0-9.])(?:(?<![)\]])(?P<sign>[-−]))?(?:\\?[$€£¥])?
     (?: \\[dt]?frac\{{(?P<top>-?[0-9]+)\}}\{{(?P<bottom>[0-9]+)\}}
       | (?P<digits>{_DECIMAL})(?P<exponent>[eE][-+]?[0-9]{{1,2}}\b)?(?:/(?P<divisor>[0-9]+))?
-        (?P<more>(?:[-–:./][0-9]+)+)? (?:[ ](?P<scale>{"|".join(_SCALES)})\b)? )""",
+        (?P<more>(?:[-–:.,/][0-9]+)+)? (?:[ ](?P<scale>{"|".join(_SCALES)})\b)? )""",
     re.X,
 )
 _NUMBER_WORD = re.compile(rf"(?<![\w-])({'|'.join(_WORDS)})(?![\w-]| (?:hundred|{'|'.join(_SCALES)}))", re.I)
@@ -23,6 +23,8 @@ _MARK = re.compile(r"(?:####|\\boxed\{|<answer>|^A:|(?i:\banswer[*_]*(?: is:?|:)
 _GOES_ON = re.compile(r"[ ]*(?:[-+−×*/÷=]|x |\\times|\\cdot)[ ]*[$(]?[0-9]|\. +[A-Z].{0,200}\n")
 _SENTENCE_END = re.compile(r"[.!?]\s|[\n。]")
 _DENIED = re.compile(r"(?:\bnot|n['’]t|rather than|instead of)[ *]+\Z", re.I)
+_WITH_DECIMAL_COMMA = re.compile(r"(?:[0-9]+|[0-9]{1,3}\.[0-9]{3}),[0-9]+")
+_FULL_WIDTH = str.maketrans("０１２３４５６７８９．－", "0123456789.-")
 _HEDGE = re.compile(r",? or ")
 _LONGEST = 100  # digits
 
@@ -35,7 +37,7 @@ class Number(NamedTuple):
 
 def number_of(text: str) -> Fraction | None:
     """The number that an expected value is, or that ends it after "####". A code such as 007 is no number."""
-    text = text.rpartition("####")[2].strip().removesuffix("%")
+    text = text.translate(_FULL_WIDTH).rpartition("####")[2].strip().removesuffix("%")
     match = _NUMBER.fullmatch(text)
     values = _number(match).values if match and not re.match("0[0-9]", text) else ()
     return values[-1] if values else None
@@ -43,6 +45,7 @@ def number_of(text: str) -> Fraction | None:
 
 def final_numbers(text: str) -> list[Number]:
     """The numbers that may be the reply's answer: its marked one, or those of its last sentence that has any."""
+    text = text.translate(_FULL_WIDTH)
     numbers = [_number(match) for match in _NUMBER.finditer(text)]
     if not numbers:
         words = _NUMBER_WORD.finditer(text)
@@ -90,7 +93,10 @@ def _of_last_sentence(text: str, numbers: list[Number]) -> list[Number]:
 def _number(match: re.Match[str]) -> Number:
     top = match["top"] or re.sub(r"[^0-9.]", "", match["digits"]) + (match["exponent"] or "")
     bottom = match["bottom"] or match["divisor"] or "1"
-    if match["more"] or len(top + bottom) > _LONGEST or not int(bottom):
+    has_decimal_comma = _WITH_DECIMAL_COMMA.fullmatch(f"{match['digits']}{match['more']}")
+    if has_decimal_comma:
+        top = has_decimal_comma[0].replace(".", "").replace(",", ".")
+    if (match["more"] and not has_decimal_comma) or len(top + bottom) > _LONGEST or not int(bottom):
         return Number((), *match.span())
     value = Fraction(top) / int(bottom) * (-1 if match["sign"] else 1)
     return Number((value, value * _SCALES[match["scale"]]) if match["scale"] else (value,), *match.span())
