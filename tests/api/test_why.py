@@ -318,6 +318,23 @@ def test_what_the_short_prompt_suggests_is_dropped_if_the_whole_does_not_bear_it
     assert loaded(Distracted(context=4096)).why(text, "cat").cause.sentences.texts == (" It purrs.",)
 
 
+def test_the_short_prompt_keeps_what_speaks_for_the_rival_and_a_sentence_that_only_it_needs_is_dropped():
+    class Hinted(ReaderModel):
+        """In a short text a second sentence gives the answer away too."""
+
+        def logits(self, ids):
+            text = self.vocabulary.spell(ids).decode()
+            short.extend([text] * (len(text) < 600))
+            return super().logits(
+                self.vocabulary.encode(text.replace("is old.", "purrs.") if len(text) < 600 else text)
+            )
+
+    short = []
+    text = "It barks.\n\n" + paragraphs((1, 5), count=16).replace("It purrs.", "It is old. It purrs.") + "\n\nIt is a"
+    result = loaded(Hinted(context=4096)).why(text, "cat", rather_than="dog")
+    assert result.cause.sentences.texts == (" It purrs.",) and short and all("barks" in each for each in short)
+
+
 def test_the_paragraph_that_the_reply_continues_is_the_cause_only_if_no_other_is():
     for fact, lead_in in ((1, True), (2, False)):
         result = loaded().why(paragraphs((fact, 3), count=3) + " It is a", "cat", by="paragraph")

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from tokenwalk.engine.inference.predictor import Predictor
-from tokenwalk.engine.jobs.why.causes import CERTAIN, LEAST_EFFECT, MOST_PARTS, find_cause, most_experiments
+from tokenwalk.engine.jobs.why.causes import CERTAIN, ENOUGH, LEAST_EFFECT, MOST_PARTS, find_cause, most_experiments
 from tokenwalk.engine.jobs.why.deletions import NOTHING, Deletion, Experiments
 from tokenwalk.engine.jobs.why.findings import Findings
 from tokenwalk.engine.jobs.why.parts import HOLD_SENTENCES, Divisible, PromptPart, finer, sentences_in
@@ -95,30 +95,46 @@ class Ablation:
         found = yield from self._search(self._candidates(sentences, background), background, is_quick=True)
         if not found:
             return False
+        if len(found) > 1:
+            found = yield from self._without_needless(found, cause)
         words: list[PromptPart] = []
         if len(found) == 1:
             (sentence,) = found
-            background |= self._idle(sentences, background) - found
-            words = self._found.inner[sentence] = finer(sentence, MOST_FINER)
-            yield from self._measure([background])
-            yield from self._measure_each(words, background)
-            idle = self._idle(words, background)
-            strongest = [word for word in self._strongest(words, background) if word not in idle]
-            words = sorted(strongest[:_WORDS_CONFIRMED], key=words.index)
+            words = yield from self._screen_words(sentence, background | (self._idle(sentences, background) - found))
         self._work_later = 0
-        yield from self._measure_each(words or [sentence for sentence in sentences if sentence in found])
+        yield from self._measure_each(words)
         (effect,) = yield from self._measure([found])
         if effect < min(self._experiments.least_effect(cause), CERTAIN) / 2:
             return False
         self._found.cause_sentences = found
         return True
 
+    def _without_needless(self, sentences: Deletion, cause: Deletion) -> Run[Deletion]:
+        """One of the sentences, if in the whole prompt it alone accounts for the cause; or else all of them."""
+        ordered = sorted(sentences, key=lambda sentence: (sentence.turn or 0, sentence.offset))
+        yield from self._measure_each(ordered)
+        strongest = max(ordered, key=lambda sentence: self._effect_of(sentence, NOTHING))
+        is_enough = self._effect_of(strongest, NOTHING) >= ENOUGH * min(self._experiments.least_effect(cause), CERTAIN)
+        return frozenset([strongest]) if is_enough else sentences
+
+    def _screen_words(self, sentence: PromptPart, background: Deletion) -> Run[list[PromptPart]]:
+        """Return the sentence's words that matter most in the prompt without the `background`, in their order."""
+        words = self._found.inner[sentence] = finer(sentence, MOST_FINER)
+        yield from self._measure([background])
+        yield from self._measure_each(words, background)
+        idle = self._idle(words, background)
+        strongest = [word for word in self._strongest(words, background) if word not in idle]
+        return sorted(strongest[:_WORDS_CONFIRMED], key=words.index)
+
     def _idle(self, parts: list[PromptPart], background: Deletion) -> Deletion:
-        """Those that matter little beside the strongest. The last part, which often asks the question, stays."""
-        others = (part for part in parts if not self._found.leads_in(part) and not part.holds(self._parts[-1]))
-        sizes = {part: min(abs(self._effect_of(part, background)), CERTAIN) for part in others}
-        least = max(LEAST_EFFECT, _MINOR * max(sizes.values(), default=0))
-        return frozenset(part for part in sizes if sizes[part] < least)
+        """Those that speak little for the target beside the strongest, and not against it.
+
+        The prompt's last part often asks the question, so it is never idle.
+        """
+        others = (part for part in self._candidates(parts, background) if not part.holds(self._parts[-1]))
+        effects = {part: min(self._effect_of(part, background), CERTAIN) for part in others}
+        least = max(LEAST_EFFECT, _MINOR * max(effects.values(), default=0))
+        return frozenset(part for part in effects if effects[part] < least)
 
     def _candidates(self, parts: list[PromptPart], background: Deletion = NOTHING) -> list[PromptPart]:
         """Those that could be a cause. Deleting a part that speaks against the target would hide what speaks for it."""

@@ -13,7 +13,7 @@ T = TypeVar("T")
 
 MOST_PARTS = 5  # in a cause
 LEAST_EFFECT = math.log(3)
-_ENOUGH, _AT_LEAST = 2 / 3, 1 / 2  # shares of the effect of deleting everything
+ENOUGH, _AT_LEAST = 2 / 3, 1 / 2  # shares of the effect of deleting everything
 _SUFFICES = 1 / 2  # of that effect, given back by a part alone
 _CONFIRMS = 1 / 3  # of that effect, taken away with all such parts. A question by itself may give much of the rest.
 CERTAIN = 100.0  # the effect that stands for making the target impossible
@@ -42,7 +42,7 @@ def find_cause(
     total, *own = yield from effects([everything, *(frozenset([part]) for part in parts)])
     if total < LEAST_EFFECT:
         return None
-    needed = max(_ENOUGH * total, LEAST_EFFECT)
+    needed = max(ENOUGH * total, LEAST_EFFECT)
     strongest = frozenset([parts[own.index(max(own))]])
     if is_quick and max(own) >= needed:
         return strongest
