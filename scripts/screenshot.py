@@ -1,4 +1,4 @@
-"""Debug the case of docs/debugging.md in the real app, and save the screen as docs/screenshot.svg."""
+"""Take a short walk with two forks in the real app, and save the screen as docs/screenshot.svg."""
 
 import asyncio
 import os
@@ -8,8 +8,6 @@ from pathlib import Path
 
 from rich.terminal_theme import TerminalTheme
 
-from tokenwalk.engine.checks.judge import Check
-from tokenwalk.engine.inputs.messages import parse_json, read_chat
 from tokenwalk.engine.inputs.prompt import Prompt
 from tokenwalk.engine.sampling.sampler import Sampler
 from tokenwalk.engine.storage.document import new_autosave
@@ -23,19 +21,18 @@ from tokenwalk.tui.explorer.session import Session
 from tokenwalk.tui.explorer.state import Keymap
 
 DOCS = Path(__file__).parent.parent / "docs"
-REPLY = "To answer your question, the capital of Australia is Sydney"
-KEYS = [["i", *("space" if letter == " " else letter for letter in REPLY), "enter"], ["W"], ["y"]]
+PROMPT = "The secret of a good story is"
+KEYS = ["enter", *["space"] * 7, *["left"] * 8, *["space"] * 3, "down", "enter", *["space"] * 4, *["left"] * 5]
+KEYS += ["space"] * 2
 
 
 async def main(folder: str) -> None:
-    choice, sampler = Choice("HuggingFaceTB/SmolLM2-135M-Instruct"), Sampler(seed=1).updated({"temperature": 0.7})
-    autosave = new_autosave(Library(Path(folder)), choice, sampler)
-    autosave.tree.checks, autosave.tree.stops = (Check("match", "Canberra"),), (".",)
-    prompt = Prompt(chat=True, messages=read_chat(parse_json((DOCS / "examples/trip.json").read_text("utf-8"))))
+    choice, prompt = Choice("gpt2"), Prompt(PROMPT)
+    autosave = new_autosave(Library(Path(folder)), choice, Sampler(seed=11).updated({"top-p": 0.9}), "story")
     session = Session(autosave, choice, prompt, Runner())
     app = TokenwalkApp(session, Config(theme="dark"), Keymap(ACTIONS, {}))
-    async with app.run_test(size=(110, 28)) as pilot:
-        for keys in [[], *KEYS]:
+    async with app.run_test(size=(132, 35)) as pilot:
+        for keys in [[], *([key] for key in KEYS)]:
             await pilot.press(*keys)
             while not app.keyboard.at_rest:
                 await pilot.pause(0.05)

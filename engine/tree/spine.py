@@ -16,6 +16,7 @@ _AT_THE_CURSOR = math.log(0.001)  # the faintest token that the cursor's own fan
 _BEHIND, _AHEAD = 200, 120  # tokens around the cursor, in which the forks of many walks are compared
 _NEAR = 16  # tokens from the cursor. Further off, the model's chance alone says whether a step is certain.
 _ROOMY = 100  # cells. With fewer, the picture moves at every step, since none can be left free.
+_USUAL_STEP = 14  # cells
 _LEAD = 60  # tokens before the first step, which is more than there is room for
 
 
@@ -35,7 +36,9 @@ class Spine:
         self.junctions: list[Junction] = []
         self.forks: list[Node] = []  # every node in view after which a fan is wanted
         self.start = start or self._tree.root
-        if start is None or not self._stays(start):
+        is_short = self._tree.cursor.depth - self._floor <= width // _USUAL_STEP
+        is_whole = is_short and self._stays(self._tree.line.at(self._floor))
+        if not (is_whole or (start and self._stays(start))):
             self._lay(self._fresh_start())
 
     # Many walks
@@ -162,7 +165,7 @@ class Spine:
         line, cursor = self._tree.line, self._tree.cursor.depth
         if self._begins_many_walks:
             return cursor
-        spare = self._spare if cursor == self._tip else self._width // 3
+        spare = min(self._spare + _USUAL_STEP * (self._tip - cursor), self._width // 3)
         own, start, last = self._step(cursor), cursor, cursor
         used = self._column(own, "") if own else 0
         for depth in range(cursor - 1, max(self._floor, cursor - self._width) - 1, -1):
