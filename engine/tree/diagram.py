@@ -43,8 +43,8 @@ def lay_out(
     upper, lower = (Side(survey, spine, width, height - 1, chosen, upward=upward) for upward in (True, False))
     if any(len(junction.fork.children) > 1 for junction in spine.junctions):
         needs = upper.rows_wanted(), lower.rows_wanted()
-        if any(junction.traffic for junction in spine.junctions):  # there are few fans, so the branches are centred
-            above = needs[0] + max(height - 1 - sum(needs), 0) // 2
+        if sum(needs) < height and any(junction.traffic for junction in spine.junctions):
+            above = needs[0] + (height - 1 - sum(needs)) // 2  # there are few fans, so the branches are centred
         above = _shared(height - 1, above, *needs)
     branching = upper.settle(above) + lower.settle(height - 1 - above)
     for junction in (junctions := [*spine.junctions, *branching]):

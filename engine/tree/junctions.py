@@ -7,9 +7,10 @@ import math
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
+from operator import attrgetter
 from typing import Literal
 
-from tokenwalk.engine.text.tokens import label
+from tokenwalk.engine.text.tokens import label, unfinished
 from tokenwalk.engine.tree.fan import Fan, Fans
 from tokenwalk.engine.tree.lettering import Lettering, bytes_before
 from tokenwalk.engine.tree.node import Node
@@ -20,6 +21,7 @@ MANY_WALKS = 6  # from which a step shows how they divide
 OTHERS = "others"
 _LONGEST_LABEL = 14  # cells, for a token that nobody took
 _FAINTEST = math.log(0.01)  # away from the cursor, a token below this is left to "others"
+_WALKS = attrgetter("walks")
 _FEWEST = 3  # tokens that a fan lists, however unlikely
 
 
@@ -81,6 +83,7 @@ class Survey:
     traffic_of: TrafficOf = counted_traffic
     brackets: bool = False  # whether a figure that is only the model's must be told from the sampler's
     hidden: Collection[Node] = ()  # the first nodes of branches that are drawn as if nobody had taken them
+    _sums: dict[Node, Traffic] = field(default_factory=dict, init=False)
 
     def branches(self, fork: Node) -> list[Node]:
         return [child for child in fork.children if child not in self.hidden] if self.hidden else fork.children
@@ -91,14 +94,14 @@ class Survey:
 
     def traffic_after(self, fork: Node) -> Traffic | None:
         """None unless many walks have gone on from here, or a check has judged some."""
-        children = fork.children
-        traffic = self.traffic_of(children[0]) if len(children) == 1 else summed(map(self.traffic_of, children))
+        if (traffic := self._sums.get(fork)) is None:
+            traffic = self._sums[fork] = summed(map(self.traffic_of, fork.children))
         return traffic if traffic.judged or traffic.total >= MANY_WALKS else None
 
     def main_child(self, fork: Node) -> Node | None:
         """Where a side branch's row goes on: with the most walks, or else as it was left."""
-        if len(fork.children) > 1 and self.traffic_after(fork):
-            return max(fork.children, key=lambda child: self.traffic_of(child).total)
+        if len(fork.children) > 1 and (busiest := max(fork.children, key=_WALKS)).walks > 1:
+            return busiest
         return self.onward(fork)
 
     def junction(
@@ -137,6 +140,15 @@ class Survey:
         heaviest = heapq.nlargest(2, (arm.traffic.total for arm in arms if arm.traffic))
         return max(math.ceil(self.band * max([*heaviest, reaching - sum(heaviest)])), len(Traffic._fields))
 
+    def go_on(self, arm: Arm, rest: str) -> None:
+        """Give a branch the text after its token. A character that the token only begins goes into its label, whole."""
+        assert arm.node
+        before, piece = bytes_before(self.tree, arm.node.parent), self._piece(arm.token)
+        if rest and (begun := unfinished(before + piece)):
+            whole = piece[: max(len(piece) - len(begun), 0)]
+            arm.label, rest = (self.lettering.token(before, whole) if whole.strip() else "") + rest[0], rest[1:]
+        arm.rest = rest
+
     def sum_up_others(self, junction: Junction, shown: Sequence[Arm]) -> bool:
         """Make `junction.others` stand for all that is not `shown`. False if nothing is left."""
         others, logprobs = junction.others, [arm.logprob for arm in shown]
@@ -158,7 +170,7 @@ class Survey:
         if len(fork.children) <= self.rows:
             return self.branches(fork)
         if by_traffic:
-            return heapq.nlargest(self.rows, fork.children, key=lambda child: self.traffic_of(child).total)
+            return heapq.nlargest(self.rows, fork.children, key=_WALKS)
         return [*self.tree.runs.ranked(fork)[: self.rows], *fork.children[-2:]]  # the newest were just left
 
     def _piece(self, token: int) -> bytes:

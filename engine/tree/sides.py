@@ -110,7 +110,7 @@ class Side:
             if arm.node and arm.node.children
         ]
         heapq.heapify(waiting)
-        while waiting and len(self._lanes) < 2 * most:
+        while waiting and len(self._lanes) <= most:
             priority, _, junction, arm = heapq.heappop(waiting)
             lane = self._lanes[arm] = self._lane(junction, arm)
             for _, split in lane.splits:
@@ -133,7 +133,7 @@ class Side:
         while lane.ends[-1] <= room and len(lane.nodes) <= room and not is_folded:
             if (onward := survey.main_child(node)) is None:
                 break
-            if len(node.children) > 1 and not node.folded and not (arm.traffic and arm.traffic.total < FEW):
+            if len(node.children) > 1 and not node.folded and self._has_enough(node, arm):
                 split = survey.junction(node, onward, self._spine.whole, ghosts=None)
                 split.on_spine, split.x = False, junction.x + junction.indent + lane.ends[-1]
                 others = (*split.above, *split.below)
@@ -142,6 +142,10 @@ class Side:
             lane.nodes.append(node := onward)
             lane.ends.append(lane.ends[-1] + survey.lettering.width(survey.lettering.prose(survey.tree.spell([node]))))
         return lane
+
+    def _has_enough(self, fork: Node, arm: Arm) -> bool:
+        """Whether enough of many walks reach a fork on the arm's row for it to be shown."""
+        return arm.traffic is None or self._survey.traffic_of(fork).total >= FEW * self._spine.whole
 
     # Rows
 
@@ -203,9 +207,9 @@ class Side:
 
     def _write(self, junction: Junction, arm: Arm, nodes: list[Node], end: int, ending: str = "") -> None:
         lettering, room = self._survey.lettering, end - junction.x - junction.indent
+        self._survey.go_on(arm, lettering.passage(self._survey.tree, nodes))
         arm.nodes, arm.label = nodes, lettering.cut(arm.label, room)
-        text = lettering.passage(self._survey.tree, nodes) + ending
-        arm.rest = lettering.cut(text, room - lettering.width(arm.label))
+        arm.rest = lettering.cut(arm.rest + ending, room - lettering.width(arm.label))
 
     def _hand_over(self, junction: Junction, arms: list[Arm]) -> None:
         """Make these the junction's arms on this side. The upper side is settled first."""

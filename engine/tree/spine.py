@@ -191,7 +191,7 @@ class Spine:
             following = self._next_junction(depth + 1) if junction.through else depth
             if arm := junction.through:
                 arm.nodes = line.nodes[depth + 1 : following]
-                arm.rest = self._joined(arm.nodes)
+                self._survey.go_on(arm, self._joined(arm.nodes))
             if depth == cursor:
                 self._cursor_end = x + self._column(junction, "")
             x += self._column(junction, arm.rest if arm else "")

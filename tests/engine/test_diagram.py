@@ -124,3 +124,11 @@ def test_it_reads_as_little_of_a_large_tree_as_of_a_small_one():
         return len(asked), len(weighed)
 
     assert cost(300) == cost(900) and cost(300)[0] < 20
+
+
+def test_a_character_that_is_split_over_a_branch_s_first_tokens_is_shown_whole():
+    tree = empty_tree(MODEL.model)
+    fork = tree.extend(tree.root, [0], "prompt")
+    tree.extend(fork, [10, 11, 2], "drawn")
+    tree.move(tree.add(fork, 1, "drawn"))
+    assert [arm.label + arm.rest for arm in laid_out(tree, 76, 9).junctions[0].arms if arm.token == 10] == ["’s"]

@@ -50,10 +50,9 @@ class View(ABC, Generic[Ui]):
 
 
 class Pane(View[Ui]):
-    footer: Sequence[tuple[str, str]] = ()  # action ids and their words, if not the usual ones
-
     def footer_of(self, ui: Ui) -> Sequence[tuple[str, str]]:
-        return self.footer
+        """Action ids and their words, if not the usual ones."""
+        return ()
 
     def takes(self, ui: Ui, key: Key) -> bool:
         """Handle a key that has a meaning of its own while this pane has the focus."""

@@ -266,10 +266,11 @@ class Replies(TableView):
         notes: list[list[Cell]] = []
         if trial.rate and trial._case:
             notes.append([f"passing: {trial.rate}; check: {checks_text(trial._case.checks)}"])
+        notes += [reason.cells(trial.n) for reason in (trial.reasons or ())[:2]]
         self.show([*notes, with_reasons(Table((">walks", "check" if checked else "", "text"), lines), outcomes)])
 
     def rows_wanted(self, ui: Explorer, width: int) -> int:
-        return FAR if self._case.caveat else len(self.table.lines) + 4
+        return FAR if self._case.caveat else len(self.table.lines) + 3 + len(self.sentences)
 
     async def shown_result(self, ui: Explorer) -> Odds | None:
         return self._cases.result

@@ -23,18 +23,19 @@ def spelled(ui: Explorer, cells: Iterable[Cell]) -> list[str]:
 
 
 def with_reasons(table: Table, outcomes: Sequence[Outcome]) -> Table:
-    """A table of replies with a column for why each fails, and the part of it that the reason is about."""
+    """A table of replies with the part of each that fails, and a column for why if the reasons differ."""
     failed = {Quoted(each.text): each for each in outcomes if each.matches is False}
-    if not any(each.reason for each in failed.values()) or table.heads[-1] != "text":
+    if not failed or table.heads[-1:] != ("text",):
         return table
+    differ = len({each.reasons for each in failed.values()}) > 1
 
     def explained(line: Line) -> Line:
         *figures, text = line.cells
         outcome = failed.get(text) if isinstance(text, Quoted) else None
         shown = outcome.quoted if outcome and outcome.excerpt and len(outcome.text) > _SHORT else text
-        return line._replace(cells=[*figures, ", ".join(outcome.reasons) if outcome else "", shown])
+        return line._replace(cells=[*figures, ", ".join(outcome.reasons) if outcome and differ else "", shown])
 
-    return table._replace(heads=(*table.heads[:-1], "why", "text"), lines=list(map(explained, table.lines)))
+    return table._replace(heads=(*table.heads[:-1], "why" * differ, "text"), lines=list(map(explained, table.lines)))
 
 
 class TableView(Listing):
