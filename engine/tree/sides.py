@@ -87,8 +87,9 @@ class Side:
     def _weight(self, junction: Junction, arm: Arm) -> float:
         """From 0 to 1: a branch's share of many walks, or else how near it is to the cursor, and how new."""
         assert arm.node
-        if arm.traffic is not None:
-            return min(arm.traffic.total + arm.traffic.failed / 4, 0.99)
+        if arm.traffic is not None and junction.traffic is not None:
+            is_rare_failure = arm.traffic.failed > 0 and junction.traffic.failed < FEW
+            return min(arm.traffic.total + arm.traffic.failed / 4 + 0.2 * is_rare_failure, 0.99)
         newest = junction.fork.children[-3:]
         return 0.3 + 0.3 / (1 + abs(junction.fork.depth - self._cursor.depth)) + 0.1 * (arm.node in newest)
 

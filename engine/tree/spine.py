@@ -65,7 +65,10 @@ class Spine:
             before, after = self._traffic[depth], self._survey.traffic_of(line.at(depth + 1))
             expected = before.failed * after.judged / before.judged if before.judged else 0
             parting = before.total - after.total
-            return parting / 8 + abs(after.failed - expected) if before.judged else parting
+            sheds_all_failure = before.failed > 0 and after.failed == 0
+            if not before.judged:
+                return parting
+            return parting / 8 + abs(after.failed - expected) + sheds_all_failure * self.whole / 4
 
         forks = [depth for depth in self._traffic if len(line.at(depth).children) > 1]
         most = max(self._width // (self._survey.band + 24), 1)

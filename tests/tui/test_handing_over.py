@@ -10,7 +10,7 @@ import pytest
 
 import tokenwalk
 from tests.support.table_model import TableModel, chat_model
-from tests.tui.driving import explore, toy
+from tests.tui.driving import explore, toy, until
 from tests.tui.test_cases import CHATS, MEALS, exploring
 from tokenwalk.engine.checks.judge import Check
 from tokenwalk.engine.inputs.prompt import Prompt
@@ -19,6 +19,8 @@ from tokenwalk.engine.tree.navigation import scenes_of
 from tokenwalk.models.defaults import DefaultSampler
 from tokenwalk.tui.actions.chat import SMALL_CHAT_MODEL
 from tokenwalk.tui.main import main
+from tokenwalk.tui.opening import Opening
+from tokenwalk.tui.overlays.cases import Cases
 
 EATING = "Aurore likes eating"
 COUNT = ["w", "tab", "down", *"40", "down", "down", "down", *"cheese", "enter"]
@@ -276,3 +278,24 @@ async def test_the_handout_has_no_picture_twice_and_shows_ids_where_the_scene_di
         await user.keys(*"Ids", "enter")
         page = await export(user, "html", tmp_path / "talk.html")
     assert page.count("<svg") == 1 and "·eating[3]" in page
+
+
+async def test_a_failure_that_no_walk_drew_is_in_the_tree_and_can_be_blamed():
+    async with explore(toy(), text=EATING, size=(120, 40)) as user:
+        await user.keys("w", "tab", "down", "8", "down", "down", "down", *"not shark", "enter")
+        assert user.row("┃ > ").split()[2:4] == ["0", "FAIL"] and "×" in user.row("<1% shark")
+        await user.keys("W")
+        assert user.ui.overlay.result.tokens[0].text == " shark"
+
+
+async def test_a_run_that_the_app_leaves_half_way_is_saved_as_partial():
+    async with explore(toy(), text="bread") as user:
+        cases = [MEALS[0] | {"id": number} for number in range(400)]
+        (view := Cases("many", Opening(cases=cases, seed=1).run_of_cases())).start_in(user.ui)
+        user.app.keyboard.rest()
+        await until(lambda: view.result)
+        user.app.leave()
+    (path,) = runs_folder().glob("many-*.json")
+    assert (
+        0 < len(Opening(cases=path).run_of_cases().results[0].cases) < 400 and json.loads(path.read_text())["partial"]
+    )

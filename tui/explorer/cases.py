@@ -13,10 +13,10 @@ from tokenwalk.engine.jobs.odds.job import OddsJob
 from tokenwalk.engine.results.branches import Branches
 from tokenwalk.engine.storage.autosave import Autosave
 from tokenwalk.engine.tree.node import Node
-from tokenwalk.engine.tree.traffic import WeighedTraffic
 from tokenwalk.engine.tree.tree import Tree
 from tokenwalk.models.errors import InputError, TokenwalkError
 from tokenwalk.models.text.vocabulary import Ids
+from tokenwalk.tui.explorer.counts import show_weights
 from tokenwalk.tui.explorer.jobs import Running
 from tokenwalk.tui.explorer.state import Explorer
 
@@ -77,7 +77,9 @@ async def open_case(ui: Explorer, trial: Trial, keep: int | None) -> OpenCase:
     tree, end = await ui.runner.run(grown)
     left = ui.session.autosave
     await ui.session.open(Autosave(ui.session.library, tree))
-    ui.notes.traffic_of = WeighedTraffic(end, (today and today._splits) or {})
+    if today:
+        show_weights(ui, end, today)
+        tree.settle()
     if left.on_disk:
         ui.say(f"The tree that you changed is saved as {left.name}.")
     caveat = _difference(trial, today) if today and running.whole else _STOPPED

@@ -1,4 +1,4 @@
-"""What the app remembers of its counts, so that a new rate can stand beside the last one."""
+"""The app's counts: a new rate beside the last one, the weights in the Tree, and the form in which a count goes out."""
 
 from dataclasses import dataclass, replace
 
@@ -8,7 +8,10 @@ from tokenwalk.engine.counting.verdicts import compared
 from tokenwalk.engine.inputs.prompt import Prompt
 from tokenwalk.engine.jobs.odds.result import Odds
 from tokenwalk.engine.sampling.sampler import Sampler
+from tokenwalk.engine.tree.node import Node
+from tokenwalk.engine.tree.traffic import WeighedTraffic
 from tokenwalk.models.text.vocabulary import Vocabulary
+from tokenwalk.tui.explorer.state import Explorer
 
 
 @dataclass
@@ -53,6 +56,14 @@ def _prompt(trial: Trial) -> object:
 
 def _sampler(trial: Trial) -> Sampler:
     return replace(trial._case.sampler, seed=0)
+
+
+def show_weights(ui: Explorer, start: Node, trial: Trial) -> None:
+    """Let the Tree's bands use what was weighed. The likeliest failure becomes a branch, if no walk drew it."""
+    traffic, failure = WeighedTraffic(start, trial._splits or {}), trial.likeliest_failure
+    if failure and failure._tokens:
+        traffic.add_undrawn_failure(ui.tree.extend(start, failure._tokens, "searched"), failure.chance * trial.n)
+    ui.notes.traffic_of = traffic
 
 
 def as_the_command_has_it(run: Odds, vocabulary: Vocabulary) -> Odds:

@@ -1,12 +1,8 @@
 """A table of cases, worst first, and one case's walks over its tree."""
 
 import asyncio
-import re
-import shlex
-import time
 from collections.abc import Iterator
 from dataclasses import replace
-from pathlib import Path
 
 from tokenwalk.engine.cases.edits import carry_edit, wording_in
 from tokenwalk.engine.counting.keeper import MemoryKeeper
@@ -14,20 +10,18 @@ from tokenwalk.engine.counting.spending import MAX_REQUESTS
 from tokenwalk.engine.counting.trials import Counted, Trial
 from tokenwalk.engine.jobs.odds.experiment import Arm, Experiment
 from tokenwalk.engine.jobs.odds.job import OddsJob
-from tokenwalk.engine.jobs.odds.partial import runs_folder
 from tokenwalk.engine.jobs.odds.result import Odds
 from tokenwalk.engine.results.report import Cell, Line, Section, Table
 from tokenwalk.engine.sampling.grid import Variant
-from tokenwalk.engine.storage.formats.files import write_file
 from tokenwalk.engine.text.numbers import counted
-from tokenwalk.models.errors import InputError, TokenwalkError, reason
+from tokenwalk.models.errors import InputError, TokenwalkError
 from tokenwalk.tui.explorer.cases import OpenCase, open_case
 from tokenwalk.tui.explorer.checks import checks_text
 from tokenwalk.tui.explorer.events import Key
 from tokenwalk.tui.explorer.jobs import Running
+from tokenwalk.tui.explorer.runs import RunFile
 from tokenwalk.tui.explorer.state import Explorer
 from tokenwalk.tui.explorer.views import FAR, Preview
-from tokenwalk.tui.overlays.offers import as_json
 from tokenwalk.tui.overlays.table import TableView, with_reasons
 from tokenwalk.tui.terminal.rows import Box, Row, prose, tail, wrapped
 
@@ -51,8 +45,7 @@ class Cases(TableView):
     ) -> None:
         """`keep` is the rule for a text longer than the context, as the command line gave it."""
         self._name, self._keep, self._max_requests = name, keep, max_requests
-        self._file: Path | None = None  # where the run is saved, once it is
-        self._saved: Odds | None = source if isinstance(source, Odds) else None  # what needs no saving
+        self._file: RunFile | None = None  # of the run that is drawn here
         self._work = source if isinstance(source, Experiment) else None  # None once nothing is left to draw
         self._is_recorded = self._work is None
         self._arms = self._work.arms if self._work else []
@@ -93,26 +86,14 @@ class Cases(TableView):
         self._pause()
 
     def leaving(self, ui: Explorer) -> None:
-        self._save(ui)
+        self._save()
 
     async def shown_result(self, ui: Explorer) -> Odds | None:
         return self.result
 
-    def _save(self, ui: Explorer) -> None:
-        """Write the run beside the trees, and as privately. Each run has one file, which a later state replaces."""
-        if (result := self.result) is None or result is self._saved or not result.results:
-            return
-        stem = re.sub(r"[^\w-]+", "-", Path(self._name).stem)[:40]
-        path = self._file or runs_folder() / f"{stem}-{time.strftime('%Y%m%d-%H%M%S')}-{time.time_ns() % 997:03}.json"
-        farewells = ui.session.document.farewells
-        try:
-            path.parent.mkdir(0o700, parents=True, exist_ok=True)
-            write_file(path, as_json(result), replace=self._file is not None, private=True)
-        except (OSError, TokenwalkError) as error:
-            ui.session.notices.append(f"The run is not saved: {reason(error)}. {ui.keymap.name('export')} exports it.")
-            return
-        self._file, self._saved = path, result
-        farewells.append(f"The run of {self._name} is saved: tokenwalk explore --cases {shlex.quote(str(path))}")
+    def _save(self) -> None:
+        if self._file:
+            self._file.save()
 
     def _pause(self) -> None:
         """Leave the model to other work. The next `refresh` goes on with the cases that are left."""
@@ -128,15 +109,21 @@ class Cases(TableView):
             keep=self._keep,
             warned=self._warned,
         )
-        running.on_result = lambda: self._take(running.result)
+        file = self._file = self._file or RunFile(self._name, ui.session.document)
+
+        def take() -> None:
+            self._take(running.result)
+            file.take(running.result)
+
+        running.on_result = take
         self._fault = ""
         try:
             await running.to_the_end(ui)
             self._work = None
-            await asyncio.to_thread(self._save, ui)
+            await asyncio.to_thread(self._save)
         except TokenwalkError as error:
             self._fault = str(error)
-            await asyncio.to_thread(self._save, ui)
+            await asyncio.to_thread(self._save)
         finally:
             ui.activity = "" if ui.job is None else ui.activity
         ui.host.repaint()
@@ -150,7 +137,7 @@ class Cases(TableView):
 
     def _progress(self, ui: Explorer) -> Row:
         if self._work is None:
-            return [(f"saved as {self._file.name}", "faint")] if self._file else []
+            return [(f"saved as {self._file.path.name}", "faint")] if self._file and self._file.path else []
         if ui.session.loading:
             what, done, total, _ = ui.runner.progress or ("Loading the model", 0, 0, False)
             return [(f"{what}: {done / total:.0%}" if total else what, "accent")]
@@ -222,7 +209,7 @@ class Cases(TableView):
             self._come_back(ui)
             return
         self._pause()
-        await asyncio.to_thread(self._save, ui)
+        await asyncio.to_thread(self._save)
         old, edited = self._arm, opened.trial._case.prompt
         cases = await ui.runner.run(lambda model: carry_edit(model.vocabulary, old.cases, edited, new))
         same = {case.id for case, was in zip(cases, old.cases, strict=True) if case == was}

@@ -18,10 +18,10 @@ from tokenwalk.engine.sampling.grid import variants_of
 from tokenwalk.engine.text.numbers import counted
 from tokenwalk.engine.tree.node import Node
 from tokenwalk.engine.tree.planting import Planter, forget_verdicts, likeliest_tip
-from tokenwalk.engine.tree.traffic import WeighedTraffic, counted_traffic
+from tokenwalk.engine.tree.traffic import counted_traffic
 from tokenwalk.models.errors import InputError
 from tokenwalk.tui.explorer.checks import checks_text, set_checks
-from tokenwalk.tui.explorer.counts import Counts, as_the_command_has_it
+from tokenwalk.tui.explorer.counts import Counts, as_the_command_has_it, show_weights
 from tokenwalk.tui.explorer.events import Key
 from tokenwalk.tui.explorer.jobs import Running, case_at
 from tokenwalk.tui.explorer.state import Explorer
@@ -300,7 +300,7 @@ class Walks(TableView):
                 self.index = min(was, -1)
             self._show_run()
         if trial := _lone_count(self._runs.get(self._title)):
-            ui.notes.traffic_of = WeighedTraffic(start, trial._splits or {})
+            show_weights(ui, start, trial)
             if running.whole:
                 self._counts.add(trial)
         for branch in running.result.searched() if isinstance(running.result, Branching) else ():
