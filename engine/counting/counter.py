@@ -119,8 +119,6 @@ class Count:
             if number < self.n and walk.ending is not Ending.UNANSWERED:
                 self._count(number, walk)
                 self._branches = None
-        if self.weighing:
-            self.weighing.unwatched = [walk.ids for walk in set(self.tally.walks.values())]
 
     def weighed_before(self, aim: Aim | None) -> Trial | None:
         """The finished trial, if the earlier run weighed the same walks under the same checks, and sharply enough."""
@@ -267,12 +265,14 @@ class Counting:
             streams = count.streams_left()
             self._done += _WALK * (self._n - len(streams))
             self.live[count.draw] = index, count
-            if streams:
-                if count.weighing:
-                    weighings.expect(count.weighing)
-                yield count.draw, streams
-            elif trial := count.weighed_before(self._aim):
+            if not streams and (trial := count.weighed_before(self._aim)):
                 self._finish(count, trial)
+                continue
+            if count.weighing:
+                self._in_weighing[count.weighing] = count
+                weighings.begin(count.weighing)
+            if streams:
+                yield count.draw, streams
             else:
                 self._weigh(count, weighings)
 
@@ -294,8 +294,7 @@ class Counting:
     def _weigh(self, count: Count, weighings: Weighings) -> None:
         """Go on with a count that has all its walks."""
         if count.weighing:
-            self._in_weighing[count.weighing] = count
-            weighings.begin(count.weighing)
+            weighings.release(count.weighing)
         else:
             self._finish(count, count.trial())
 

@@ -36,15 +36,15 @@ def likeliest(failing: Iterable[Drawn]) -> Failure | None:
     return max(found, key=lambda failure: failure.chance, default=None)
 
 
-def search(predictor: Predictor, plan: Plan, forks: Forks, failing: list[Drawn], most_rows: float) -> Work[None]:
+def search(predictor: Predictor, plan: Plan, forks: Forks, failing: list[Drawn], most_rows: int) -> Work[None]:
     """Follow the heaviest of the `failing` branches to their ends, and add the whole replies to that list.
 
     A branch is followed by its likeliest tokens, for as long as it outweighs the best whole reply. `most_rows` ends the
-    search only once there is such a reply.
+    search only once there is such a reply. Steps that one of those replies has taken are free.
     """
     best = max((walk.weight for walk in failing if walk.has_ended), default=None)
     branches = sorted({(-walk.weight, walk.tokens) for walk in failing if not walk.has_ended})  # a heap
-    rows = 0
+    rows, trodden = 0, [walk.tokens for walk in failing if walk.has_ended]
 
     def is_worth(weight: float) -> bool:
         return best is None or weight > best
@@ -57,11 +57,10 @@ def search(predictor: Predictor, plan: Plan, forks: Forks, failing: list[Drawn],
         walk.end_if_full(predictor)
         while not walk.finish and is_worth(weight):
             tokens = tuple(walk.tokens)
-            if not (fork := forks.known.get(tokens)):
-                if best is not None and rows >= most_rows:
-                    return
-                ((fork, _),) = yield [Request(tokens, weight)]
-                rows += 1
+            rows += not any(whole[: len(tokens)] == tokens for whole in trodden)
+            if best is not None and rows > most_rows:
+                return
+            ((fork, _),) = yield from forks.places([Request(tokens, weight)])
             if not len(fork.tokens):
                 walk = replace(walk, finish="blocked")
                 break

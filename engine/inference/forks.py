@@ -1,7 +1,6 @@
 """What weighing keeps of a distribution: the sampler's likeliest tokens, with their chances."""
 
 import math
-from collections import defaultdict
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
@@ -49,13 +48,14 @@ class Request(NamedTuple):
 
     tokens: Ids
     weight: float
+    needs_column: bool = False  # or else a kept fork will do
 
 
 class Place(NamedTuple):
     """The answer to a request."""
 
     fork: Fork
-    column: Column | None  # all of the sampler's survivors, if there are any
+    column: Column | None  # all of the sampler's survivors, if the row was computed and there are any
 
 
 T = TypeVar("T")
@@ -63,38 +63,36 @@ Work = Generator[list[Request], list[Place], T]  # it yields what it needs of th
 
 
 class Forks:
-    """The forks of one case. The heavy ones are kept, whoever came by them."""
+    """The forks of one case. The heavy ones are kept, whoever came by them.
+
+    That only spares rows. What is kept at a given moment depends on other cases, so no figure or limit may rest on it.
+    """
 
     def __init__(self, plan: Plan, noise: float) -> None:
         self._plan, self._noise = plan, noise
         self.known: dict[Ids, Fork] = {}
+        self.reached = 0  # the most tokens that a listed walk has drawn
 
     def watch(self, walk: Walk, distribution: Distribution, column: Column | None) -> None:
         """Take the place that a listed walk has come to."""
+        self.reached = max(self.reached, len(walk.tokens) + 1)
         if (weight := math.exp(walk.chance)) >= _KEPT and len(walk.tokens) < DEEPEST:
             self._fork(Request(tuple(walk.tokens), weight), distribution, column)
 
-    def retrace(self, walks: Sequence[Ids]) -> Work[None]:
-        """Come by the forks that `watch` would have been given for these walks."""
-        waiting = [(Request((), 1.0), walks)] if walks else []  # each place, with the walks through it
-        while waiting:
-            some, waiting = waiting[:WIDTH], waiting[WIDTH:]
-            places = yield [request for request, _ in some]
-            for ((tokens, weight), through), (_, column) in zip(some, places, strict=True):
-                onward = defaultdict[int, list[Ids]](list)
-                for walk in through:
-                    if len(tokens) + 1 < min(len(walk), DEEPEST):
-                        onward[walk[len(tokens)]].append(walk)
-                for token, its in sorted(onward.items()):
-                    if column and (heavy := weight * math.exp(column.logprob(token))) >= _KEPT:
-                        waiting.append((Request((*tokens, token), heavy), its))
+    def places(self, requests: Sequence[Request]) -> Work[list[Place]]:
+        """Answer from the kept forks where they will do, and ask the model for the rest."""
+        kept = {each: self.known.get(each.tokens) for each in requests if not each.needs_column}
+        places = {request: Place(fork, None) for request, fork in kept.items() if fork}
+        if missing := [request for request in requests if request not in places]:
+            places |= zip(missing, (yield missing), strict=True)
+        return [places[request] for request in requests]
 
     def answer(self, request: Request, distribution: Distribution) -> Place:
         column = self._column(request.tokens, distribution)
         return Place(self._fork(request, distribution, column), column)
 
     def _fork(self, request: Request, distribution: Distribution, column: Column | None) -> Fork:
-        tokens, weight = request
+        tokens, weight = request.tokens, request.weight
         if tokens in self.known:
             return self.known[tokens]
         shifts = (self._noise, -self._noise) if self._noise and weight >= _SWAYED else ()

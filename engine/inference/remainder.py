@@ -55,6 +55,7 @@ class Remainder:
         self._walks: dict[Ids, Drawn] = {}
         self._counts = Counter[Ids]()
         self._abandoned = 0
+        self.rows = 0  # that its own walks would take if no fork were kept
 
     def add(self, walk: Drawn) -> None:
         self._walks.setdefault(walk.tokens, walk)
@@ -93,7 +94,8 @@ class Remainder:
         weights = np.array([weight for _, weight in parts])
         going: dict[int, tuple[_Walking, Request]] = {}
         ended: dict[int, Drawn] = {}
-        begun = counted = rows = 0
+        begun = counted = 0
+        last_row = self.rows + most_rows
 
         def advance(number: int, walking: _Walking, place: Place | None) -> None:
             try:
@@ -112,11 +114,11 @@ class Remainder:
             while counted in ended:
                 self.add(ended.pop(counted))
                 counted += 1
-            if not going or rows >= most_rows:
+            if not going or self.rows >= last_row:
                 break
             requests = list(dict.fromkeys(request for _, request in going.values()))
-            places = dict(zip(requests, (yield requests), strict=True))
-            rows += len(requests)
+            places = dict(zip(requests, (yield from self._forks.places(requests)), strict=True))
+            self.rows += len(requests)
             for number, (walking, request) in list(going.items()):
                 advance(number, walking, places[request])
         for walk in ended.values():
@@ -127,9 +129,8 @@ class Remainder:
         """Walk on from a node that waits to be opened, or into one of an opened node's unjudged children."""
         walk, weight, fork, judged = start.walk, start.weight, start.fork, len(start.children)
         while True:
-            request, column = Request(tuple(walk.tokens), weight), None
-            if not (fork := fork or self._forks.known.get(request.tokens)):
-                fork, column = yield request
+            request = Request(tuple(walk.tokens), weight)
+            fork = fork or (yield request).fork
             if not len(fork.tokens):
                 return Drawn.of(replace(walk, finish="blocked"), weight, None)
             index = judged + self._pick(
@@ -138,7 +139,7 @@ class Remainder:
             if index < len(fork.tokens):
                 token, chance = int(fork.tokens[index]), float(fork.chances[index])
             else:
-                column = column or (yield request).column
+                column = (yield request._replace(needs_column=True)).column
                 assert column
                 token = self._unlisted_token(fork, column, request.tokens, stream + _OTHER_TOKEN)
                 chance = math.exp(column.logprob(token))

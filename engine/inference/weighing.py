@@ -4,8 +4,8 @@
 2. Walks are drawn from the open weight alone, and end as soon as they have a verdict (`remainder.py`).
 3. The rate is the passing weight, plus the open weight times the share of those walks that pass (`stats/weights.py`).
 
-Which nodes are opened never depends on a walk that lies in the open weight, or the estimate would be biased. The listed
-walks lend the forks that they have passed, but the budget counts the rows that opening is expected to cost.
+Which nodes are opened never depends on a walk, or the estimate would be biased. The listed walks lend the forks that
+they pass, but the budget counts the rows that opening is expected to cost. So the work can go on beside them.
 """
 
 import math
@@ -27,13 +27,13 @@ from tokenwalk.engine.stats.weights import exact_interval, weighed, with_noise, 
 from tokenwalk.models.text.vocabulary import Ids
 
 # The usual budget, in rows of the model: so many for each listed walk, and for each row that those walks take.
-_ROWS_FOR_A_WALK = 0.75
+_ROWS_FOR_A_WALK = 1
 _ROWS_FOR_A_ROW = 0.5
 _MOST_ROWS_FOR_A_WALK = 4  # so that long replies cost little more than counting them
 _ROWS_TO_SEARCH = 4  # for a likelier failure than one that is known
 _HITS = 0.5  # A node is opened if the walks that the budget could buy would reach it this often.
 _FEW_WALKS = 4  # If the budget buys fewer walks, they say so little that all of it goes to opening.
-_FREE_WALKS = 2  # for each row of the limit. Walks among kept forks take no row, and must still come to an end.
+_FREE_WALKS = 2  # for each row of the limit. Some walks are judged at once and take no row.
 _ROUND = 1 / 4  # Nodes are opened in one pass down to this share of the heaviest's weight.
 _MOSTLY_OPEN = 0.8  # If more stays open once the heavy nodes are opened, the listed walks are only counted.
 _SHARP = 0.001  # An open weight under this is left as it is, if it is also small beside the rarer of pass and fail.
@@ -78,8 +78,7 @@ class Weighing:
         self._searched: list[Drawn] = []
         self._is_weighed = False  # if not, the estimate is the count's
         self._budget = 0.0  # what is left of the usual one, which is granted once the heavy nodes are open
-        self.rows = 0  # that it has asked of the model
-        self.unwatched: Sequence[Ids] = ()  # listed walks that an earlier run drew
+        self.has_all_walks = False
 
     def add(self, walk: Drawn) -> None:
         """Take a listed walk that has ended. Add them in the order of streams, or short ones would be favoured."""
@@ -126,42 +125,55 @@ class Weighing:
         return leaves + [walk for walk in self._remainder.walks() if walk.verdict is False]
 
     def work(self) -> Work[None]:
-        """Weigh the tree, once the listed walks have been added."""
-        yield from self.forks.retrace(self.unwatched)
-        self.rows, ledger = 0, self._ledger  # from here on, a resumed run goes exactly as an unbroken one
-        half_width, most = self._aim or (1.0, 0)
-        most_rows, is_count_enough = most * self._usual_rows(), Z_95 / 2 / math.sqrt(self._n) <= half_width
+        """Weigh the tree. It yields no request while it waits for the listed walks."""
+        ledger, half_width = self._ledger, self._aim.half_width if self._aim else 1.0
         yield from self._open(self._least_visited)
-        if ledger.open <= _MOSTLY_OPEN or not is_count_enough:
+        if ledger.open <= _MOSTLY_OPEN or half_width < Z_95 / 2 / math.sqrt(self._n):
             self._is_weighed = True
             self._budget += self._usual_budget()
             yield from self._open(self._least_affordable, rationed=True)
-            budget = self._budget
-            yield from self._open(lambda: self._least_for_aim(half_width, most_rows))
-            if budget > 0 and not self._is_sharp():
-                count = min(int(budget / ledger.rows_to_decide()), 2 * self._n)
-                yield from self._remainder.draw(count, math.inf if self._aim else 3 * budget)
-            yield from self._draw_for_aim(half_width, most_rows)
+            if self._aim:
+                yield from self._go_on(self._aim)
+            else:
+                yield from self._draw_usual(self._budget, 3 * self._budget)
+        yield from self._wait(math.inf)
         self._searched = self._failing()
         rows = _ROWS_TO_SEARCH if self._is_weighed else 0
         yield from failures.search(self._predictor, self.plan, self.forks, self._searched, rows)
         self.forks.known.clear()
 
+    def _wait(self, depth: float) -> Work[None]:
+        """Let the listed walks come by the nodes of this depth first, since their forks then take no row."""
+        while not self.has_all_walks and self.forks.reached <= depth:
+            yield []
+
     def _open(self, least_weight: Callable[[], float], *, rationed: bool = False) -> Work[None]:
-        """Open nodes, heaviest first, for as long as one has the least weight."""
+        """Open nodes for as long as one has the least weight. A ration goes to the heaviest first."""
         ledger = self._ledger
         while True:
             self._predictor.stop.check()  # opening kept forks takes no pass
-            most = min(max(math.ceil(self._budget), 1), WIDTH) if rationed else WIDTH
-            nodes = ledger.next_nodes(most, max(least_weight(), _ROUND * ledger.heaviest))
-            if not nodes:
+            most, least = WIDTH, least_weight()
+            if rationed:
+                most, least = min(max(math.ceil(self._budget), 1), WIDTH), max(least, _ROUND * ledger.heaviest)
+            if not (nodes := ledger.next_nodes(most, least)):
                 return
-            forks = {node: self.forks.known.get(node.tokens) for node in nodes}
-            if unknown := [node for node in nodes if not forks[node]]:
-                places = yield [Request(node.tokens, node.weight) for node in unknown]
-                forks |= {node: place.fork for node, place in zip(unknown, places, strict=True)}
-            self._budget -= sum(self._unvisited(node) for node in nodes)
-            ledger.open_next([fork for fork in forks.values() if fork])
+            yield from self._wait(max(len(node.walk.tokens) for node in nodes))
+            places = yield from self.forks.places([Request(node.tokens, node.weight) for node in nodes])
+            self._budget -= sum(map(self._unvisited, nodes))
+            ledger.open_next([place.fork for place in places])
+
+    def _draw_usual(self, budget: float, most_rows: float) -> Work[None]:
+        if budget > 0 and not self._is_sharp():
+            count = min(int(budget / self._ledger.rows_to_decide()), 2 * self._n)
+            yield from self._remainder.draw(count, most_rows)
+
+    def _go_on(self, aim: Aim) -> Work[None]:
+        """Do the usual work and, as far as the aim's limit allows, what more its width takes."""
+        yield from self._wait(math.inf)
+        budget, most_rows = self._budget, aim.most * self._usual_rows()
+        yield from self._open(lambda: self._least_for_aim(aim.half_width, most_rows))
+        yield from self._draw_usual(budget, math.inf)
+        yield from self._draw_for_aim(aim.half_width, most_rows - len(self._ledger.opened))
 
     def _least_visited(self) -> float:
         """The weight from which the listed walks have mostly been at a node. The rest get one row for each walk."""
@@ -172,13 +184,11 @@ class Weighing:
         return (1 - min(node.weight, 1.0)) ** self._n
 
     def _usual_budget(self) -> float:
-        """It grows with the rows of the listed walks. For those in the open weight, it takes the expected number."""
+        """It grows with the rows that the listed walks are expected to take until they have a verdict."""
         ledger = self._ledger
         in_opened = sum(1 - self._unvisited(node) for node in ledger.opened)
         in_open = self._n * ledger.open * ledger.rows_to_decide()
-        closed = [walk.tokens for walk in self._remainder.walks() if not ledger.is_open(walk.tokens)]
-        past_leaves = _rows_of(closed) - _rows_of(node.tokens for node in map(ledger.last_node, closed))
-        rows = _ROWS_FOR_A_WALK * self._n + _ROWS_FOR_A_ROW * (in_opened + in_open + past_leaves)
+        rows = _ROWS_FOR_A_WALK * self._n + _ROWS_FOR_A_ROW * (in_opened + in_open)
         return min(rows, _MOST_ROWS_FOR_A_WALK * self._n)
 
     def _least_affordable(self) -> float:
@@ -205,20 +215,22 @@ class Weighing:
         return Z_95**2 * share * (1 - share) / margin**2 + 1 / margin
 
     def _draw_for_aim(self, half_width: float, most_rows: float) -> Work[None]:
-        """Draw in waves until the interval is narrow enough. Where it lies is never looked at."""
+        """Draw in waves until the interval is narrow enough.
+
+        It is narrower near 0 and 1, so this leans the estimate slightly toward the nearer end, well within its width.
+        """
         ledger, remainder = self._ledger, self._remainder
-        rows_before, walks_before = self.rows, sum(remainder.sample)
-        while self.rows < most_rows:
+        drawn = 0
+        while remainder.rows < most_rows and drawn < _FREE_WALKS * most_rows:
             passed, n = remainder.sample.passed, sum(remainder.sample)
             low, high = exact_interval(passed, n)
             if ledger.open * (high - low) <= 2 * half_width:
                 return
-            rows_each = (self.rows - rows_before) / (n - walks_before) if n > walks_before else ledger.rows_to_decide()
-            affordable = (most_rows - self.rows) / max(rows_each, 1)
+            rows_each = max(remainder.rows / drawn, 1) if drawn else ledger.rows_to_decide()
             wanted = max(self._walks_for(half_width, (passed + 2) / (n + 4)) - n, n / 16, 2)
-            yield from remainder.draw(math.ceil(min(wanted, affordable, max(n, WIDTH))))
-            if n - walks_before > _FREE_WALKS * most_rows:
-                return
+            count = math.ceil(min(wanted, (most_rows - remainder.rows) / rows_each, max(n, WIDTH)))
+            yield from remainder.draw(count)
+            drawn += count
 
     def _usual_rows(self) -> int:
         """The rows that the prompt and the listed walks took."""
@@ -245,14 +257,18 @@ class Weighings:
         self._working: dict[Weighing, tuple[Work[None], list[Request]]] = {}  # oldest first
         self._finished: list[Weighing] = []
 
-    def expect(self, weighing: Weighing) -> None:
-        """Let the weighing see the places of its listed walks, which have yet to be drawn."""
-        self._watched[weighing.plan] = weighing
-
     def begin(self, weighing: Weighing) -> None:
-        """Start its work, since all its listed walks have been added."""
-        self._watched.pop(weighing.plan, None)
+        """Start its work, before any of its listed walks is drawn."""
+        self._watched[weighing.plan] = weighing
         self._advance(weighing, weighing.work(), None)
+
+    def release(self, weighing: Weighing) -> None:
+        """Let it finish, since all its listed walks have been added."""
+        del self._watched[weighing.plan]
+        weighing.has_all_walks = True
+        work, requests = self._working[weighing]
+        if not requests:
+            self._advance(weighing, work, [])
 
     def finished(self) -> list[Weighing]:
         """Those whose work has ended since the last call."""
@@ -277,11 +293,10 @@ class Weighings:
             answers = self._predictor.across_cores(answer, rows)
         else:
             answers = list(map(answer, rows))
-        places: dict[Weighing, list[Place]] = {}
+        places = {weighing: list[Place]() for weighing, (_, requests) in self._working.items() if not requests}
         for (weighing, _), place in zip(served, answers, strict=True):
             places.setdefault(weighing, []).append(place)
         for weighing, its in places.items():
-            weighing.rows += len(its)
             self._advance(weighing, self._working[weighing][0], its)
 
     def _served(self) -> list[tuple[Weighing, Request]]:

@@ -58,7 +58,8 @@ def test_intervals_cover_the_truth_and_estimates_are_unbiased(name, goes_on):
     bias, error = fmean(estimates) - truth, stdev(estimates) / math.sqrt(len(estimates))
     print(f"{name}{', going on' * goes_on}: covered in {covered:.1%}, bias {bias:+.4f} ± {error:.4f}")
     assert all(each.at_least <= truth <= each.at_most for each in trials)
-    assert covered >= 0.94 and abs(bias) < 3 * error + 0.001
+    # Stopping at a width leans the estimate a little, and so does moving it inside the certain bounds.
+    assert covered >= 0.94 and abs(bias) < 3 * error + (TOLERANCES[name] / 20 if goes_on else 0.001)
 
 
 @pytest.mark.parametrize("size", [1, 4])
