@@ -7,10 +7,10 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import NamedTuple
 
-from tokenwalk.engine.inference.forks import DEEPEST, Forks, Request, Work
+from tokenwalk.engine.inference.forks import DEEPEST, Forks, RowRequest, Work
 from tokenwalk.engine.inference.ledger import extended
 from tokenwalk.engine.inference.predictor import Predictor
-from tokenwalk.engine.inference.remainder import Drawn
+from tokenwalk.engine.inference.remainder import JudgedWalk
 from tokenwalk.engine.inference.walks import Plan
 from tokenwalk.models.text.vocabulary import Ids
 
@@ -23,7 +23,7 @@ class Failure(NamedTuple):
     tokens: Ids  # the likeliest of those
 
 
-def likeliest(failing: Iterable[Drawn]) -> Failure | None:
+def likeliest(failing: Iterable[JudgedWalk]) -> Failure | None:
     """The likeliest of the whole replies among these. Several ways of writing one text add up."""
     ways: dict[str, dict[Ids, float]] = defaultdict(dict)
     for walk in failing:
@@ -36,7 +36,7 @@ def likeliest(failing: Iterable[Drawn]) -> Failure | None:
     return max(found, key=lambda failure: failure.chance, default=None)
 
 
-def search(predictor: Predictor, plan: Plan, forks: Forks, failing: list[Drawn], most_rows: int) -> Work[None]:
+def search(predictor: Predictor, plan: Plan, forks: Forks, failing: list[JudgedWalk], most_rows: int) -> Work[None]:
     """Follow the heaviest of the `failing` branches to their ends, and add the whole replies to that list.
 
     A branch is followed by its likeliest tokens, for as long as it outweighs the best whole reply. `most_rows` ends the
@@ -60,7 +60,7 @@ def search(predictor: Predictor, plan: Plan, forks: Forks, failing: list[Drawn],
             rows += not any(whole[: len(tokens)] == tokens for whole in trodden)
             if best is not None and rows > most_rows:
                 return
-            ((fork, _),) = yield from forks.places([Request(tokens, weight)])
+            ((fork, _),) = yield from forks.places([RowRequest(tokens, weight)])
             if not len(fork.tokens):
                 walk = replace(walk, finish="blocked")
                 break
@@ -69,5 +69,5 @@ def search(predictor: Predictor, plan: Plan, forks: Forks, failing: list[Drawn],
                 heapq.heappush(branches, (-weight * lesser, (*tokens, token)))
             walk, weight = extended(walk, first, predictor), weight * chance
         if walk.finish and is_worth(weight):
-            failing.append(Drawn.of(walk, weight, False))
+            failing.append(JudgedWalk.of(walk, weight, False))
             best = weight

@@ -21,14 +21,14 @@ _SWAYED = 0.02  # the weight from which the effect of the model's noise at a nod
 
 
 @dataclass(frozen=True, eq=False)
-class Fork:
+class KeptFork:
     tokens: Tokens  # likeliest first; none if nothing can be drawn here
     chances: Floats
     rest: float = 0.0  # the chance of all other tokens
-    swayed: tuple["Fork", ...] = ()  # the same place, at the two extremes of the model's noise
+    swayed: tuple["KeptFork", ...] = ()  # the same place, at the two extremes of the model's noise
 
     @classmethod
-    def of(cls, column: Column | None, swayed: tuple["Fork", ...] = ()) -> "Fork":
+    def of(cls, column: Column | None, swayed: tuple["KeptFork", ...] = ()) -> "KeptFork":
         if column is None:
             return cls(np.empty(0, np.intp), np.empty(0))
         listed = largest(column.values, _LISTED)
@@ -43,7 +43,7 @@ class Fork:
         return dict(zip(self.tokens.tolist(), self.chances.tolist(), strict=True))
 
 
-class Request(NamedTuple):
+class RowRequest(NamedTuple):
     """Asks for the model's row after a reply so far."""
 
     tokens: Ids
@@ -51,15 +51,15 @@ class Request(NamedTuple):
     needs_column: bool = False  # or else a kept fork will do
 
 
-class Place(NamedTuple):
+class RowAnswer(NamedTuple):
     """The answer to a request."""
 
-    fork: Fork
+    fork: KeptFork
     column: Column | None  # all of the sampler's survivors, if the row was computed and there are any
 
 
 T = TypeVar("T")
-Work = Generator[list[Request], list[Place], T]  # it yields what it needs of the next pass
+Work = Generator[list[RowRequest], list[RowAnswer], T]  # it yields what it needs of the next pass
 
 
 class Forks:
@@ -70,45 +70,45 @@ class Forks:
 
     def __init__(self, plan: Plan, noise: float) -> None:
         self._plan, self._noise = plan, noise
-        self.known: dict[Ids, Fork] = {}
+        self.known: dict[Ids, KeptFork] = {}
         self.reached = 0  # the most tokens that a listed walk has drawn
 
     def watch(self, walk: Walk, distribution: Distribution, column: Column | None) -> None:
         """Take the place that a listed walk has come to."""
         self.reached = max(self.reached, len(walk.tokens) + 1)
         if (weight := math.exp(walk.chance)) >= _KEPT and len(walk.tokens) < DEEPEST:
-            self._fork(Request(tuple(walk.tokens), weight), distribution, column)
+            self._fork(RowRequest(tuple(walk.tokens), weight), distribution, column)
 
-    def places(self, requests: Sequence[Request]) -> Work[list[Place]]:
+    def places(self, requests: Sequence[RowRequest]) -> Work[list[RowAnswer]]:
         """Answer from the kept forks where they will do, and ask the model for the rest."""
         kept = {each: self.known.get(each.tokens) for each in requests if not each.needs_column}
-        places = {request: Place(fork, None) for request, fork in kept.items() if fork}
+        places = {request: RowAnswer(fork, None) for request, fork in kept.items() if fork}
         if missing := [request for request in requests if request not in places]:
             places |= zip(missing, (yield missing), strict=True)
         return [places[request] for request in requests]
 
-    def answer(self, request: Request, distribution: Distribution) -> Place:
+    def answer(self, request: RowRequest, distribution: Distribution) -> RowAnswer:
         column = self._column(request.tokens, distribution)
-        return Place(self._fork(request, distribution, column), column)
+        return RowAnswer(self._fork(request, distribution, column), column)
 
-    def _fork(self, request: Request, distribution: Distribution, column: Column | None) -> Fork:
+    def _fork(self, request: RowRequest, distribution: Distribution, column: Column | None) -> KeptFork:
         tokens, weight = request.tokens, request.weight
         if tokens in self.known:
             return self.known[tokens]
         shifts = (self._noise, -self._noise) if self._noise and weight >= _SWAYED else ()
-        fork = Fork.of(column, tuple(self._swayed(tokens, distribution, shift) for shift in shifts))
+        fork = KeptFork.of(column, tuple(self._swayed(tokens, distribution, shift) for shift in shifts))
         if weight >= _KEPT and len(tokens) < DEEPEST:
             self.known[tokens] = fork
         return fork
 
-    def _swayed(self, tokens: Ids, distribution: Distribution, shift: float) -> Fork:
+    def _swayed(self, tokens: Ids, distribution: Distribution, shift: float) -> KeptFork:
         """The fork if the model's top logit moves.
 
         The sampler itself runs again, since a cut or a temperature of 0 can turn a small shift into a jump.
         """
         logits = distribution.logits.copy()
         logits[logits.argmax()] += shift
-        return Fork.of(self._column(tokens, Distribution(Prediction(logits), distribution.vocabulary)))
+        return KeptFork.of(self._column(tokens, Distribution(Prediction(logits), distribution.vocabulary)))
 
     def _column(self, tokens: Ids, distribution: Distribution) -> Column | None:
         return self._plan.survivors(self._plan.prompt.plus(*tokens), distribution).column

@@ -12,10 +12,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tokenwalk.engine.inference.forks import DEEPEST, Fork
+from tokenwalk.engine.inference.forks import DEEPEST, KeptFork
 from tokenwalk.engine.inference.predictor import Predictor
 from tokenwalk.engine.inference.walks import Plan, Walk
-from tokenwalk.engine.stats.weights import Weights
+from tokenwalk.engine.stats.weights import TreeWeights
 from tokenwalk.models.text.vocabulary import Ids
 
 Verdicts = Callable[[Sequence[Walk]], list[bool | None]]  # of walks, whether they have ended or not
@@ -31,13 +31,15 @@ class Split(NamedTuple):
 
 
 @dataclass(eq=False)
-class Node:
+class LedgerNode:
     walk: Walk  # the reply so far
     weight: float
-    parent: "Node | None" = None
+    parent: "LedgerNode | None" = None
     verdict: bool | None = None
-    fork: Fork | None = None  # once it is opened
-    children: dict[int, "Node"] = field(default_factory=dict)  # the first of the fork's tokens, as far as are judged
+    fork: KeptFork | None = None  # once it is opened
+    children: dict[int, "LedgerNode"] = field(
+        default_factory=dict
+    )  # the first of the fork's tokens, as far as are judged
     unjudged: float = 0.0  # the weight of its other children
     decided: float = 0.0  # the weight of its children that are leaves
     passing: float = 0.0  # the weight under it that is known to pass
@@ -64,31 +66,31 @@ def extended(walk: Walk, token: int, predictor: Predictor) -> Walk:
 class Ledger:
     def __init__(self, predictor: Predictor, plan: Plan, verdicts: Verdicts) -> None:
         self._predictor, self._verdicts = predictor, verdicts
-        self.root = Node(plan.walk(0), 1.0)
-        self.opened: list[Node] = []  # in order
-        self.failures: list[Node] = []  # the failing leaves
+        self.root = LedgerNode(plan.walk(0), 1.0)
+        self.opened: list[LedgerNode] = []  # in order
+        self.failures: list[LedgerNode] = []  # the failing leaves
         self.open = 1.0  # the weight that has no verdict, and may yet get one
         self._undecided = 0.0
-        self._waiting: list[tuple[float, Ids, Node]] = []  # a heap of the nodes to open, heaviest first
-        self._too_deep: list[Node] = []
-        self._to_judge: list[tuple[float, Ids, Node]] = []  # a heap of opened nodes, by their next child's weight
+        self._waiting: list[tuple[float, Ids, LedgerNode]] = []  # a heap of the nodes to open, heaviest first
+        self._too_deep: list[LedgerNode] = []
+        self._to_judge: list[tuple[float, Ids, LedgerNode]] = []  # a heap of opened nodes, by their next child's weight
         self.root.walk.end_if_full(predictor)
         self._judge([self.root])
 
     @property
-    def weights(self) -> Weights:
-        return Weights(self.root.passing, self.root.failing, self._undecided, self.open)
+    def weights(self) -> TreeWeights:
+        return TreeWeights(self.root.passing, self.root.failing, self._undecided, self.open)
 
     @property
     def heaviest(self) -> float:
         """The weight of the next node to open, or 0 if there is none."""
         return -self._waiting[0][0] if self._waiting else 0.0
 
-    def next_nodes(self, most: int, least_weight: float) -> list[Node]:
+    def next_nodes(self, most: int, least_weight: float) -> list[LedgerNode]:
         """The heaviest nodes that wait to be opened."""
         return [node for _, _, node in heapq.nsmallest(most, self._waiting) if node.weight >= least_weight]
 
-    def open_next(self, forks: Sequence[Fork]) -> None:
+    def open_next(self, forks: Sequence[KeptFork]) -> None:
         """Open the heaviest nodes, given their forks, and judge the children that are heavy enough by now."""
         for fork in forks:
             _, _, node = heapq.heappop(self._waiting)
@@ -103,26 +105,26 @@ class Ledger:
             self._judge(children)
         self.open = max(self.open, 0.0) if self._waiting else math.fsum(weight for _, weight in self.open_parts())
 
-    def _heavy_children(self) -> list[Node]:
+    def _heavy_children(self) -> list[LedgerNode]:
         least = min(self.open * _JUDGED_SHARE, self.heaviest or 1.0)
         children = []
         while self._to_judge and -self._to_judge[0][0] >= least:
             negative_weight, _, node = heapq.heappop(self._to_judge)
             assert node.fork
             token = int(node.fork.tokens[len(node.children)])
-            node.children[token] = Node(extended(node.walk, token, self._predictor), -negative_weight, node)
+            node.children[token] = LedgerNode(extended(node.walk, token, self._predictor), -negative_weight, node)
             children.append(node.children[token])
             self._note_unjudged(node)
         return children
 
-    def _note_unjudged(self, node: Node) -> None:
+    def _note_unjudged(self, node: LedgerNode) -> None:
         assert node.fork
         chances = node.fork.chances[len(node.children) :]
         node.unjudged = node.weight * (float(chances.sum()) + node.fork.rest)
         if len(chances) and chances[0]:
             heapq.heappush(self._to_judge, (-node.weight * float(chances[0]), node.tokens, node))
 
-    def _judge(self, nodes: list[Node]) -> None:
+    def _judge(self, nodes: list[LedgerNode]) -> None:
         for node, verdict in zip(nodes, self._verdicts([node.walk for node in nodes]), strict=True):
             node.verdict = verdict
             if node.is_leaf:
@@ -132,7 +134,7 @@ class Ledger:
             else:
                 heapq.heappush(self._waiting, (-node.weight, node.tokens, node))
 
-    def _close(self, leaf: Node) -> None:
+    def _close(self, leaf: LedgerNode) -> None:
         self.open -= leaf.weight
         if leaf.parent:
             leaf.parent.decided += leaf.weight
@@ -141,13 +143,13 @@ class Ledger:
             return
         if not leaf.verdict:
             self.failures.append(leaf)
-        node: Node | None = leaf
+        node: LedgerNode | None = leaf
         while node:
             node.passing += leaf.weight if leaf.verdict else 0
             node.failing += 0 if leaf.verdict else leaf.weight
             node = node.parent
 
-    def open_parts(self) -> list[tuple[Node, float]]:
+    def open_parts(self) -> list[tuple[LedgerNode, float]]:
         """Where the open weight lies: in whole nodes that wait, and in the unjudged children of opened ones."""
         parts = [(node, node.weight) for _, _, node in self._waiting]
         parts += [(node, node.weight) for node in self._too_deep]
@@ -158,7 +160,7 @@ class Ledger:
         """Whether a walk with these tokens lies in the open weight."""
         return not self.last_node(tokens).is_leaf
 
-    def last_node(self, tokens: Sequence[int]) -> Node:
+    def last_node(self, tokens: Sequence[int]) -> LedgerNode:
         """The last judged node that a walk with these tokens comes to."""
         node = self.root
         for token in tokens:
@@ -183,7 +185,7 @@ class Ledger:
     def sway(self, open_share: float) -> tuple[float, float]:
         """How far down and up the model's noise may move the rate, if `open_share` of the open weight passes."""
 
-        def rate(node: Node) -> float:
+        def rate(node: LedgerNode) -> float:
             return (node.passing + open_share * (node.weight - node.passing - node.failing)) / node.weight
 
         moves = [(0.0, 0.0)]

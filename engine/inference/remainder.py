@@ -9,12 +9,12 @@ from typing import NamedTuple
 import numpy as np
 
 from tokenwalk.engine.distribution import Floats
-from tokenwalk.engine.inference.forks import WIDTH, Fork, Forks, Place, Request, Work
-from tokenwalk.engine.inference.ledger import Ledger, Node, Verdicts, extended
+from tokenwalk.engine.inference.forks import WIDTH, Forks, KeptFork, RowAnswer, RowRequest, Work
+from tokenwalk.engine.inference.ledger import Ledger, LedgerNode, Verdicts, extended
 from tokenwalk.engine.inference.predictor import Predictor
 from tokenwalk.engine.inference.walks import Walk
 from tokenwalk.engine.sampling.column import Column
-from tokenwalk.engine.stats.weights import Sample
+from tokenwalk.engine.stats.weights import OpenSample
 from tokenwalk.models.text.vocabulary import Ids
 
 _FIRST_STREAM = 1 << 62  # far from the streams of listed walks
@@ -23,7 +23,7 @@ _STREAMS_OF_A_RUN = 1 << 24
 _PART, _LISTED_TOKEN, _OTHER_TOKEN = _CHOICES = range(3)
 
 
-class Drawn(NamedTuple):
+class JudgedWalk(NamedTuple):
     """A walk as far as it went."""
 
     tokens: Ids
@@ -33,11 +33,11 @@ class Drawn(NamedTuple):
     has_ended: bool
 
     @classmethod
-    def of(cls, walk: Walk, weight: float, verdict: bool | None) -> "Drawn":
+    def of(cls, walk: Walk, weight: float, verdict: bool | None) -> "JudgedWalk":
         return cls(tuple(walk.tokens), walk.text, weight, verdict, walk.finish is not None)
 
 
-_Walking = Generator[Request, Place, Drawn]
+_Walking = Generator[RowRequest, RowAnswer, JudgedWalk]
 
 
 class Remainder:
@@ -52,25 +52,25 @@ class Remainder:
         self._predictor, self._ledger, self._forks, self._verdicts = predictor, ledger, forks, verdicts
         self._plan = ledger.root.walk.plan
         self._stream = _FIRST_STREAM + first_stream * _STREAMS_OF_A_RUN
-        self._walks: dict[Ids, Drawn] = {}
+        self._walks: dict[Ids, JudgedWalk] = {}
         self._counts = Counter[Ids]()
         self._abandoned = 0
         self.rows = 0  # that its own walks would take if no fork were kept
 
-    def add(self, walk: Drawn) -> None:
+    def add(self, walk: JudgedWalk) -> None:
         self._walks.setdefault(walk.tokens, walk)
         self._counts[walk.tokens] += 1
 
-    def walks(self) -> Iterator[Drawn]:
+    def walks(self) -> Iterator[JudgedWalk]:
         """The distinct walks, wherever they lie."""
         return iter(self._walks.values())
 
     @property
-    def sample(self) -> Sample:
+    def sample(self) -> OpenSample:
         counts = Counter[bool | None]()
         for walk in self._open_walks():
             counts[walk.verdict] += self._counts[walk.tokens]
-        return Sample(counts[True], counts[False], counts[None], self._abandoned)
+        return OpenSample(counts[True], counts[False], counts[None], self._abandoned)
 
     def known_weight(self) -> tuple[float, float]:
         """The open weight that its walks have shown to pass, and to fail."""
@@ -82,7 +82,7 @@ class Remainder:
                 last = walk.tokens
         return math.fsum(weights[True]), math.fsum(weights[False])
 
-    def _open_walks(self) -> Iterator[Drawn]:
+    def _open_walks(self) -> Iterator[JudgedWalk]:
         return (walk for walk in self._walks.values() if self._ledger.is_open(walk.tokens))
 
     def draw(self, count: int, most_rows: float = math.inf) -> Work[None]:
@@ -92,12 +92,12 @@ class Remainder:
         """
         parts = self._ledger.open_parts()
         weights = np.array([weight for _, weight in parts])
-        going: dict[int, tuple[_Walking, Request]] = {}
-        ended: dict[int, Drawn] = {}
+        going: dict[int, tuple[_Walking, RowRequest]] = {}
+        ended: dict[int, JudgedWalk] = {}
         begun = counted = 0
         last_row = self.rows + most_rows
 
-        def advance(number: int, walking: _Walking, place: Place | None) -> None:
+        def advance(number: int, walking: _Walking, place: RowAnswer | None) -> None:
             try:
                 going[number] = walking, walking.send(place) if place else next(walking)
             except StopIteration as end:
@@ -125,14 +125,14 @@ class Remainder:
             self.add(walk)
         self._abandoned += len(going)
 
-    def _walk(self, start: Node, stream: int) -> _Walking:
+    def _walk(self, start: LedgerNode, stream: int) -> _Walking:
         """Walk on from a node that waits to be opened, or into one of an opened node's unjudged children."""
         walk, weight, fork, judged = start.walk, start.weight, start.fork, len(start.children)
         while True:
-            request = Request(tuple(walk.tokens), weight)
+            request = RowRequest(tuple(walk.tokens), weight)
             fork = fork or (yield request).fork
             if not len(fork.tokens):
-                return Drawn.of(replace(walk, finish="blocked"), weight, None)
+                return JudgedWalk.of(replace(walk, finish="blocked"), weight, None)
             index = judged + self._pick(
                 np.append(fork.chances[judged:], fork.rest), request.tokens, stream + _LISTED_TOKEN
             )
@@ -146,9 +146,9 @@ class Remainder:
             walk, weight, fork, judged = extended(walk, token, self._predictor), weight * chance, None, 0
             (verdict,) = self._verdicts([walk])
             if verdict is not None or walk.finish:
-                return Drawn.of(walk, weight, verdict)
+                return JudgedWalk.of(walk, weight, verdict)
 
-    def _unlisted_token(self, fork: Fork, column: Column, tokens: Ids, stream: int) -> int:
+    def _unlisted_token(self, fork: KeptFork, column: Column, tokens: Ids, stream: int) -> int:
         logits = np.where(np.isin(column.tokens, fork.tokens), -np.inf, column.values)
         others = Column("", "", column.size, logits, column.tokens)
         return self._draw(others if others.kept else column, tokens, stream)  # a noisy model's row may have changed

@@ -16,10 +16,10 @@ from typing import NamedTuple
 
 from tokenwalk.engine.distribution import Distribution
 from tokenwalk.engine.inference import failures
-from tokenwalk.engine.inference.forks import WIDTH, Forks, Place, Request, Work
-from tokenwalk.engine.inference.ledger import Ledger, Node, Split, Verdicts
+from tokenwalk.engine.inference.forks import WIDTH, Forks, RowAnswer, RowRequest, Work
+from tokenwalk.engine.inference.ledger import Ledger, LedgerNode, Split, Verdicts
 from tokenwalk.engine.inference.predictor import Predictor
-from tokenwalk.engine.inference.remainder import Drawn, Remainder
+from tokenwalk.engine.inference.remainder import JudgedWalk, Remainder
 from tokenwalk.engine.inference.walks import Plan, Survivors, Walk
 from tokenwalk.engine.prefix import Prefix
 from tokenwalk.engine.stats.rates import Z_95, Rate
@@ -75,12 +75,12 @@ class Weighing:
         self._ledger = Ledger(predictor, plan, verdicts)
         self._remainder = Remainder(predictor, self._ledger, self.forks, verdicts, first_stream)
         self._listed = 0  # walks that have been added
-        self._searched: list[Drawn] = []
+        self._searched: list[JudgedWalk] = []
         self._is_weighed = False  # if not, the estimate is the count's
         self._budget = 0.0  # what is left of the usual one, which is granted once the heavy nodes are open
         self.has_all_walks = False
 
-    def add(self, walk: Drawn) -> None:
+    def add(self, walk: JudgedWalk) -> None:
         """Take a listed walk that has ended. Add them in the order of streams, or short ones would be favoured."""
         self._remainder.add(walk)
         self._listed += 1
@@ -120,8 +120,8 @@ class Weighing:
         """By the tokens of a reply so far: how much of what goes on from there is known to pass and to fail."""
         return dict(self._ledger.splits())
 
-    def _failing(self) -> list[Drawn]:
-        leaves = [Drawn.of(leaf.walk, leaf.weight, False) for leaf in self._ledger.failures]
+    def _failing(self) -> list[JudgedWalk]:
+        leaves = [JudgedWalk.of(leaf.walk, leaf.weight, False) for leaf in self._ledger.failures]
         return leaves + [walk for walk in self._remainder.walks() if walk.verdict is False]
 
     def work(self) -> Work[None]:
@@ -158,7 +158,7 @@ class Weighing:
             if not (nodes := ledger.next_nodes(most, least)):
                 return
             yield from self._wait(max(len(node.walk.tokens) for node in nodes))
-            places = yield from self.forks.places([Request(node.tokens, node.weight) for node in nodes])
+            places = yield from self.forks.places([RowRequest(node.tokens, node.weight) for node in nodes])
             self._budget -= sum(map(self._unvisited, nodes))
             ledger.open_next([place.fork for place in places])
 
@@ -179,7 +179,7 @@ class Weighing:
         """The weight from which the listed walks have mostly been at a node. The rest get one row for each walk."""
         return 1 / (self._n + 1) if self._budget > -self._n else math.inf
 
-    def _unvisited(self, node: Node) -> float:
+    def _unvisited(self, node: LedgerNode) -> float:
         """The chance that no listed walk comes to the node, so that opening it takes a row."""
         return (1 - min(node.weight, 1.0)) ** self._n
 
@@ -254,7 +254,7 @@ class Weighings:
         self._predictor = predictor
         self._width = 2 * predictor.model.batch
         self._watched: dict[Plan, Weighing] = {}
-        self._working: dict[Weighing, tuple[Work[None], list[Request]]] = {}  # oldest first
+        self._working: dict[Weighing, tuple[Work[None], list[RowRequest]]] = {}  # oldest first
         self._finished: list[Weighing] = []
 
     def begin(self, weighing: Weighing) -> None:
@@ -283,7 +283,7 @@ class Weighings:
         return [weighing.plan.prompt.plus(*request.tokens) for weighing, request in self._served()]
 
     def take(self, distributions: Sequence[Distribution]) -> None:
-        def answer(row: tuple[tuple[Weighing, Request], Distribution]) -> Place:
+        def answer(row: tuple[tuple[Weighing, RowRequest], Distribution]) -> RowAnswer:
             (weighing, request), distribution = row
             return weighing.forks.answer(request, distribution)
 
@@ -293,22 +293,22 @@ class Weighings:
             answers = self._predictor.across_cores(answer, rows)
         else:
             answers = list(map(answer, rows))
-        places = {weighing: list[Place]() for weighing, (_, requests) in self._working.items() if not requests}
+        places = {weighing: list[RowAnswer]() for weighing, (_, requests) in self._working.items() if not requests}
         for (weighing, _), place in zip(served, answers, strict=True):
             places.setdefault(weighing, []).append(place)
         for weighing, its in places.items():
             self._advance(weighing, self._working[weighing][0], its)
 
-    def _served(self) -> list[tuple[Weighing, Request]]:
+    def _served(self) -> list[tuple[Weighing, RowRequest]]:
         """The requests for the next pass. A weighing gets all of its own or none, so others never change its course."""
-        served: list[tuple[Weighing, Request]] = []
+        served: list[tuple[Weighing, RowRequest]] = []
         for weighing, (_, requests) in self._working.items():
             if served and len(served) + len(requests) > self._width:
                 break
             served += [(weighing, request) for request in requests]
         return served
 
-    def _advance(self, weighing: Weighing, work: Work[None], places: list[Place] | None) -> None:
+    def _advance(self, weighing: Weighing, work: Work[None], places: list[RowAnswer] | None) -> None:
         try:
             self._working[weighing] = work, next(work) if places is None else work.send(places)
         except StopIteration:

@@ -13,7 +13,7 @@ from tokenwalk.engine.stats.uncertainty import Uncertainty
 _TAIL = 0.025  # of a 95% interval, on each side
 
 
-class Weights(NamedTuple):
+class TreeWeights(NamedTuple):
     """How the probability of all replies is divided. The four parts add up to 1."""
 
     passing: float = 0.0
@@ -22,7 +22,7 @@ class Weights(NamedTuple):
     open: float = 1.0  # not looked at
 
 
-class Sample(NamedTuple):
+class OpenSample(NamedTuple):
     """Walks that were drawn from the open weight alone."""
 
     passed: int = 0
@@ -31,7 +31,7 @@ class Sample(NamedTuple):
     abandoned: int = 0  # still going when the budget ran out
 
 
-def weighed(count: Rate, weights: Weights, sample: Sample) -> Rate:
+def weighed(count: Rate, weights: TreeWeights, sample: OpenSample) -> Rate:
     """The count with its best estimate: the passing weight, plus the open weight times the share of it that passes.
 
     Weight that no walk has measured stays inside the interval. The estimate takes it to be like the judged weight.

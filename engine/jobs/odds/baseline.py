@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from tokenwalk.engine.cases.case import Case
-from tokenwalk.engine.counting.counter import judged_again
+from tokenwalk.engine.counting.count import judged_again
 from tokenwalk.engine.counting.setup import differences
 from tokenwalk.engine.counting.trials import Counted, SuiteTrial, Trial
 from tokenwalk.engine.counting.verdicts import names

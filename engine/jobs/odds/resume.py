@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from tokenwalk.engine.cases.case import Case
-from tokenwalk.engine.counting.counter import judged_again
+from tokenwalk.engine.counting.count import judged_again
 from tokenwalk.engine.counting.keeper import Keeper
 from tokenwalk.engine.counting.records import Ending, WalkRecord
 from tokenwalk.engine.counting.setup import differences, has_same_prompt, request_of, wording_of

@@ -14,7 +14,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from tokenwalk.engine.cases.case import Case
-from tokenwalk.engine.counting.counter import with_greedy_bounds
+from tokenwalk.engine.counting.count import with_greedy_bounds
 from tokenwalk.engine.counting.outcomes import LikeliestFailure, Outcome
 from tokenwalk.engine.counting.records import Ending, WalkRecord
 from tokenwalk.engine.counting.trials import Comparison, Counted, SuiteTrial, Trial
