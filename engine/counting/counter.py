@@ -74,8 +74,7 @@ class Counting:
             is_drawing = drawn.walks or not can_weigh(predictor)
             progress = Progress(drawn.state, self._done, self._total) if is_drawing else Progress("Weighing")
             if self._keeps_walks:
-                splits = next((weighing.splits for weighing in self._in_weighing), None)
-                progress = progress._replace(steps=drawn.steps(), verdicts=verdicts, splits=splits)
+                progress = progress._replace(steps=drawn.steps(), verdicts=verdicts)
             yield progress
         self._finish_weighed(weighings)
 

@@ -39,7 +39,7 @@ class LedgerNode:
     fork: KeptFork | None = None  # once it is opened
     children: dict[int, "LedgerNode"] = field(
         default_factory=dict
-    )  # the first of the fork's tokens, as far as are judged
+    )  # those that are judged, likeliest first
     unjudged: float = 0.0  # the weight of its other children
     decided: float = 0.0  # the weight of its children that are leaves
     passing: float = 0.0  # the weight under it that is known to pass

@@ -5,18 +5,16 @@ tables of the command and of the app.
 """
 
 import json
-from collections.abc import Callable, Generator, Mapping, Sequence
+from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
-from tokenwalk.engine.inference.ledger import Split
 from tokenwalk.engine.results.report import Aside, Output, Raw, Section
 from tokenwalk.engine.results.result import Result
 from tokenwalk.engine.runner.handle import Handle
 from tokenwalk.engine.runner.keywords import Options
 from tokenwalk.engine.tree.planting import Step
-from tokenwalk.models.text.vocabulary import Ids
 
 R = TypeVar("R", bound=Result)
 T = TypeVar("T")
@@ -32,7 +30,6 @@ class Progress(NamedTuple):
     steps: Sequence[Step] = ()  # the tokens drawn since the last report, for a tree
     verdicts: Sequence[tuple[int, bool]] = ()  # and the streams judged since then
     found: str = ""  # an early answer, given once. The command prints it at once, and the app shows `partial`.
-    splits: Callable[[], Mapping[Ids, Split]] | None = None  # gives the weighed nodes so far, by their tokens
 
 
 Run = Generator[Progress, None, T]

@@ -9,6 +9,7 @@ from pytest import approx
 import tokenwalk
 from tests.support.chains import CHAINS, Noisy, chance_without_bad, loaded, model_of, table_of
 from tests.support.table_model import TableModel
+from tokenwalk.engine.inference.ledger import Split
 from tokenwalk.engine.jobs.odds.job import OddsJob
 from tokenwalk.engine.stats.rates import Estimate, Rate
 from tokenwalk.engine.stats.uncertainty import Uncertainty
@@ -140,8 +141,9 @@ def test_a_run_that_is_stopped_at_any_moment_has_true_figures():
     truth, handle = chance_without_bad(chain, length), loaded(model_of(chain))._handle
     job, widths = OddsJob("go", not_match="bad", max_tokens=length, n=32, seed=1), []
     for progress in job.run(handle):
-        if progress.splits:
-            result, root = progress.partial().results[0], progress.splits()[()]
+        if progress.partial:
+            result = progress.partial().results[0]
+            root = result._splits.get((), Split(0, 0))
             assert root.passing <= result.at_least + 1e-6 and result.at_least <= truth <= result.at_most
             assert root.failing <= 1 - truth
             widths.append(result.at_most - result.at_least)

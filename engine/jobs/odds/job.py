@@ -191,7 +191,7 @@ class OddsJob(Job[Odds], CheckOptions, DrawOptions, VariantOptions, ForceOption)
         so_far = partial(_result, experiment, counting, spending, whole=False)
         for progress in run_batches(batches, counting.work, keep=self.keep):
             if self.vary:  # a tree's counts would mix the variants
-                progress = progress._replace(steps=(), verdicts=(), splits=None)
+                progress = progress._replace(steps=(), verdicts=())
             has_result = counting.finished if experiment.has_cases else counting.live or counting.finished
             yield progress._replace(partial=so_far) if has_result else progress
         return _result(experiment, counting, spending, whole=True)
