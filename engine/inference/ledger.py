@@ -37,9 +37,7 @@ class LedgerNode:
     parent: "LedgerNode | None" = None
     verdict: bool | None = None
     fork: KeptFork | None = None  # once it is opened
-    children: dict[int, "LedgerNode"] = field(
-        default_factory=dict
-    )  # those that are judged, likeliest first
+    children: dict[int, "LedgerNode"] = field(default_factory=dict)  # those that are judged, likeliest first
     unjudged: float = 0.0  # the weight of its other children
     decided: float = 0.0  # the weight of its children that are leaves
     passing: float = 0.0  # the weight under it that is known to pass

@@ -165,8 +165,10 @@ class Change:
 
     def counts_show(self, level: float) -> bool:
         """Whether the listed walks alone show the change, beyond the model's noise."""
+        if not self._changed or abs(self.estimate) < self.uncertainty.noise_at(_deviations(level)):
+            return False
         leaning = "better" if self.estimate > 0 else "worse"
-        for test in self._tests if self._changed else ():
+        for test in self._tests:
             low, high = self._counted_interval(test, _deviations(level))
             if test.verdict(level) == leaning and not (self.uncertainty.noise and low <= 0 <= high):
                 return True
