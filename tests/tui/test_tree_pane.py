@@ -11,6 +11,7 @@ from tests.support.table_model import TableModel, chat_model
 from tests.tui.driving import explore, toy
 from tokenwalk.engine.inputs.prompt import Prompt
 from tokenwalk.engine.tree.lettering import Lettering
+from tokenwalk.engine.tree.traffic import WeighedTraffic
 from tokenwalk.models.load import Choice, load_model
 from tokenwalk.tui.explorer.events import Click
 from tokenwalk.tui.terminal import rows
@@ -193,3 +194,11 @@ async def test_the_screen_is_as_its_snapshot(name, keys, size):
     if os.environ.get("UPDATE_SCREENS"):
         path.write_text(screen, "utf-8")
     assert screen == path.read_text("utf-8")
+
+
+async def test_the_bands_follow_the_weighing_while_it_goes_on(monkeypatch):
+    during = []
+    async with explore(toy(), text=EATING) as user:
+        monkeypatch.setattr(user.ui, "progressed", lambda _: during.append(user.ui.notes.traffic_of))
+        await user.keys("w", "tab", "down", "down", "down", "down", *"cheese", "enter")
+    assert any(isinstance(each, WeighedTraffic) for each in during)

@@ -18,7 +18,7 @@ from tokenwalk.engine.sampling.grid import variants_of
 from tokenwalk.engine.text.numbers import counted
 from tokenwalk.engine.tree.node import Node
 from tokenwalk.engine.tree.planting import Planter, forget_verdicts, likeliest_tip
-from tokenwalk.engine.tree.traffic import counted_traffic
+from tokenwalk.engine.tree.traffic import WeighedTraffic, counted_traffic
 from tokenwalk.models.errors import InputError
 from tokenwalk.tui.explorer.checks import checks_text, set_checks
 from tokenwalk.tui.explorer.counts import Counts, as_the_command_has_it, show_weights
@@ -282,7 +282,13 @@ class Walks(TableView):
         job, planter = kind.of(**keywords), Planter(tree, start, tree.sampler)
         if isinstance(job, PromptOptions) and not isinstance(job, WalkOptions):  # the tree's length is for walks
             case = job.settled(replace(case, max_tokens=None), {}, ui.say)
-        running = Running(job, planter, on_result=self._show_run, subject=case)
+
+        def show() -> None:
+            if trial := _lone_count(self._runs.get(self._title)):
+                ui.notes.traffic_of = WeighedTraffic(start, trial._splits or {})
+            self._show_run()
+
+        running = Running(job, planter, on_result=show, subject=case)
         earlier = list(again.running.result.report()) if again else []
         self._runs[self._title] = _Run(
             running, planter, tree.line.at(start.prompt_length), first_stream, question, earlier
