@@ -1,6 +1,7 @@
 """The docs say what the product does."""
 
 import re
+import tomllib
 from pathlib import Path
 
 from scripts.keys_doc import page
@@ -11,6 +12,7 @@ from tokenwalk.tui.config import read_config
 from tokenwalk.tui.explorer.state import Keymap
 
 ROOT = Path(__file__).parent.parent
+SOURCE_FOLDERS = ("models", "engine", "tui", "scripts", "tests")
 
 
 def doc(name):
@@ -48,3 +50,16 @@ def test_every_link_leads_somewhere_and_the_readme_leads_everywhere():
 
 def test_the_guide_is_short():
     assert sum(len(page.read_text("utf-8").split()) for page in (ROOT / "docs").glob("*.md")) <= 7000
+
+
+def test_the_internals_name_only_source_files_that_exist():
+    sources = [f"/{path.relative_to(ROOT)}" for top in SOURCE_FOLDERS for path in (ROOT / top).rglob("*.py")]
+    named = {name for page in ROOT.glob("docs/internals/*.md") for name in re.findall(r"`([a-z_/]+\.py)`", doc(page))}
+    assert [name for name in named if not any(source.endswith(f"/{name}") for source in sources)] == []
+
+
+def test_the_architecture_lists_the_engine_s_folders_in_the_order_of_their_imports():
+    contracts = tomllib.loads(doc("pyproject.toml"))["tool"]["importlinter"]["contracts"]
+    layers = next(each["layers"] for each in contracts if each.get("containers") == ["tokenwalk.engine"])
+    listing = doc("docs/internals/architecture.md").split("\nengine/\n")[1].split("\ntui/\n")[0]
+    assert re.findall(r"^  (\w+)/", listing, re.M) == [name for name in layers if (ROOT / "engine" / name).is_dir()]

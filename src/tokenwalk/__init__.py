@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from tokenwalk.engine.sampling.plugins import stage
     from tokenwalk.models.errors import InputError, TokenwalkError, TokenwalkWarning
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 __all__ = ["InputError", "Model", "TokenwalkError", "TokenwalkWarning", "load", "open_tree", "stage"]
 
 _HOMES = {

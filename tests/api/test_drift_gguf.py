@@ -56,7 +56,7 @@ def test_the_mean_kl_is_within_a_tenth_of_llama_perplexity_s(base, kind):
 
 
 def examples():
-    page = (ROOT / "docs" / "drift.md").read_text("utf-8")
+    page = (ROOT / "docs" / "shipping.md").read_text("utf-8")
     cases = re.search(r'CASES="(.*)"', page)[1]
     for command, output in re.findall(r"^\$ tokenwalk (.*)\n((?:[^$`].*\n|\n)*)", page, re.M):
         yield pytest.param(shlex.split(command.replace("$CASES", cases)), output, id=command)

@@ -127,7 +127,7 @@ def test_a_page_shows_what_its_commands_print(reader, transcript):
             assert_shows(shown, out, err)
 
 
-@pytest.mark.parametrize("page", ["README.md", "reference/python.md", "reference/surprisal.md"])
+@pytest.mark.parametrize("page", ["README.md", "scoring.md", "reference/python.md"])
 def test_python_prints_what_its_comments_say(reader, capsys, page):
     program = "".join(blocks(page, "python"))
     exec(program, {})
