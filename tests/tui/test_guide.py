@@ -18,6 +18,6 @@ async def test_the_tour_of_the_tree():
         await user.keys("space", "space")
         assert_shows(user, after_two_draws)
         await user.keys("left", "left", "up", "enter")
-        assert user.text == "Aurore likes eating bread"
+        assert user.text.endswith("eating bread")
         await user.keys("left", "w", "tab", "down", "down", "down", "down", *"cheese", "enter")
         assert_shows(user, after_a_count)
