@@ -1,4 +1,4 @@
-"""Verdicts are true: seeded runs on a table model, whose pass rates are known exactly."""
+"""Verdicts from counts alone are true: seeded runs on a table model, whose pass rates are known exactly."""
 
 import pytest
 
@@ -6,6 +6,12 @@ import tokenwalk
 
 pytestmark = pytest.mark.slow
 RUNS = 500
+
+
+@pytest.fixture(autouse=True)
+def counting_alone(monkeypatch):
+    """Weighing would give these rates exactly. A server's cannot be weighed."""
+    monkeypatch.setattr("tokenwalk.engine.counting.counter.can_weigh", lambda predictor: False)
 
 
 @pytest.fixture(scope="module")
