@@ -119,7 +119,7 @@ class Gate:
             return f"to settle it, {self._recording(result, walks)}"
         if comparison._change.uncertainty.noise > comparison._change.hidden_fall:
             return _noise_advice(comparison._change)
-        if comparison._change.hidden_fall == 0:
+        if not any(each.undecided for each in (result, baseline)):
             return "only a larger --tolerance can settle it"
         if result.rate and baseline.rate and result.rate.undecided / result.n < baseline.rate.undecided / baseline.n:
             return f"in the baseline, {_undecided_walks(baseline)}, and record it again"
