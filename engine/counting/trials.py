@@ -1,5 +1,6 @@
 """A trial is the counted walks of one case under one variant. A suite's trial is the sum of its cases' trials."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -12,7 +13,7 @@ from tokenwalk.engine.counting.records import Ending, StopReason, WalkRecord
 from tokenwalk.engine.inference.ledger import Split
 from tokenwalk.engine.results.result import Branching, as_json, unlisted
 from tokenwalk.engine.stats.change import Change
-from tokenwalk.engine.stats.rates import Estimate, Rate, mean_rate
+from tokenwalk.engine.stats.rates import ROUNDING, Estimate, Rate, mean_rate
 from tokenwalk.engine.stats.uncertainty import Uncertainty
 from tokenwalk.engine.text.numbers import counted
 from tokenwalk.models.text.vocabulary import Ids
@@ -54,7 +55,9 @@ class Comparison:
     _level: float = unlisted(0.0)  # the risk of a false verdict in each direction
 
     def __str__(self) -> str:
-        decimals = int(0 < abs(self.change) < 0.01 and self.high - self.low < 0.02)
+        decimals = 0
+        if ROUNDING < abs(self.change) < 0.01 and self.high - self.low < 0.02:  # enough to show a change that is known
+            decimals = 1 if self.low <= 0 <= self.high else math.ceil(-math.log10(100 * abs(self.change)))
         change, low, high = (f"{100 * each:+z.{decimals}f}" for each in (self.change, self.low, self.high))
         return f"{change}%" if low == high else f"{change}% ({low} to {high})"
 

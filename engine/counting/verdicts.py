@@ -148,7 +148,7 @@ def sentences(result: Counted, name: str, *, of_baseline: bool = False) -> Itera
     if slight:
         yield [f"  {counted(slight, 'case')} changed by under {100 * _MATTERS:g} points, which --json lists"]
     fallen = [case for case in with_verdict(result, "worse") if matters(case.comparison)]
-    if not fallen and comparison.verdict == "worse":
+    if not fallen and comparison.verdict == "worse" and matters(comparison):
         fallen = [min(result.trials, key=_change_in)]
     for trial in fallen[:_EXAMPLES]:
         if replies := flip(trial):

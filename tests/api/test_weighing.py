@@ -191,6 +191,13 @@ def test_only_the_cases_whose_change_matters_are_named(shell):
     assert "  worse: far\n" in out and "1 case changed by under 5 points" in out
 
 
+def test_a_tiny_change_is_called_slight_and_keeps_its_sign(shell):
+    Path("m.toml").write_text(table_of({"go": {"fine": 6000, "bad": 4000}, "new": {"fine": 5997, "bad": 4003}}))
+    vary = "--vary", "prompt=go", "--vary", "prompt=new"
+    out = shell("odds", "--model", "m.toml", "--not-match", "bad", "--seed", 1, *vary).out
+    assert "slightly worse, -0.03%" in out and "now fails with" not in out
+
+
 def test_a_saved_rate_that_contradicts_itself_is_refused():
     trial(FORKS, output="run.json")
     run = json.loads(Path("run.json").read_text())
