@@ -4,7 +4,9 @@ import re
 from typing import NamedTuple
 
 _DECORATION = r"(?:[\s*_`\"'“(\[:$]|\\(?:text|mathrm|textbf)\{|\\\()*"
-_MARK = rf"(?:####|\\boxed\{{|<answer>|(?i:\b(?:answer|choice|option)[*_]*(?: is| would be|:))){_DECORATION}"
+_MARK = (
+    rf"(?:####|\\boxed\{{|<answer>|(?i:(?<![a-z])(?:answer|choice|option)[*_\x22']*(?: is| would be|:))){_DECORATION}"
+)
 _ALONE = r"(?![\w+#]|['’.-]\w)"  # so not C++, I'm, A.M. or X-ray
 # "A" and "I" before a word are English, unless that word is one that follows a choice.
 _NO_ARTICLE = r"(?![AaI] +(?!(?:is|was|because|since|and|or)\b)[^\W\d])"

@@ -8,23 +8,32 @@ from typing import NamedTuple
 _SCALES = {"thousand": 10**3, "million": 10**6, "billion": 10**9}
 _WORDS = """zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen
 seventeen eighteen nineteen twenty""".split()  # noqa: SIM905
-_DECIMAL = r"(?:[0-9]{1,3}(?:(?:,|\{,\}|,\\!|[\u00a0\u202f])[0-9]{3})+(?![0-9])|[0-9]+)(?:\.[0-9]+)?|\.[0-9]+"
+_DECIMAL = r"(?:[0-9]{1,3}(?:(?:,|\{,\}|,\\!|[ \u00a0\u202f])[0-9]{3})+(?![0-9])|[0-9]+)(?:\.[0-9]+)?|\.[0-9]+"
 # `more` makes it a time, a date, a range, a version or a list, none of which is a number; or it is a decimal comma.
 _NUMBER = re.compile(
-    rf"""(?<![A-Za-z0-9.])(?:(?<![)\]])(?P<sign>[-−]))?(?:\\?[$€£¥])?
+    rf"""(?<![A-Za-z0-9.])(?:(?<![)\]])(?P<sign>[-−]|(?<![0-9][ ])(?i:minus|negative)[ ]))?(?:\\?[$€£¥])?
+    (?: (?P<whole>[0-9]{{1,9}})(?:[ ](?=[0-9]+/[0-9])|[ ]?(?=\\[dt]?frac)) )?
     (?: \\[dt]?frac\{{(?P<top>-?[0-9]+)\}}\{{(?P<bottom>[0-9]+)\}}
       | (?P<digits>{_DECIMAL})(?P<exponent>[eE][-+]?[0-9]{{1,2}}\b)?(?:/(?P<divisor>[0-9]+))?
         (?P<more>(?:[-–:.,/][0-9]+)+)? (?:[ ](?P<scale>{"|".join(_SCALES)})\b)? )""",
     re.X,
 )
 _NUMBER_WORD = re.compile(rf"(?<![\w-])({'|'.join(_WORDS)})(?![\w-]| (?:hundred|{'|'.join(_SCALES)}))", re.I)
-_MARK = re.compile(r"(?:####|\\boxed\{|<answer>|^A:|(?i:\banswer[*_]*(?: is:?|:)))(?:[\s*_`:]|\\[(\[]|\$(?=\\))*", re.M)
+_MARK = re.compile(
+    r"""(?: \#{4} | \\boxed\{ | <answer> | ^A: | (?i: (?<![a-z])answer[*_"']*(?:[ ]is|:) | "result": ) )
+    (?: [\s*_`:"'] | \\[(\[] | \$(?=\\) )*""",
+    re.M | re.X,
+)
 # What makes a marked number the start of a sum, or the number of a heading.
 _GOES_ON = re.compile(r"[ ]*(?:[-+−×*/÷=]|x |\\times|\\cdot)[ ]*[$(]?[0-9]|\. +[A-Z].{0,200}\n")
 _SENTENCE_END = re.compile(r"[.!?]\s|[\n。]")
 _DENIED = re.compile(r"(?:\bnot|n['’]t|rather than|instead of)[ *]+\Z", re.I)
 _WITH_DECIMAL_COMMA = re.compile(r"(?:[0-9]+|[0-9]{1,3}\.[0-9]{3}),[0-9]+")
 _FULL_WIDTH = str.maketrans("０１２３４５６７８９．－", "0123456789.-")
+_FACTOR = re.compile(
+    r"\^(?!\{?\\circ)|\*\*[0-9]|[⁰¹²³⁴-⁹]| ?(?:\\sqrt|\\pi\b|[√π])"
+)  # so a number is only part of a value
+_ROOTS, _POWERS = ("\\sqrt{", "√", "sqrt("), ("^", "^{")
 _HEDGE = re.compile(r",? or ")
 _LONGEST = 100  # digits
 
@@ -46,18 +55,22 @@ def number_of(text: str) -> Fraction | None:
 def final_numbers(text: str) -> list[Number]:
     """The numbers that may be the reply's answer: its marked one, or those of its last sentence that has any."""
     text = text.translate(_FULL_WIDTH)
-    numbers = [_number(match) for match in _NUMBER.finditer(text)]
-    if not numbers:
-        words = _NUMBER_WORD.finditer(text)
-        numbers = [
-            Number((Fraction(_WORDS.index(word[0].casefold())),), *word.span()) for word in words if word[0].isascii()
-        ]
+    found = (match for match in _NUMBER.finditer(text) if not text.endswith(_POWERS, 0, match.start()))
+    numbers = list(map(_number, found)) or _spelled_numbers(text)
     numbers = [each for each in numbers if not _DENIED.search(text, max(each.start - 16, 0), each.start)]
     if not numbers:
         return []
     final = [marked] if (marked := _marked(text, numbers)) else _of_last_sentence(text, numbers)
     hedged = _hedged(text, numbers)
     return [each._replace(values=()) if each in hedged else each for each in final]
+
+
+def _spelled_numbers(text: str) -> list[Number]:
+    """The word "one" is mostly a pronoun, so it counts only where it is marked as the answer or stands alone."""
+    words = (word for word in _NUMBER_WORD.finditer(text) if word[0].isascii())
+    numbers = [Number((Fraction(_WORDS.index(word[0].lower())),), *word.span()) for word in words]
+    marked = _marked(text, numbers) if numbers else None
+    return [each for each in numbers if each.values != (1,) or each == marked]
 
 
 def _hedged(text: str, numbers: list[Number]) -> set[Number]:
@@ -98,5 +111,7 @@ def _number(match: re.Match[str]) -> Number:
         top = has_decimal_comma[0].replace(".", "").replace(",", ".")
     if (match["more"] and not has_decimal_comma) or len(top + bottom) > _LONGEST or not int(bottom):
         return Number((), *match.span())
-    value = Fraction(top) / int(bottom) * (-1 if match["sign"] else 1)
+    if _FACTOR.match(match.string, match.end()) or match.string.endswith(_ROOTS, 0, match.start()):
+        return Number((), *match.span())
+    value = (int(match["whole"] or 0) + Fraction(top) / int(bottom)) * (-1 if match["sign"] else 1)
     return Number((value, value * _SCALES[match["scale"]]) if match["scale"] else (value,), *match.span())

@@ -8,6 +8,7 @@ from tokenwalk.models.text.chat import END_THINK, THINK
 # The mark that opens a reply's thoughts, and the one that closes them.
 THOUGHTS = {
     THINK: END_THINK,
+    "<thinking>": "</thinking>",  # Claude and Nova, when they are asked to think
     "[THINK]": "[/THINK]",  # Mistral
     "<|channel|>analysis<|message|>": "<|end|>",  # gpt-oss
     "<|channel>thought": "<channel|>",  # Gemma 4

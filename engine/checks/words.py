@@ -2,11 +2,13 @@
 
 import re
 import unicodedata
+from collections.abc import Iterable
 
 from tokenwalk.engine.text.spacing import UNSPACED
 
 _LIST = re.compile(r"[,;/|] ?(?:or |and )?|\bor\b")
 _LISTED_LINE = re.compile(r"^[ \t]*+(?:[-*•]|\d+[.)])[ \t]++(.{1,80}?)(?:[:(]| [-–—] |$)", re.M)
+_DENIAL = re.compile(r"(?:\bnot|n't) [*_\"']*\Z")
 _QUOTES = " \"'`*“”‘’[](){}"
 _MOST_WORDS = 4  # of a label
 
@@ -17,18 +19,34 @@ def folded(text: str) -> str:
     return re.sub(r"\s+", " ", text)
 
 
-def find_words(words: str, text: str, *, ended: bool = True) -> int | None:
-    """The place where the words stand whole in the text, whatever may follow it. Both are `folded`."""
+def find_words(words: str, text: str, *, ended: bool = True, labels: Iterable[str] = ()) -> int | None:
+    """The place where the words stand whole in the text, whatever may follow it. All are `folded`.
+
+    They do not count after "not", or as part of a longer one of the `labels`.
+    """
     place = text.find(words)
     while place >= 0:
         end = place + len(words)
         before, after = text[max(place - 2, 0) : place][::-1], text[end : end + 2]
         may_go_on = not ended and (after in ("", "-") or (after in (".", ",", ":") and words[-1].isdecimal()))
         is_negative = words[0].isdecimal() and before[:1] in ("-", "−") and not before[1:].isalnum()
-        if not (may_go_on or is_negative or _joins(words[0], before, False) or _joins(words[-1], after, True)):
+        is_whole = not (may_go_on or is_negative or _joins(words[0], before, False) or _joins(words[-1], after, True))
+        is_denied = _DENIAL.search(text, max(place - 8, 0), place)
+        if is_whole and not is_denied and not any(_covers(label, words, text, place, ended) for label in labels):
             return place
         place = text.find(words, place + 1)
     return None
+
+
+def _covers(label: str, words: str, text: str, place: int, ended: bool) -> bool:
+    """Whether the words at this place are part of a longer label, or may yet turn out to be."""
+    start = place - label.find(words)
+    if label == words or words not in label or start < 0:
+        return False
+    there = text[start : start + len(label)]
+    if ended:
+        return there == label and not _joins(label[-1], text[start + len(label) :][:2], True)
+    return label.startswith(there[:-1] if start + len(label) >= len(text) and there[-1].isalpha() else there)
 
 
 def _joins(edge: str, beyond: str, is_end: bool) -> bool:
@@ -80,5 +98,6 @@ def _items(sentence: str, label: str) -> list[str]:
         return []
     *middle, last = others
     size = max(map(len, [*middle, label.split()]))
+    is_denied = last[:1] == ["not"]  # as in "spam or not spam"
     lead = max((place + 1 for place, word in enumerate(first) if word.lower() in ("as", "of", "is", "with")), default=0)
-    return [" ".join(words) for words in (first[lead:][-size:], *middle, last[:size])]
+    return [" ".join(words) for words in (first[lead:][-size:], *middle, last[: size + is_denied])]

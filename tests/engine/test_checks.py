@@ -44,6 +44,20 @@ def call(name, **arguments):
         ("0.5", ["1/2", "\\frac{1}{2}", ".5", "1/2 or 0.5"], ["5", "1/0"]),
         ("1249,5", ["1,249.50", "1.249,50 €", "１２４９.５"], ["1249", "12495", "1249,5,1"]),
         ("５", ["5"], ["3,5", "5,5"]),
+        (
+            "2",
+            ["2^\\circ", "2 m^3", '{"final_answer": "2", "n": 1}'],
+            ["\\boxed{2^{10}}", "2\\sqrt{3}", "3√2", "2 1/2", "5^2"],
+        ),
+        ("2.5", ["The answer is 2 1/2", "2\\frac{1}{2}"], ["minus 2.5"]),
+        (
+            "1",
+            ["One.", "The answer is one", "3 minus 1"],
+            ["1 000 euros", "No one knows.", '{"answer": 18, "confidence": 1}'],
+        ),
+        ("B", ['{"answer": "B", "not": "C"}'], ["<thinking>B</thinking>Unsure"]),
+        ("spam", ["Spam", "I cannot spam"], ["not spam", "It isn't **spam**"]),
+        ("false", ["No.", "False", "I would say no."], ["Yes, false alarms happen", "Not false"]),
         ("9", ["It opens at 9am and closes at 5."], ["It opens at 9:30", "2025-09-09"]),
         (
             "24",
@@ -145,6 +159,13 @@ def test_the_reasons_of_an_expected_value(wanted, text, why):
 def test_the_label_given_instead_is_found_in_the_prompt(prompt):
     assert reasons(expecting("shipping", prompt=prompt), "The Account team") == ["named account, not shipping"]
     assert reasons(expecting("shipping", prompt=prompt), "The ticket") == ["does not say shipping"]
+
+
+def test_a_label_is_not_found_inside_a_longer_one():
+    judge = Judge([Check("expected", "good").within(Context(labels=("good", "very good", "good enough")))])
+    assert reasons(judge, "Very good") == ["named very good, not good"] and judge("good enough") is False
+    assert judge.many(["good e", "good.", "good one"], ended=False) == [None, True, True]
+    assert reasons(expecting("spam", prompt="Is it spam or not spam?"), "not spam") == ["named not spam, not spam"]
 
 
 def test_the_first_and_longest_label_is_the_one_named():

@@ -44,6 +44,8 @@ CHECKS = [
             "definitions": {"x": LABEL},
         }
     ),
+    expected(True),
+    Check("expected", "it").within(Context(labels=("it is", "yes, it"))),
     Check("check", "f").within(Context(function=lambda answer, row: "a" in answer)),
 ]
 TEXTS = [
@@ -54,7 +56,17 @@ TEXTS = [
     ),
     '{"a": "cafe\u0301", "city": "Paris"}',
     '{"a": 1.2e1, "a": "\\ud83d\\ude00"}',
-    *("Yes, it is.", "No one. Yes", "B) 12 a day", "Paris-born cafe\u0301", "부산입니다", "12,5 a", "null", ""),
+    *(
+        "Yes, it is.",
+        "No one. Yes",
+        "B) 12 a day",
+        "Paris-born cafe\u0301",
+        "부산입니다",
+        "12,5 a",
+        "null",
+        "No true, not Paris",
+        "",
+    ),
 ]
 PIECES = [*'{}[]",: \n\\-.12aeB\u0301\u11a8<', "yes", "no", "Paris", '"a": ', "true", "<think>", "</think>", "<|end|>"]
 PIECES += ["<tool_call>", "</tool_call>", "[TOOL_CALLS]", "</parameter>", "<function=w>", "STOP"]

@@ -21,6 +21,7 @@ from tokenwalk.engine.inputs.sources import Warn
 from tokenwalk.models.errors import InputError, Option
 
 _MEANT_AS_JSON = re.compile(r"""\s*(?:\[\s*\{|\{\s*["'])""")
+_TRUTHS = {"true": "yes", "false": "no"}
 _OBJECT_START = re.compile(r'(?:\[\s*)?\{\s*["}]')
 
 
@@ -52,11 +53,20 @@ class Expected(Rule):
             return partial(_chooses_letter, letter[1].lower())
         if (word := value.lower().removesuffix(".")) in ("yes", "no"):
             return partial(_says_yes_or_no, word)
+        if word in _TRUTHS:
+            return partial(self._says_true_or_false, word)
         return partial(self._has_words, value)
+
+    def _says_true_or_false(self, word: str, reply: Reply) -> Verdict:
+        """A yes or a no will do as well."""
+        by_word, by_choice = self._has_words(word, reply), _says_yes_or_no(_TRUTHS[word], reply)
+        if opening_yes_or_no(reply.text) or (by_choice.passes and not by_word.passes):
+            return by_choice
+        return by_word
 
     def _has_words(self, words: str, reply: Reply) -> Verdict:
         text = folded(reply.text)
-        if find_words(folded(words), text, ended=reply.ended) is not None:
+        if find_words(folded(words), text, ended=reply.ended, labels=self._labels) is not None:
             return PASSED
         if not reply.ended:
             return UNDECIDED
