@@ -35,6 +35,11 @@ def spelled(message: Exception, spell: Callable[[str], str]) -> str:
     return "".join(spell(part) if isinstance(part, Option) else str(part) for part in message.args)
 
 
+def flag(option: str) -> str:
+    """The option as the command line spells it."""
+    return "--" + option.replace("_", "-")
+
+
 def reason(error: BaseException) -> str:
     """The cause of an error as a short phrase."""
     if isinstance(error, OSError) and error.strerror:

@@ -15,6 +15,9 @@ class Keeper:
         """Return the trial with the walks that were kept of it. It has outcomes only if it was finished."""
         return None
 
+    def check_answerer(self, setup: Trial) -> None:
+        """Refuse a new walk that another model gave than the kept ones. A server names its model only as it replies."""
+
     def keep_walk(self, setup: Trial, number: int, walk: WalkRecord) -> None:
         pass
 

@@ -26,7 +26,7 @@ from tokenwalk.engine.text.numbers import counted
 from tokenwalk.engine.tree import planting
 from tokenwalk.engine.tree.tree import Tree
 from tokenwalk.models.defaults import DefaultSampler
-from tokenwalk.models.errors import InputError, Option, TokenwalkError, spelled
+from tokenwalk.models.errors import InputError, Option, TokenwalkError, flag, spelled
 from tokenwalk.models.recording import Known, Paths, RecordedModel, Recording
 from tokenwalk.models.servers.api import TOP, Api
 from tokenwalk.models.servers.refusals import HIDDEN_KEY
@@ -198,7 +198,7 @@ class ServerDraw:
         return int.from_bytes(hashlib.sha256(repr((seed, id, stream)).encode()).digest()[:8]) % _SEEDS
 
     def failed(self, stream: int, error: TokenwalkError) -> ServerWalk:
-        cause = spelled(error, lambda name: "--" + name.replace("_", "-"))
+        cause = spelled(error, flag)
         return ServerWalk(stream, finish="blocked", obstacle=cause, plan=self.plan, lacks_reply=True)
 
     def walks_in(self, document: dict[str, Any], streams: Sequence[int]) -> list[ServerWalk]:
@@ -259,6 +259,9 @@ class ServerDraw:
         elif reply.ending is Ending.LENGTH and wants_answer and not reply.has_answer:
             walk.finish, walk.is_all_thought = "blocked", True
             walk.obstacle = f"the whole length of {counted(length, 'token')} went on thought; raise --max-tokens"
+        elif reply.ending is Ending.STOP and self._chat and not self._chat.open and not reply.has_answer:
+            # Its call may have been dropped, or its content be of a kind that is not read. It must pass no check.
+            walk.finish, walk.obstacle = "blocked", "the server's reply has neither an answer nor a tool call"
         else:
             walk.finish = "stop" if reply.ending is Ending.STOP else "length"
 

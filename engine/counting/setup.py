@@ -27,9 +27,15 @@ def wording_of(trial: Trial) -> str:
 
 
 def request_of(case: Case) -> dict[str, Any] | None:
-    """What the case's request holds besides its conversation."""
-    chat = case.prompt.messages
-    return {key: value for key, value in ((chat and chat.request) or {}).items() if key != "messages"} or None
+    """What a server is sent that the conversation and the saved sampler do not show.
+
+    A saved sampler leaves out neutral values, but a server that is not told them uses its own.
+    """
+    chat, sampler = case.prompt.messages, case.sampler
+    request = {key: value for key, value in ((chat and chat.request) or {}).items() if key != "messages"}
+    given = (name.replace("_", "-") for name in sorted(case.given))
+    neutral = [name for name in given if sampler.find(name) and name not in sampler.saved()]
+    return request | {name.replace("-", "_"): sampler.value(name) for name in neutral} or None
 
 
 def has_same_prompt(before: Trial, after: Trial) -> bool:
@@ -46,8 +52,7 @@ def differences(before: Trial, after: Trial) -> list[Difference]:
     for name in old_facts.keys() & new_facts.keys():
         old[name], new[name] = old_facts[name], new_facts[name]
     if before.answered_by and after.answered_by:  # a run of format 1 has neither this nor the request
-        old |= {f"the request's {key}": value for key, value in (before.request or {}).items() if key not in old}
-        new |= {f"the request's {key}": value for key, value in (after.request or {}).items() if key not in new}
+        old, new = _request_settings(before) | old, _request_settings(after) | new
     names = [name for name in old | new if old.get(name) != new.get(name)]
     return [Difference(name, _spelled(old.get(name)), _spelled(new.get(name))) for name in names]
 
@@ -56,6 +61,16 @@ def _settings(trial: Trial) -> dict[str, Any]:
     own = {"model": trial.model, "precision": trial.precision, "max-tokens": trial.max_tokens}
     drawing = {"server-draws": trial.server_drew, "the server's top": trial.server_top}
     return own | {"stop": sorted(trial._case.stops) or None} | trial.sampler | drawing
+
+
+def _request_settings(trial: Trial) -> dict[str, Any]:
+    def name_of(key: str) -> str:
+        name = key.replace("_", "-")
+        return (
+            name if name in ("seed", "stop", "max-tokens") or trial._case.sampler.find(name) else f"the request's {key}"
+        )
+
+    return {name_of(key): value for key, value in (trial.request or {}).items()}
 
 
 def _facts(trial: Trial) -> dict[str, Any]:

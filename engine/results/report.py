@@ -56,10 +56,11 @@ class Resumable(Aside):
     """The remark that a run's walks are kept in this file. A command adds the line that goes on from it."""
 
     path: str
+    has_written: bool  # a file that going on would replace
 
-    def __new__(cls, path: str) -> Self:
+    def __new__(cls, path: str, *, has_written: bool) -> Self:
         remark = super().__new__(cls, f"the walks so far are kept in {path}")
-        remark.path = path
+        remark.path, remark.has_written = path, has_written
         return remark
 
 

@@ -5,6 +5,7 @@ import math
 import os
 import random
 import re
+import shlex
 import subprocess
 from itertools import product
 from pathlib import Path
@@ -242,6 +243,40 @@ def test_a_summary_keeps_text_as_text(served, server):
     served("--seed", 1, "--n", 2, "--min-pass", 1, "-o", "run.md")
     outside_code = re.sub(r"(`+)[^`].*?(?<!`)\1(?!`)", "", Path("run.md").read_text(), flags=re.S)
     assert "the gate fails" in outside_code and not re.search("img|link|@all", outside_code)
+
+
+@pytest.mark.parametrize(
+    ("message", "finish"),
+    [
+        ({"content": None}, "tool_calls"),
+        ({"content": None, "reasoning_content": "Hm."}, "stop"),
+        ({"content": None, "audio": {"transcript": "sorry"}}, "stop"),
+        ({"content": ""}, "stop"),
+    ],
+)
+def test_a_reply_without_an_answer_passes_no_check(served, server, message, finish):
+    server.message, server.finish = message, finish
+    status, _, err = served("--n", 2, "--min-pass", 0, check=("--not-match", "sorry"))
+    assert status == 4 and "neither an answer nor a tool call" in err
+
+
+def test_a_neutral_setting_that_is_sent_differs_from_the_server_s_own(served):
+    served("--seed", 1, "--n", 2, "-o", "base.json")
+    assert "temperature 1 (was unset)" in served("--temperature", 1, "--baseline", "base.json").out
+    assert "temperature 1 (was unset)" in served("--temperature", 1, "--resume", "base.json").err
+
+
+def test_an_interrupt_replaces_a_green_report_and_its_command_goes_on(served, shell, monkeypatch):
+    def interrupt(what, done, total):
+        if total and done > total / 2:
+            raise KeyboardInterrupt
+
+    assert "the gate passes: the best estimate is at least 50%" in served("--min-pass", 0.5, "-o", "run.xml").out
+    with monkeypatch.context() as patch:
+        patch.setattr("tokenwalk.tui.commands.jobs.progress", interrupt)
+        status, _, err = served("--min-pass", 0.5, "--in-flight", 1, "-o", "run.xml")
+    assert status == 130 and junit("error") == ["c1", "c2"]
+    assert shell(*shlex.split(re.search("To go on: tokenwalk (.*)", err)[1])).status == 0 and junit("error") == []
 
 
 def test_a_tolerance_without_a_baseline_is_refused(local):

@@ -15,6 +15,7 @@ import pytest
 
 import tokenwalk
 from tests.support.fake_api import FakeApi
+from tests.support.fake_server import Reply
 from tokenwalk.engine.jobs.odds.partial import KEPT_RUNS, runs_folder, unfinished_runs
 
 pytestmark = pytest.mark.filterwarnings("ignore::tokenwalk.TokenwalkWarning")
@@ -61,7 +62,7 @@ def without_usage(text):
     return {key: value for key, value in json.loads(text).items() if key != "usage"}
 
 
-@pytest.mark.parametrize("more", [[], ["-o", "run.json"], ["--vary", "top-k=2,3"]], ids=str)
+@pytest.mark.parametrize("more", [[], ["-o", "run.json", "-o", "run.md"], ["--vary", "top-k=2,3"]], ids=str)
 def test_the_command_in_the_message_goes_on_to_the_unbroken_run(shell, interrupted, more):
     unbroken = shell(*LOCAL, "--json", *more[: 2 * ("--vary" in more)]).out
     command = re.search("To go on: tokenwalk (.*)", interrupted(*LOCAL, "--json", *more).err)[1]
@@ -112,6 +113,36 @@ def test_new_checks_on_a_local_run_give_what_a_fresh_run_does(shell):
 def test_a_run_of_another_question_is_refused_before_any_request(shell, server, flags, message):
     shell(*served(server, "--seed", 1, "--n", 2, "-o", "run.json"))
     assert message in shell.refusal(*served(server, "--resume", "run.json", *flags)) and len(server.bodies) == 4
+
+
+def test_a_server_that_answers_as_another_model_is_refused_at_its_first_reply(shell, server, interrupted):
+    def answer_as(model):
+        choice = {"message": {"content": "Yes"}, "finish_reason": "stop"}
+        server.fault = lambda request: request.body and Reply(200, {"model": model, "choices": [choice]})
+
+    flags = served(server, "--match", "Yes", "--seed", 1, "--n", 4, "--in-flight", 1, "-o", "run.json")
+    answer_as("old")
+    interrupted(*flags, share=0.4)
+    kept = Path("run.json.partial").read_bytes()
+    answer_as("new")
+    status, _, err = shell(*flags, "--resume", "run.json.partial", "--min-pass", 0)
+    assert status == 2 and '"new" (was "old")' in err and Path("run.json.partial").read_bytes() == kept
+
+
+def test_a_partial_run_stays_until_all_its_walks_are_written(shell, server, interrupted):
+    interrupted(*served(server, "--seed", 1, "--n", 10, "-o", "run.json", "-o", "run.md"))
+    resumed = served(server, "--resume", "run.json.partial")
+    assert shell(*resumed, "--n", 2, "-o", "few.json").status == shell(*resumed).status == 0
+    sent = len(server.bodies)
+    assert shell(*resumed, "-o", "run.json").status == 0 and len(server.bodies) == sent
+    assert not Path("run.json.partial").exists()
+
+
+def test_a_run_replaces_the_one_that_it_extends_but_not_one_that_it_shortens(shell):
+    flags = *LOCAL[:-2], "-o", "run.json"
+    shell(*flags, "--n", 4)
+    assert [shell(*flags, "--resume", "run.json", "--n", n).status for n in (6, 2)] == [0, 1]
+    assert json.loads(Path("run.json").read_text())["n"] == 6
 
 
 def test_another_model_is_refused(shell):

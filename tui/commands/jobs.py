@@ -57,6 +57,8 @@ def _with_command(kept: Resumable, arguments: Sequence[str]) -> Aside:
             next(given, None)
         elif not word.startswith("--resume="):
             words.append(word)
+    if kept.has_written and "--force" not in words:
+        words.insert(4, "--force")
     return Aside(f"{kept}. To go on: {' '.join(map(shell_word, words))}")
 
 

@@ -14,11 +14,10 @@ from tokenwalk.engine.options.sampler import ConstraintOptions, SamplerOptions
 from tokenwalk.engine.runner.handle import choose, warn
 from tokenwalk.engine.runner.keywords import Flag, Options
 from tokenwalk.engine.sampling.grammar import CONSTRAINTS
-from tokenwalk.models.errors import InputError
+from tokenwalk.models.errors import InputError, flag
 from tokenwalk.models.files.source import DEFAULT
 from tokenwalk.models.load import PRECISIONS, Choice
 from tokenwalk.tui.commands.flags import Parser
-from tokenwalk.tui.commands.output import flag
 from tokenwalk.tui.commands.sampler import sampler_flags, sampler_keywords, stage_flags
 
 MODELS = "gpt2 (default), distilgpt2, toy, a Hub id, a folder, a .gguf file, ollama:NAME, a .toml table or a URL"

@@ -14,7 +14,7 @@ from typing import Any, TextIO
 from tokenwalk.engine.results.report import Activity, Aside, Cell, Raw, Section, Table, spell
 from tokenwalk.engine.text.numbers import BY_PROBABILITY, Pace
 from tokenwalk.engine.text.tokens import running
-from tokenwalk.models.errors import TokenwalkError, TokenwalkWarning, spelled
+from tokenwalk.models.errors import TokenwalkError, TokenwalkWarning, flag, spelled
 from tokenwalk.tui.terminal.capabilities import ascii_only
 
 _BUCKET_COLOURS = ("34", "36", "39", "33", "35")
@@ -28,10 +28,6 @@ def prepare_streams() -> None:
             setattr(sys, name, open(os.devnull, "w"))  # noqa: SIM115
         elif isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
-
-
-def flag(option: str) -> str:
-    return "--" + option.replace("_", "-")
 
 
 def shell_word(word: str) -> str:

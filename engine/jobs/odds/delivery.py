@@ -9,12 +9,13 @@ from tokenwalk.engine.jobs.odds.experiment import Experiment
 from tokenwalk.engine.jobs.odds.files import Breakdown
 from tokenwalk.engine.jobs.odds.gate import Gate
 from tokenwalk.engine.jobs.odds.outputs import Outputs
+from tokenwalk.engine.jobs.odds.partial import runs_folder
 from tokenwalk.engine.jobs.odds.result import Odds
 from tokenwalk.engine.jobs.odds.resume import FileKeeper
 from tokenwalk.engine.results.report import Aside, Resumable
 from tokenwalk.engine.results.result import Result
 from tokenwalk.engine.runner.job import Run
-from tokenwalk.models.errors import TokenwalkError
+from tokenwalk.models.errors import InputError, TokenwalkError, flag, spelled
 
 
 class RunFailed(TokenwalkError):
@@ -43,22 +44,27 @@ class Delivery:
         except StopIteration as end:
             run: Odds = end.value
         except TokenwalkError as error:
-            partial = so_far() if so_far else None
-            raise self._broken_down(error, partial if isinstance(partial, Odds) else None) from None
+            if isinstance(error, InputError) and not self._keeper.file.has_grown:  # refused before any work
+                raise
+            self._result = self._report_breakdown(spelled(error, flag), so_far)
+            if self._result is None:
+                raise
+            raise RunFailed(*error.args, result=self._result, status=error.status) from None
+        except (KeyboardInterrupt, GeneratorExit):
+            self._report_breakdown("it was interrupted", so_far)
+            raise
         self._result = run
-        self._outputs.write(run)
+        self._outputs.write(run, holds_all=not self._keeper.has_unused_walks(run))
         if self._is_safe(run):
             self._keeper.file.delete()
         if faults := self._outputs.faults:
             raise RunFailed("; ".join([*run.failures, *map(str, faults)]), result=run, status=run.status or 1)
         return run
 
-    def _broken_down(self, error: TokenwalkError, partial: Odds | None) -> TokenwalkError:
-        """Write the reports that can say so. A report of an earlier, green run must not be left in their place."""
-        if error.status == 2 and not self._keeper.file.has_grown:  # bad input, which was refused before any work
-            return error
-        experiment = self.experiment
-        run = partial if partial and any(each.n > each.blocked for each in partial.results) else None
+    def _report_breakdown(self, cause: str, so_far: Callable[[], Result] | None) -> Odds | None:
+        """Write the reports that can say so, or those of an earlier, green run would stand. Return the result."""
+        experiment, partial = self.experiment, so_far() if so_far else None
+        run = partial if isinstance(partial, Odds) and any(each.n > each.blocked for each in partial.results) else None
         finished = {(each.label, case.id) for each in (run.results if run else ()) for case in each.cases}
         unfinished = {
             arm.variant.label: [
@@ -69,18 +75,17 @@ class Delivery:
             for arm in experiment.arms
         }
         nothing = experiment.result([[] for _ in experiment.arms], whole=False)
-        self._outputs.write(run or nothing, Breakdown(str(error), unfinished))
-        if run is None:
-            return error
-        self._result = run
-        return RunFailed(*error.args, result=run, status=error.status)
+        self._outputs.write(run or nothing, Breakdown(cause, unfinished))
+        return run
 
     def _is_safe(self, run: Odds) -> bool:
         """Whether the partial file holds nothing that could still be wanted."""
-        if self._keeper.has_unused_trials(run):
+        if self._keeper.has_unused_walks(run):
             return False
         if self._outputs.json:
             return self._outputs.json in self._outputs.written
+        if self._keeper.file.path.parent != runs_folder():  # it stands for a JSON file that was never written
+            return False
         failed_requests = (reason.ending is Ending.UNANSWERED for each in run.results for reason in each.stop_reasons)
         return not (self._outputs.faults or any(failed_requests))
 
@@ -98,4 +103,5 @@ class Delivery:
             yield kept
 
     def kept(self) -> Resumable | None:
-        return Resumable(str(self._keeper.file.path)) if self._keeper.file.exists else None
+        file = self._keeper.file
+        return Resumable(str(file.path), has_written=bool(self._outputs.written)) if file.exists else None

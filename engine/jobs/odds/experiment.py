@@ -66,6 +66,9 @@ class Experiment:
             failures=tuple(map(str, findings)),
             notes=(*dict.fromkeys(notes), *(changed_settings(results) if self.against else ())),
             _against=self.against,
+            _passed=self.gate.when_passed(has_baseline=bool(self.against))
+            if self.gate and whole and not findings
+            else "",
             _findings=findings if self.gate else None,
             _branches=results[0]._branches if results else None,
         )

@@ -112,7 +112,7 @@ def as_markdown(run: Odds, breakdown: Breakdown | None = None) -> Iterator[str]:
     elif run._findings is None:
         yield "### tokenwalk\n\n"
     else:
-        yield f"### tokenwalk: {_HEADINGS[Status(run.status)]}\n\n" + _fenced(run.failures)
+        yield f"### tokenwalk: {_HEADINGS[Status(run.status)]}\n\n" + _fenced(run.failures or [run._passed])
     if not run.results:
         return
     rows = [

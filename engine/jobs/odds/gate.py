@@ -61,7 +61,15 @@ class Gate:
         """What keeps one variant from passing. What cannot be told is said only if nothing is shown to be worse."""
         failures = [*(self._falls(result) if baseline else ()), *self._too_few(result)]
         doubts = [*_without_verdict(result), *(self._doubts(result, baseline) if baseline else ())]
+        if baseline and not failures and not any(each.cases for each in doubts):
+            doubts += self._open_fall(result, baseline)
         return failures + [each for each in doubts if not failures or each.cases]
+
+    def when_passed(self, *, has_baseline: bool) -> str:
+        """What has been shown, if there is no finding."""
+        shown = [f"a fall of {_points(2 * self.tolerance)} is ruled out"] if has_baseline else []
+        shown += [] if self.min_pass is None else [f"the best estimate is at least {self.min_pass * 100:g}%"]
+        return f"the gate passes: {', and '.join(shown)}"
 
     def _falls(self, result: Counted) -> Iterator[GateFinding]:
         cases = [case for case in with_verdict(result, "worse") if _fell(case, _ONE_CASE * self.tolerance)]
@@ -93,6 +101,8 @@ class Gate:
             cause = _undecided_walks(hiding[0], ": ") or ": the baseline has no verdict there, so record it again"
             message = f"undecided walks may hide a fall in {names(hiding)}{cause}"
             yield GateFinding(Status.UNSURE, result.label, message, hiding)
+
+    def _open_fall(self, result: Counted, baseline: Counted) -> Iterator[GateFinding]:
         comparison = result.comparison
         assert comparison and comparison._change
         fall = comparison._change.largest_fall
@@ -176,7 +186,8 @@ def _undecided_walks(result: Counted, opening: str = "") -> str:
     """How many walks are undecided, the commonest reason, and its cure. Nothing if none is."""
     for reason, _ in result.stop_reasons.most_common(1):
         count = f"{result.undecided:,} of {counted(result.n, 'walk')} {'is' if result.undecided == 1 else 'are'}"
-        return f"{opening}{count} undecided ({reason}); {_CURES[reason.ending]}"
+        cure = f"; {_CURES[reason.ending]}" if reason.ending in _CURES else ""  # a block names its own cause
+        return f"{opening}{count} undecided ({reason}){cure}"
     return ""
 
 
@@ -184,8 +195,6 @@ _CURES = {
     Ending.LENGTH: "give --max-tokens, and a reply is judged as it stands at that length",
     Ending.CONTEXT: "shorten the prompt, or give a --max-tokens that fits",
     Ending.UNANSWERED: "once the server answers, --resume sends only the requests that failed",
-    Ending.BLOCKED: "remove that cause",
-    Ending.UNKNOWN: "find their cause",
 }
 
 

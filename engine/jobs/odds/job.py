@@ -128,7 +128,7 @@ class OddsJob(Job[Odds], CheckOptions, DrawOptions, VariantOptions, ForceOption)
             seed,
             has_cases=has_cases,
             greedy_n=greedy_n,
-            keeper=resume.FileKeeper(file, earlier, handle.warn),
+            keeper=resume.FileKeeper(file, earlier),
             gate=self._gate if self.is_gate else None,
             aim=self._gate.aim(len(arms[0].cases)) if baseline or self._json_path else None,
             against=str(self.baseline) if baseline else "",
@@ -203,7 +203,9 @@ class OddsJob(Job[Odds], CheckOptions, DrawOptions, VariantOptions, ForceOption)
         return Experiment(arms, n, case.sampler.seed, has_cases=False, greedy_n=n if case.place else 1)
 
     def _delivery(self, handle: Handle) -> Delivery:
-        outputs = Outputs(several(self.output), self, self.baseline, [self.cases, self.messages, self.file])
+        outputs = Outputs(
+            several(self.output), self, self.baseline, self.resume, [self.cases, self.messages, self.file]
+        )
         return Delivery(self.prepare(handle), outputs, self._gate)
 
     def finish(self, handle: Handle) -> Odds:

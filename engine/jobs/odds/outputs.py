@@ -12,12 +12,19 @@ from tokenwalk.models.errors import InputError, Option, TokenwalkError
 
 
 class Outputs:
-    def __init__(self, names: Sequence[Destination], options: ForceOption, baseline: object, inputs: Iterable[object]):
+    def __init__(
+        self,
+        names: Sequence[Destination],
+        options: ForceOption,
+        baseline: object,
+        resumed: object,
+        inputs: Iterable[object],
+    ) -> None:
         for name in names:
             if Path(name).suffix.lower() not in FORMATS:
                 raise InputError(Option("output"), f" must end with one of {', '.join(FORMATS)}, unlike {name}")
-        self._options, self._baseline = options, baseline
-        self._paths = list(dict.fromkeys(path for name in names if (path := options.free_path(name))))
+        self._options, self._baseline, self._resumed = options, baseline, resumed
+        self._paths = list(dict.fromkeys(path for name in names if (path := self._writer(name).free_path(name))))
         for source in inputs:
             if path := next((path for path in self._paths if _is_same_file(path, source)), None):
                 raise InputError(f"{path} is what the run reads, so it cannot be written too")
@@ -26,14 +33,18 @@ class Outputs:
         self.spared: Path | None = None  # the baseline, which a run that does not pass must not replace
         self.faults: list[TokenwalkError] = []
 
-    def write(self, run: Odds, breakdown: Breakdown | None = None) -> None:
+    def _writer(self, path: Destination, *, holds_all: bool = True) -> ForceOption:
+        """A run may take the place of the one that it resumes, as long as it `holds_all` of that one's walks."""
+        return ForceOption(force=True) if holds_all and _is_same_file(Path(path), self._resumed) else self._options
+
+    def write(self, run: Odds, breakdown: Breakdown | None = None, *, holds_all: bool = True) -> None:
         for path in self._paths:
             ending = path.suffix.lower()
             if run.status and _is_same_file(path, self._baseline):
                 self.spared = path
             elif breakdown is None or ending in REPORTS:
                 try:
-                    self._options.write(path, FORMATS[ending](run, breakdown))
+                    self._writer(path, holds_all=holds_all).write(path, FORMATS[ending](run, breakdown))
                     self.written.append(path)
                 except TokenwalkError as error:
                     self.faults.append(error)

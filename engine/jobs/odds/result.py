@@ -37,6 +37,7 @@ class Odds(Branching):
     notes: tuple[str, ...] = ()  # how the cases differ from the baseline's
     usage: dict[str, int] | None = None  # the requests that this run sent to a server, and their tokens
     _against: str = unlisted("")  # the baseline's name
+    _passed: str = unlisted("")  # what a gate that passes has shown
     _findings: Sequence[GateFinding] | None = unlisted(None)  # None if the run is no gate
 
     def as_suite(self) -> "Odds":
@@ -97,6 +98,7 @@ class Odds(Branching):
             name = " ".join(filter(None, [result.label, self._against and f"against {self._against}"]))
             yield from sentences(result, name, of_baseline=bool(self._against))
         yield from self.remarks()
+        yield from filter(None, [self._passed])
 
     def _samplers(self) -> Iterator[Aside]:
         """The sampler that most trials have."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 from tokenwalk.engine.cases.case import Case
 from tokenwalk.engine.counting.count import judged_again
@@ -9,7 +10,6 @@ from tokenwalk.engine.counting.keeper import Keeper
 from tokenwalk.engine.counting.records import Ending, WalkRecord
 from tokenwalk.engine.counting.setup import differences, has_same_prompt, request_of, wording_of
 from tokenwalk.engine.counting.trials import Trial
-from tokenwalk.engine.inputs.files import Warn
 from tokenwalk.engine.jobs.odds.partial import EarlierRun, PartialFile, TrialKey, key_of
 from tokenwalk.engine.jobs.odds.result import Odds
 from tokenwalk.engine.runner.batches import Batch
@@ -21,9 +21,12 @@ from tokenwalk.models.files.source import canonical
 class FileKeeper(Keeper):
     """Keeps each walk in a partial file, and gives out those of the run that is resumed."""
 
-    def __init__(self, file: PartialFile, earlier: EarlierRun | None, warn: Warn) -> None:
-        self.file, self._warn = file, warn
+    def __init__(self, file: PartialFile, earlier: EarlierRun | None) -> None:
+        self.file = file
         self._trials = earlier.trials if earlier else {}
+        self._answerers: dict[tuple[str, object], dict[str, Any]] = {}
+        for trial in self._trials.values():
+            self._answerers.setdefault(_route_of(trial), {}).update(trial.answered_by or {})
 
     def earlier(self, setup: Trial) -> Trial | None:
         """Refuse walks that were drawn for another question."""
@@ -36,19 +39,32 @@ class FileKeeper(Keeper):
             raise InputError("the run of ", Option("resume"), f" drew {what} {how}")
         return trial
 
+    def check_answerer(self, setup: Trial) -> None:
+        earlier = self._answerers.get(_route_of(setup))
+        if (
+            earlier
+            and earlier != setup.answered_by
+            and (changes := differences(replace(setup, answered_by=earlier), setup))
+        ):
+            raise InputError("the run of ", Option("resume"), f" was answered otherwise: {first_few(changes, 4)}")
+
     def keep_walk(self, setup: Trial, number: int, walk: WalkRecord) -> None:
         if walk.ending is not Ending.UNANSWERED:
             self.file.add_walk(setup, number, walk)
 
     def keep_trial(self, trial: Trial) -> None:
-        if (earlier := self._trials.get(key_of(trial))) and (changes := differences(earlier, trial)):
-            self._warn(f"the server has changed since the run began, so its replies are mixed: {first_few(changes, 4)}")
         if trial.rate and trial.rate.best:  # that took work which its walks do not hold
             self.file.add_trial(trial)
 
-    def has_unused_trials(self, run: Odds) -> bool:
-        """Whether the run that was resumed has cases or variants that this one left out."""
-        return bool(self._trials.keys() - {key_of(trial) for result in run.results for trial in result.trials})
+    def has_unused_walks(self, run: Odds) -> bool:
+        """Whether the run that was resumed has cases, variants or walks that this one left out."""
+        used = {key_of(trial): trial.n for result in run.results for trial in result.trials}
+        return any(max(trial._walks, default=-1) >= used.get(key, 0) for key, trial in self._trials.items())
+
+
+def _route_of(trial: Trial) -> tuple[str, object]:
+    """The cases of one variant have one model, unless their requests ask for several."""
+    return trial.label, (trial.answered_by or {}).get("served")
 
 
 def keys_of(batches: Sequence[Batch[Case]]) -> set[TrialKey]:
