@@ -37,8 +37,8 @@ def _unnumbered(column: str) -> str:
 def checks_of(row: Placeholders, folder: Path, warn: Warn, shared: Sequence[Check] = ()) -> tuple[Check, ...]:
     """The checks of a row whose prompt has been filled in, and then the `shared` ones. Paths start from `folder`."""
     # They are sorted, so that a table with its columns in another order has the same cases.
-    own = sorted(_own_checks(row, folder, warn), key=lambda check: (check.kind, check.text))
-    checks = (*own, *(check.filled(row.fill_check) for check in shared))
+    own = sorted(_own_checks(row, folder, warn, has_shared=bool(shared)), key=lambda check: (check.kind, check.text))
+    checks = (*own, *(each for check in shared for each in _filled(check, row)))
     Judge(checks)  # refuses one that cannot be used
     return checks
 
@@ -56,16 +56,32 @@ def with_labels(cases: list[Case]) -> list[Case]:
     return [replace(case, checks=tuple(map(knowing, case.checks))) for case in cases]
 
 
-def _own_checks(row: Placeholders, folder: Path, warn: Warn) -> Iterator[Check]:
+def _filled(check: Check, row: Placeholders) -> list[Check]:
+    """A pattern that is only the placeholder of a list gives a check for each item, as such a cell of its own does."""
+    items = nested_in(row.whole_cell(check.text)) if check.kind.removeprefix("not-") == "match" else None
+    if not (isinstance(items, list) and items):
+        return [check.filled(row.fill_check)]
+    return [replace(check, text="{{item}}").filled(Placeholders({"item": item}).fill_check) for item in items]
+
+
+def _is_variable(column: str, row: Placeholders, in_prompt: set[str], has_other_checks: bool) -> bool:
+    """Whether a column such as "target" is a part of the question, as the language of a translation is."""
+    variables = row.cells.get("vars")
+    is_given_as_one = column in in_prompt or (isinstance(variables, Mapping) and column in variables)
+    return column in ("target", "ideal") and is_given_as_one and has_other_checks
+
+
+def _own_checks(row: Placeholders, folder: Path, warn: Warn, *, has_shared: bool) -> Iterator[Check]:
     in_prompt, assertions = set(row.used), list(assertions_of(row))
+    has_several = has_shared or sum(map(is_check_column, row.cells)) > 1
     yield from assertions
     for column, cell in row.cells.items():
         kind = _KINDS.get(_unnumbered(column))
-        if kind is None or (assertions and column in row.used):
-            continue  # to promptfoo, a column such as "target" is one more variable
+        if kind is None or (assertions and column in row.used) or _is_variable(column, row, in_prompt, has_several):
+            continue  # to promptfoo, every column that is used is a variable
         for value in _values(column, kind, cell):
             check = Check.read(kind, value, warn, folder)
-            yield _expected(column, check, row, in_prompt) if kind == Expected.kind else check.filled(row.fill_check)
+            yield from [_expected(column, check, row, in_prompt)] if kind == Expected.kind else _filled(check, row)
 
 
 def _values(column: str, kind: str, cell: object) -> list[object]:

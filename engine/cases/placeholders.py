@@ -39,6 +39,7 @@ class Placeholders:
     cells: Mapping[str, Any]
     columns: Collection[str] = ()
     used: set[str] = field(default_factory=set)  # the columns that have filled a placeholder
+    empty: set[str] = field(default_factory=set)  # and those of them in which this row has nothing
 
     def fill(self, template: str, escape: Escape = str) -> str:
         return PLACEHOLDER.sub(lambda found: escape(_as_text(self._cell_for(found))), template)
@@ -67,6 +68,7 @@ class Placeholders:
         name = column_name(found[1])
         if name in self.cells or name in self.columns:
             self.used.add(name)
+            self.empty |= {name} - self.cells.keys()
             return self.cells.get(name)
         steps = _STEP.sub(r".\1", found[1].strip()).split(".")
         for column, *path in (steps, ["metadata", *steps]):  # Inspect keeps a sample's own fields in `metadata`

@@ -30,11 +30,12 @@ _TEXT_SETTINGS = ("stop", "ban_text", "regex")  # these may hold placeholders
 class _Read(NamedTuple):
     case: Case
     columns: set[str]  # those that went into it
+    empty: set[str]  # those that its prompt names, and its row lacks
 
 
 def cases_of(suite: Suite, templates: Sequence[CaseTemplate], warn: Warn) -> list[list[Case]]:
     """For each template, a case for each row. The columns that none of them uses are named."""
-    used, found = set[str](), []
+    used, found, gaps = set[str](), [], dict[str, str]()
     for template in templates:
         for text in (*template.texts(), template.prompt.system or "", *template.job_texts):
             refuse_jinja(text)
@@ -43,11 +44,16 @@ def cases_of(suite: Suite, templates: Sequence[CaseTemplate], warn: Warn) -> lis
             refuse_unfilled_schema({**request, **template.flags})
         cases = []
         for entry in suite.entries:
-            case, columns = _read(entry, template, warn, template.prompt)
+            case, columns, empty = _read(entry, template, warn, template.prompt)
+            if empty:
+                gaps.setdefault(entry.origin, min(empty))
             cases.append(case)
             used |= columns
         found.append(expectations.with_labels(cases))
     report_unused(suite, used, templates[0], warn)
+    for origin, column in list(gaps.items())[:1]:
+        more = f", as have {len(gaps) - 1:,} more" if len(gaps) > 1 else ""
+        warn(f"{origin} has nothing to fill {{{{{column:.40}}}}} with{more}")
     for case in found[0]:
         if note := lookalike_note(_whole_text(case.prompt)):
             warn(f"{case.origin} {note}")
@@ -115,7 +121,7 @@ def _read(entry: Entry, template: CaseTemplate, warn: Warn, shared: Prompt) -> _
             columns |= set(filter(expectations.is_check_column, entry.cells))
         sources = {} if own.is_request else dict.fromkeys(own.settings, FROM_COLUMN)
         case = with_flags(case, flags, {**request, **own.settings}, template.settings, sources)
-    return _Read(case, columns | row.used | others.used)
+    return _Read(case, columns | row.used | others.used, row.empty)
 
 
 def _is_for_the_job(column: str, template: CaseTemplate) -> bool:

@@ -69,7 +69,10 @@ def read_suite(source: object, warn: Warn, encoding: str | None = None) -> Suite
     if others := [key for key in table.outer if key not in (*shared, *promptfoo.SUITE_KEYS, "prompt")]:
         warn(f"{name}: beside its cases it has {quoted_names(others)}, which this run does not use")
     folder = Path(name).parent if is_source(source) and not isinstance(source, Piped) else Path()
-    shared_cells = cells_of(shared)
+    # A check beside the rows holds besides a row's own, so it gets the name of a second column of its kind.
+    shared_cells = {
+        f"{name}_0" if expectations.is_check_column(name) else name: cell for name, cell in cells_of(shared).items()
+    }
     columns, entries = set(map(column_name, table.columns)), dict[str, Entry]()
     for number, row in enumerate(rows, 1):
         origin = f"{name}, {row.place}"
@@ -87,7 +90,7 @@ def read_suite(source: object, warn: Warn, encoding: str | None = None) -> Suite
 
 
 def _is_check_or_setting(name: str) -> bool:
-    """Such a key beside the rows serves each row that has none of its own."""
+    """Such a key beside the rows serves every row. A row's own setting takes its place."""
     return expectations.is_check_column(name) or (is_request_key(name) and name not in BODY_ONLY_KEYS)
 
 

@@ -68,8 +68,8 @@ def written(choice: Choice, response: Response, warn: Warn, prefill: str) -> Wri
     before = "" if thought.strip() in spelled else thoughts
     after = "" if steps and all((call.name or "") in spelled.removeprefix(content) for call in choice.calls) else calls
     whole = [*unscored(before), *(steps or unscored(content)), *unscored(after)]
-    is_thinking = content.lstrip().startswith(THINK) and END_THINK not in content
-    has_answer = bool(choice.calls or (content and not is_thinking))
+    answer = content.partition(END_THINK)[2] if content.lstrip().startswith(THINK) else content
+    has_answer = bool(choice.calls or answer.strip())
     return Written(thoughts + content + calls, ending, cause, has_answer, whole, bool(steps))
 
 

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, ClassVar
@@ -246,6 +246,7 @@ class SuiteTrial(Counted):
 
     @classmethod
     def of(cls, cases: Sequence[Trial]) -> "SuiteTrial":
+        cases = counted_only(cases) if greedy_replies_vary(cases) else cases
         first, rates = cases[0], [case.rate for case in cases if case.rate]
         failures = [replace(case.likeliest_failure, case=case.id) for case in cases if case.likeliest_failure]
         return cls(
@@ -263,6 +264,20 @@ class SuiteTrial(Counted):
             rate=mean_rate(rates) if rates else None,
             _cases=tuple(cases),
         )
+
+
+def greedy_replies_vary(trials: Iterable[Trial]) -> bool:
+    """Whether a server has been seen to give different greedy replies to one request."""
+    greedy = (trial for trial in trials if trial.server_drew and trial._case.sampler.is_greedy)
+    return any(len({walk.text for walk in each._walks.values() if not walk.ending.is_blocked}) > 1 for each in greedy)
+
+
+def counted_only(trials: Iterable[Trial]) -> list[Trial]:
+    """The trials without the certainty that a server's greedy replies are otherwise given."""
+    return [
+        replace(each, rate=each.rate._replace(at_least=0.0, at_most=1.0)) if each.server_drew and each.rate else each
+        for each in trials
+    ]
 
 
 def _shared(settings: list[dict[str, Any]]) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from tokenwalk.engine.counting.outcomes import Outcome
 from tokenwalk.engine.counting.setup import differences, has_same_prompt
-from tokenwalk.engine.counting.trials import Comparison, Counted, SuiteTrial, Trial
+from tokenwalk.engine.counting.trials import Comparison, Counted, SuiteTrial, Trial, counted_only, greedy_replies_vary
 from tokenwalk.engine.results.report import Cell, shortened
 from tokenwalk.engine.sampling.stages import STAGES
 from tokenwalk.engine.stats.change import WEIGHED_RISK, CaseChange, Change
@@ -27,6 +27,8 @@ def compared(before: Counted, after: C, comparisons: int) -> C:
     trials = [trial for trial in after.trials if trial.id in earlier and trial.rate and trial.n]
     if not trials:
         return after
+    if greedy_replies_vary([*before.trials, *after.trials]):
+        earlier, trials = {trial.id: trial for trial in counted_only(earlier.values())}, counted_only(trials)
     changes = [_change(earlier[trial.id], trial) for trial in trials]
     whole_level, case_level = levels([Change([each]).least_p for each in changes], comparisons)
     whole = Change(changes, WEIGHED_RISK / comparisons)

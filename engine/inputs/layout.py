@@ -73,7 +73,7 @@ def layout_of(text: str, wanted: Collection[str], usual: Collection[str], *, csv
     separator = layout.dialect.separator
     if separator not in first and not layout.row_names:  # with one column, a comma is part of its text
         separator = _NO_SEPARATOR
-    spaced = separator != "\t" and first.count(separator) == first.count(separator + " ") > 0
+    spaced = _is_spaced(first, separator)
     dialect, doubts = _quoting(text, Dialect(separator, spaced=spaced), first, csv=csv)
     rows = [cells for _, cells in islice((row for row in dialect.rows(text) if row[0] >= layout.line), _SAMPLE)]
     if not rows:
@@ -88,6 +88,11 @@ def layout_of(text: str, wanted: Collection[str], usual: Collection[str], *, csv
         doubts.append(f"line {layout.line} is taken to be a row, not a header, so the columns go by number")
     header = [""] * layout.row_names + rows[0] if headed else [""] * _usual_width(rows)
     return Layout(dialect, header, layout.line, headed, layout.row_names, layout.titled, tuple(doubts))
+
+
+def _is_spaced(line: str, separator: str) -> bool:
+    """Whether a space follows each separator of the line."""
+    return separator != "\t" and line.count(separator) == line.count(separator + " ") > 0
 
 
 def _most(answers: Sequence[bool]) -> bool:
@@ -120,7 +125,8 @@ def _usual_width(rows: Sequence[list[str]]) -> int:
 def _fit(text: str, separator: str, wanted: set[str], usual: Collection[str]) -> tuple[tuple[float, ...], Layout]:
     """Return how well a separator suits the text, and the layout under it."""
     sample: Sample = []
-    dialect = Dialect(separator)
+    first = next(lines(text), "")
+    dialect = Dialect(separator, spaced=_is_spaced(first, separator))
     escaped = '\\"' in text and not _parses(text, dialect)
     with suppress(InputError):
         sample.extend(islice(replace(dialect, escaped=escaped).rows(text, strict=False), _SAMPLE))

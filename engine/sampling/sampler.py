@@ -73,8 +73,8 @@ class Sampler:
 
     @property
     def is_greedy(self) -> bool:
-        """Whether one token always wins, so that every walk is the same."""
-        return not (self.value("temperature") or self.value("dynatemp-range")) or self.value("top-k") == 1
+        """Whether the temperature is 0. A top-k of 1 does not count, since many servers ignore it."""
+        return not (self.value("temperature") or self.value("dynatemp-range"))
 
     @cached_property
     def active(self) -> list[str]:

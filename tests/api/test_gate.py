@@ -156,6 +156,21 @@ def test_equal_greedy_replies_are_one_piece_of_evidence_and_one_request(served, 
     assert status == 3 and "2 cases better, 1 worse" in out and len(server.bodies) == 9
 
 
+def test_no_greedy_reply_is_certain_once_one_has_varied(served, server):
+    greedy = "--temperature", 0, "--seed", 1
+    assert "if the server's greedy replies always repeat" in served(*greedy, "-o", "base.json").out
+    server.yes = lambda body: 0.5 if "far" in str(body) else 1
+    status, out, _ = served(*greedy, "--n", 8, "--baseline", "base.json")
+    assert status == 4 and "exactly" not in out
+    assert "of 96 pass" in served("--top-k", 1, "--seed", 1).out
+
+
+def test_a_run_is_compared_with_the_baseline_s_variant_that_has_its_sampler(local):
+    table("good")
+    local("--seed", 1, "--vary", "temperature=0,1", "-o", "base.json")
+    assert local("--baseline", "base.json").status == 0
+
+
 def test_a_fall_within_the_tolerance_passes_and_a_case_may_fall_by_five_times_that(local):
     table(*["old"] * 5)
     local("--n", 200, "--seed", 1, "-o", "base.json")
@@ -252,6 +267,7 @@ def test_a_summary_keeps_text_as_text(served, server):
         ({"content": None, "reasoning_content": "Hm."}, "stop"),
         ({"content": None, "audio": {"transcript": "sorry"}}, "stop"),
         ({"content": ""}, "stop"),
+        ({"content": "<think>Hm.</think>\n\n"}, "stop"),
     ],
 )
 def test_a_reply_without_an_answer_passes_no_check(served, server, message, finish):

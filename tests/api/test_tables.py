@@ -378,3 +378,34 @@ def test_an_interrupted_diff_prints_the_cases_that_are_finished(shell, monkeypat
     rows = "\n".join(json.dumps({"id": id, "prompt": EATING, "reply": " bread."}) for id in "ab").encode()
     status, out, _ = shell("diff", "--model", "toy", "--model-b", "toy", "--cases", "-", "--json", stdin=rows)
     assert (status, [case["id"] for case in json.loads(out)["cases"]]) == (130, ["a"])
+
+
+def checks_in(cases, *text, **options):
+    trial = tokenwalk.load("toy").odds(*text, cases=cases, n=1, **options).results[0].cases[0]
+    return [(check.kind, check.text) for check in trial._case.checks]
+
+
+def test_a_check_beside_the_rows_holds_besides_a_row_s_own(tmp_path):
+    (tmp_path / "t.yaml").write_text("match: jam\ncases: [{prompt: Aurore, match: bread}]")
+    assert checks_in(tmp_path / "t.yaml") == [("match", "bread"), ("match", "jam")]
+
+
+def test_a_list_that_fills_a_whole_pattern_gives_a_check_for_each_item():
+    rows = [{"prompt": "Aurore", "banned": ["jam", "a.b"]}]
+    assert checks_in(rows, not_match="{{banned}}") == [("not-match", "jam"), ("not-match", r"a\.b")]
+
+
+def test_a_target_that_fills_the_prompt_is_a_check_only_if_there_is_no_other():
+    rows = [{"target": "bread"}]
+    assert checks_in(rows, "{{target}}", match="jam") == [("match", "jam")]
+    assert checks_in(rows, "{{target}}") == [("expected", "bread")]
+
+
+def test_a_row_that_has_nothing_for_a_placeholder_is_named():
+    with pytest.warns(tokenwalk.TokenwalkWarning, match=r"item 2 has nothing to fill \{\{food\}\} with"):
+        checks_in([{"food": "bread"}, {"id": "none"}], "Aurore {{food}}")
+
+
+def test_a_space_after_each_comma_leaves_quoted_cells_whole(tmp_path):
+    (tmp_path / "t.csv").write_text('prompt, expected\n"Aurore", "bread, jam"\n')
+    assert checks_in(tmp_path / "t.csv") == [("expected", "bread, jam")]

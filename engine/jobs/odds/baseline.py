@@ -12,6 +12,7 @@ from tokenwalk.engine.counting.trials import Counted, SuiteTrial, Trial
 from tokenwalk.engine.counting.verdicts import names
 from tokenwalk.engine.inputs.prompt import Prompt
 from tokenwalk.engine.jobs.odds.result import Odds
+from tokenwalk.engine.sampling.sampler import Sampler
 from tokenwalk.engine.text.numbers import first_few
 from tokenwalk.models.errors import InputError, Option
 
@@ -47,14 +48,17 @@ def _is_rejudged(saved: Trial, today: Trial) -> bool:
     return saved._case.checks != today._case.checks or bool(today._before and today._before.matched != saved.matched)
 
 
-def counterpart(run: Odds, place: int, varied: dict[str, Any]) -> Counted:
-    """The run's variant that shares most of these values. Among equals, it is the one in the same place.
+def counterpart(run: Odds, place: int, varied: dict[str, Any], sampler: Sampler) -> Counted:
+    """The run's variant that shares most of these values, then most of the sampler, and then has the same place.
 
     So a variant whose wording has been edited is still compared with its earlier self.
     """
 
-    def likeness(at: int) -> tuple[int, bool]:
-        return sum(run.results[at].varied.get(name) == value for name, value in varied.items()), at == place
+    def likeness(at: int) -> tuple[int, int, bool]:
+        result, settings = run.results[at], sampler.saved()
+        shared = sum(result.varied.get(name) == value for name, value in varied.items())
+        differing = sum(result.sampler.get(name) != settings.get(name) for name in {*result.sampler, *settings})
+        return shared, -differing, at == place
 
     return run.results[max(range(len(run.results)), key=likeness)]
 

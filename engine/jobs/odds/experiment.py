@@ -54,6 +54,7 @@ class Experiment:
             if self.gate and whole:
                 findings += self.gate.findings(result, arm.baseline.result if arm.baseline else None)
             results.append(result)
+        baselines = [arm.baseline.result for arm in self.arms if arm.baseline]
         return Odds(
             model=results[0].model if results else "",
             precision=results[0].precision if results else "",
@@ -66,9 +67,7 @@ class Experiment:
             failures=tuple(map(str, findings)),
             notes=(*dict.fromkeys(notes), *(changed_settings(results) if self.against else ())),
             _against=self.against,
-            _passed=self.gate.when_passed(has_baseline=bool(self.against))
-            if self.gate and whole and not findings
-            else "",
+            _passed=self.gate.when_passed(baselines) if self.gate and whole and not findings else "",
             _findings=findings if self.gate else None,
             _branches=results[0]._branches if results else None,
         )

@@ -65,9 +65,11 @@ class Gate:
             doubts += self._open_fall(result, baseline)
         return failures + [each for each in doubts if not failures or each.cases]
 
-    def when_passed(self, *, has_baseline: bool) -> str:
+    def when_passed(self, baselines: Sequence[Counted]) -> str:
         """What has been shown, if there is no finding."""
-        shown = [f"a fall of {_points(2 * self.tolerance)} is ruled out"] if has_baseline else []
+        shown = [f"a fall of {_points(2 * self.tolerance)} is ruled out"] if baselines else []
+        if baselines and not any(each.matched for each in baselines):
+            shown = ["no walk of the baseline passes these checks either, so there was nothing to lose"]
         shown += [] if self.min_pass is None else [f"the best estimate is at least {self.min_pass * 100:g}%"]
         return f"the gate passes: {', and '.join(shown)}"
 

@@ -11,6 +11,7 @@ from tokenwalk.engine.cases.case import Case
 from tokenwalk.engine.cases.rows import WALKS_FOR_A_CASE
 from tokenwalk.engine.counting.counter import Counting
 from tokenwalk.engine.counting.spending import Spending
+from tokenwalk.engine.counting.trials import greedy_replies_vary
 from tokenwalk.engine.inputs.files import Source, read_text
 from tokenwalk.engine.inputs.sources import Warn
 from tokenwalk.engine.inputs.values import several
@@ -111,7 +112,8 @@ class OddsJob(Job[Odds], CheckOptions, DrawOptions, VariantOptions, ForceOption)
         batches = [Batch(batch.handle, arm.cases, arm.variant) for batch, arm in zip(batches, arms, strict=True)]
         if earlier and earlier.trials and not resume.keys_of(batches) & earlier.trials.keys():
             raise InputError("the run of ", Option("resume"), " has none of these cases under these variants")
-        greedy_n = self.n or (n if baseline and _greedy_replies_vary(baseline) else 1)
+        known_to_vary = baseline and any(greedy_replies_vary(result.trials) for result in baseline.results)
+        greedy_n = self.n or (n if known_to_vary else 1)
         finished = resume.without_requests(earlier, batches, n, greedy_n) if earlier else None
         if finished is None:
             batches = self.routed(batches)
@@ -140,7 +142,8 @@ class OddsJob(Job[Odds], CheckOptions, DrawOptions, VariantOptions, ForceOption)
         bare = next((case for case in cases if not case.checks), None)
         if bare and (self.is_gate or any(case.checks for case in cases)):
             raise InputError(f"{bare.origin or 'the prompt'} has no check; give it one, or give ", *CHECK_OPTIONS)
-        if self.tolerance is not None and self.baseline is None and self.min_pass is not None:
+        writes_baseline = any(Path(name).suffix.lower() == ".json" for name in several(self.output))
+        if self.tolerance is not None and self.baseline is None and (self.min_pass is not None or not writes_baseline):
             raise InputError(Option("tolerance"), " is the fall from a ", Option("baseline"), ", and none is given")
 
     def _arm(self, place: int, batch: Batch[Case], baseline: Odds | None, earlier: EarlierRun | None) -> Arm:
@@ -149,7 +152,9 @@ class OddsJob(Job[Odds], CheckOptions, DrawOptions, VariantOptions, ForceOption)
         keeps_seed = self.seed is not None or "seed" in variant.settings
         before = None
         if baseline:
-            before = Baseline(counterpart(baseline, place, variant.varied), cases, has_cases=has_cases)
+            before = Baseline(
+                counterpart(baseline, place, variant.varied, cases[0].sampler), cases, has_cases=has_cases
+            )
             if earlier is None or earlier.seed == baseline.seed:
                 cases = on_same_noise(cases, before.saved.trials, has_cases=has_cases, keeps_seed=keeps_seed)
         if earlier:
@@ -246,10 +251,6 @@ def _read_baseline(source: Source, warn: Warn) -> Odds:
     if is_partial(text) or (run := parse_run(text, source)).partial:
         raise InputError(Option("baseline"), f" must be a whole run; finish {source} with ", Option("resume"))
     return run
-
-
-def _greedy_replies_vary(run: Odds) -> bool:
-    return any(each.distinct > 1 and each._case.sampler.is_greedy for result in run.results for each in result.trials)
 
 
 def _check_size(walks: int) -> None:

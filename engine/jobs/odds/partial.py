@@ -140,7 +140,7 @@ class PartialFile:
 
         _make_room()
         moved = shutil.move(self.path, new_path("moved"))
-        self._warn(f"{self.path} held an unfinished run, which is now {moved}")
+        self._warn(f"{self.path} held an unfinished run, which --resume can still use. It is now {moved}")
 
     def close(self) -> None:
         if self._descriptor is not None:

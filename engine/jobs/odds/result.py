@@ -111,6 +111,10 @@ class Odds(Branching):
         """What else bears on the figures."""
         if top := next((result.server_top for result in self.results if result.server_top), None):
             yield f"these figures hold under top-k {top}, since the server lists only that many tokens"
+        if any(
+            trial.server_drew and trial.n == 1 and trial._case.sampler.is_greedy for trial in self.results[0].trials
+        ):
+            yield "these figures hold if the server's greedy replies always repeat, which --n 8 would test"
         yield from self.notes
         reasons = sum((result.stop_reasons for result in self.results), Counter[StopReason]())
         lengths = {result.max_tokens for result in self.results}

@@ -34,7 +34,7 @@ class FileKeeper(Keeper):
             return None
         changes = list(map(str, differences(trial, setup)))
         if changes or not has_same_prompt(trial, setup):
-            what = f"case {setup.id!r:.40}" if setup._case.origin else "this prompt"
+            what = f"case {setup.id!r:.40}" if setup._case.origin else "its walks"
             how = f"under other settings: {first_few(changes, 4)}" if changes else "for another prompt"
             raise InputError("the run of ", Option("resume"), f" drew {what} {how}")
         return trial
