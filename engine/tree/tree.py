@@ -86,6 +86,7 @@ class Tree(Settings):
         self.size = 0  # nodes, without the root
         self.next_id = 1
         self.edited = False
+        self.changes = 0  # how many edits and figures it has taken, by which a view can tell that it is out of date
         self.noted = False  # whether any node has been given figures, even one that only undo can bring back
         self.pruned: dict[Node, float] = {}  # the first node of each pruned branch, and its Unix time; oldest first
         self.touched: dict[int, Node | None] = {}  # by id, since the last save; None for one that is gone for good
@@ -140,6 +141,7 @@ class Tree(Settings):
         if node.attached and not node.scored:
             node.logprob, node.rank, node.entropy = figures
             node.scored = self.noted = True
+            self.changes += 1
             self.line.rescored(node)
             self.runs.rescored(node)
             self.touched[node.id] = node
@@ -353,6 +355,7 @@ class Tree(Settings):
 
     def _apply(self, edit: Edit) -> None:
         self.edited = True
+        self.changes += 1
         target = edit.target
         if isinstance(target, Tree):
             setattr(target, edit.field, edit.new)

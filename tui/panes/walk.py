@@ -35,9 +35,28 @@ class WalkView(View):
     def __init__(self) -> None:
         self._diagram: Diagram | None = None
         self._width = 0
+        self._drawn: tuple[object, Box] | None = None  # the last box, with its inputs
 
     def draw(self, ui: Explorer, width: int, height: int) -> Box:
-        tree, chosen = ui.tree, _chosen(ui)
+        """Many frames change only another pane, and these get the last box again."""
+        chosen = _chosen(ui)
+        if self._drawn is None or self._drawn[0] != self._inputs(ui, width, height, chosen):
+            box = self._draw(ui, width, height, chosen)
+            self._drawn = (self._inputs(ui, width, height, chosen), box)
+        assert self._diagram
+        ui.in_view.forks = self._diagram.forks
+        return self._drawn[1]
+
+    def _inputs(self, ui: Explorer, width: int, height: int, chosen: int) -> object:
+        """All that the box depends on."""
+        tree, notes = ui.tree, ui.notes
+        fans = [notes.forks.get(fork) for fork in self._diagram.forks] if self._diagram else []
+        place = (tree, tree.changes, tree.cursor, tree.line.tip, tree.sampler, tree.model, len(ui.turns()))
+        view = (width, height, chosen, ui.notation, ui.focus, frozenset(ui.foreign_branches()))
+        return place, view, fans, notes.traffic_of
+
+    def _draw(self, ui: Explorer, width: int, height: int, chosen: int) -> Box:
+        tree = ui.tree
         lettering = Lettering(cell_len, head, tail, ui.notation, ascii_only())
         brackets = is_redrawn(ui) and bool(tree.sampler.active)
         band, hidden = min(max(width // 9, 8), 16), ui.foreign_branches()
@@ -45,7 +64,6 @@ class WalkView(View):
         start = self._diagram.start if self._diagram and width == self._width else None
         diagram = lay_out(survey, width, height, start=start, chosen=chosen, is_chat=bool(ui.turns()))
         self._diagram, self._width, self.page = diagram, width, height
-        ui.in_view.forks = diagram.forks
         highlight = "reverse" if ui.focus is ui.panes.tree else "underline"
         rows = Strokes(diagram, tree.cursor, chosen, highlight).rows(width, height)
         return Box("Tree", rows, _legend(ui, diagram), _foot(ui, chosen))
