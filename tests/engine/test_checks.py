@@ -222,6 +222,13 @@ def test_the_excerpt_is_the_part_that_matters(check, part):
     assert part in excerpt and len(excerpt) <= 62
 
 
+def test_a_pattern_that_fails_only_by_space_says_so_and_shows_it():
+    judge = Judge([Check("match", "^yes$")])
+    assert judge.verdict(" yes", ended=True) == (False, ("space before ^yes$",), " yes")
+    assert judge.verdict("yes ", ended=True) == (False, ("space after ^yes$",), "yes ")
+    assert reasons(judge, " no") == ["does not match ^yes$"]
+
+
 def test_every_failing_check_gives_its_reason():
     judge = Judge([Check("match", "a"), Check("not-match", "b"), Check("match-json"), Check("match", "c")])
     assert reasons(judge, "bc") == ["does not match a", "matches b", "not JSON"]

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from tokenwalk.engine.checks.patterns import compiled, denied_by, is_found, safe_length
 from tokenwalk.engine.checks.reply import Reply
-from tokenwalk.engine.checks.rule import PASSED, UNDECIDED, Fill, Rule, Verdict, failed, shortened
+from tokenwalk.engine.checks.rule import EXCERPT, PASSED, UNDECIDED, Fill, Rule, Verdict, failed, shortened
 from tokenwalk.engine.inputs.sources import Warn, read_pattern
 from tokenwalk.models.errors import Option
 
@@ -22,6 +22,8 @@ class Match(Rule):
 
     def _failure(self, reply: Reply) -> Verdict:
         """The excerpt is what a pattern of the form "without X" found, or else the end, where an answer is."""
+        if (bare := reply.text.strip()) != reply.text and compiled(self.text).search(bare):
+            return self._failure_by_space(reply.text)
         denied = denied_by(self.text)
         match = compiled(denied).search(reply.text) if denied else None
         is_anchored = re.match(r"(\(\?\w+\))?(\^|\\A)", self.text)
@@ -29,6 +31,13 @@ class Match(Rule):
         if whole := re.fullmatch(r"\\A\\s\*([^|]*)\\s\*\\Z", self.text):
             return failed(f"is not {shortened(readable(whole[1]))}", reply.text)
         return failed(f"does not match {shortened(readable(self.text))}", reply.text, place)
+
+    def _failure_by_space(self, text: str) -> Verdict:
+        """The excerpt keeps the space, which is all that is wrong."""
+        pattern = shortened(readable(self.text))
+        if compiled(self.text).search(text.rstrip()):
+            return Verdict(False, (f"space after {pattern}",), text[-EXCERPT:])
+        return Verdict(False, (f"space before {pattern}",), text[:EXCERPT])
 
     def opposite_failure(self, reply: Reply) -> Verdict:
         match = compiled(self.text).search(reply.text)
