@@ -70,7 +70,7 @@ def _spelled_numbers(text: str) -> list[Number]:
     words = (word for word in _NUMBER_WORD.finditer(text) if word[0].isascii())
     numbers = [Number((Fraction(_WORDS.index(word[0].lower())),), *word.span()) for word in words]
     marked = _marked(text, numbers) if numbers else None
-    return [each for each in numbers if each.values != (1,) or each == marked]
+    return [each for each in numbers if each.values[0] != 1 or each == marked]
 
 
 def _hedged(text: str, numbers: list[Number]) -> set[Number]:
