@@ -30,7 +30,8 @@ def python_of(peer):
     """The peer's own environment, made on first use."""
     folder = PEERS / peer
     python = folder / "bin" / "python"
-    installed, packages = folder / "installed", " ".join(PACKAGES[peer])
+    installed = folder / "installed"
+    packages = " ".join(package.rpartition("@")[2] for package in PACKAGES[peer])  # a commit is the same in any clone
     if not installed.exists() or (peer == "release" and installed.read_text() != packages):
         print(f"Installing {packages} in {folder}", file=sys.stderr)
         subprocess.run([sys.executable, "-m", "venv", "--clear", folder], check=True)
