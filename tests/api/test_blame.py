@@ -89,6 +89,17 @@ def test_a_reply_that_never_had_a_chance_points_to_the_prompt(tmp_path):
     assert result.to_dict()["decisive_span"] is None and "look for the cause in the prompt" in said(result)
 
 
+def test_a_small_chance_that_the_first_token_ends_is_not_put_down_to_the_prompt(tmp_path):
+    results = [blamed(tmp_path, steps((1, 0.3), (45, 0)), seed=seed, sentence=None) for seed in range(12)]
+    assert not any("in the prompt" in said(each) for each in results)
+    assert sum(each.decisive == 0 for each in results) >= 9
+
+
+def test_a_fall_over_a_few_tokens_of_a_long_sentence_is_not_given_the_whole_of_it(tmp_path):
+    result = blamed(tmp_path, [0.9] * 41 + [0.7, 0.5, 0.35, 0.15] + [0] * 20, stay=0.5, sentence=None)
+    assert 42 in result.decisive_tokens and len(result.decisive_tokens) <= 16
+
+
 @pytest.mark.parametrize("n", [1, 2, 5, 9])
 def test_a_few_walks_give_figures_and_no_false_verdict(tmp_path, n):
     result = blamed(tmp_path, FALLS_AT_40, options={"n": n})

@@ -86,6 +86,7 @@ def test_the_lead_in_is_no_cause_unless_nothing_before_it_is():
     assert cause_of(loaded().why("It is grey. What purrs is a", "cat")) == [" purrs"]
     result = loaded().why("It is grey. What purrs is a", "cat", by="sentence")
     assert result.cause is None and result.parts[1].lead_in and result.parts[1].effect > 8
+    assert "Nothing before the last sentence" in printed(result) and "use --by word" in printed(result)
 
 
 def test_it_says_so_when_nothing_in_the_prompt_matters():

@@ -64,8 +64,21 @@ def turns(*pairs):
             [{"messages": turns(("system", "It barks. Hi."), ("user", row["q"])), "match": "cat"} for row in ROWS[:3]],
             [(0, "It barks."), (0, " Hi.")],
         ),
+        (
+            None,
+            {},
+            [{"prompt": f"Hi. Ask: {q}\nIt barks. Go on", "match": "cat"} for q in ("It purrs 2", "a purrs", "purrs")],
+            [(None, "Hi."), (None, " Ask:"), (None, "\nIt barks."), (None, " Go on")],
+        ),
     ],
-    ids=["around placeholders", "in two turns", "a system with a placeholder", "a conversation", "in every row"],
+    ids=[
+        "around placeholders",
+        "in two turns",
+        "a system with a placeholder",
+        "a conversation",
+        "in every row",
+        "at the ends of every row",
+    ],
 )
 def test_the_shared_text_is_found_wherever_it_is_and_no_case_s_own_text_is_deleted(text, options, rows, expected):
     model = ReaderModel(chat=expected[0][0] is not None)

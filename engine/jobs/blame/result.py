@@ -16,6 +16,7 @@ from tokenwalk.engine.results.result import ModelResult, Token, flat, unlisted
 from tokenwalk.models.model import Identity
 
 _IN_TABLE, _IN_SENTENCE = 48, 100  # characters of a stretch
+_ENOUGH_FROM_PROMPT = 30  # walks, to say that the reply had no chance: none in 30 rules out 10%
 _IN_PICTURE = 40  # rows of its table
 
 
@@ -113,8 +114,10 @@ class Blame(ModelResult):
             return [opening, *(self.suspicion() or ["The search has not ended, and has no verdict yet."])]
         walks, passed = (sum(getattr(rate, count) for rate in self.rates) for count in ("n", "matched"))
         undecided = any(rate.undecided for rate in self.rates)
-        if self.by == "sentence" and passed == walks * self.matches and not undecided:
-            return [opening, f"So do all {walks:,} walks from its places, so look for the cause in the prompt."]
+        all_alike = passed == walks * self.matches and not undecided
+        if self.by == "sentence" and all_alike and self.start.n >= _ENOUGH_FROM_PROMPT:
+            counts = f"{walks:,} walks from its places, {self.start.n:,} of them from the prompt"
+            return [opening, f"So do all {counts}, so look for the cause in the prompt."]
         what = "token" if self.by == "token" else "sentence or token"
         return [opening, f"No {what} moved the chance by more than the noise; more walks may find one."]
 

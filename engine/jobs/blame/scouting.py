@@ -18,6 +18,7 @@ _FIRST_PLACES = 10  # at most, spread over the reply
 _BUDGET = 5  # times n: the walks that scouting may ask for in all
 _WORTH_SPLITTING, _SURE = 0.5, 0.9  # probabilities that the chance has a step within a stretch
 _LEAST_FALL = 0.1  # with less in all, nothing has been seen yet
+_SLOPE_MARGIN = 0.15  # the share of a fall that its slope may leave out at each end
 _ENDING_WEIGHT = 4  # times n: how many walks the reply's own outcome, which is certain, counts for
 
 
@@ -80,8 +81,11 @@ class Scouting:
         """Update the suspect, and choose where more walks would tell most. None are needed once it is one token."""
         scouted, curve = self._curve()
         gaps = [range(start, end) for start, end in pairwise(scouted)]
-        if curve.falls.clip(0).sum() < _LEAST_FALL:  # the chance may rise and fall again between two places
+        if curve.falls.clip(0).sum() < _LEAST_FALL:
             self.suspect = None
+            if self._walks[0] < self._n:  # an early token may have ended a chance that only the prompt shows
+                return [0]
+            # Or the chance rises and falls again between two places.
             unexplored = sorted((gap for gap in gaps if self._weight(gap)), key=lambda gap: -self._weight(gap))
             places = {place for gap in unexplored[:2] for place in self._cuts(gap) or [gap.start]}
             return sorted(places)[: max(self._n // 4, 2)]
@@ -138,11 +142,13 @@ class Scouting:
         return float(before - after)
 
     def slope_around(self, stretch: range) -> range:
-        """The stretch, widened over the whole fall that it is part of."""
+        """The stretch, widened over the whole fall that it is part of. A lone token gets its neighbours too."""
         scouted, curve = self._curve()
         first, last = scouted.index(stretch.start), scouted.index(stretch.stop)
         earlier, later = curve.chances[: first + 1], curve.chances[last:]
-        margin = (earlier.max() - later.min()) / 10
-        top = np.flatnonzero(earlier >= earlier.max() - abs(margin))[-1]
-        bottom = last + np.flatnonzero(later <= later.min() + abs(margin))[0]
-        return self.sentences_of(range(scouted[top], scouted[bottom]))
+        margin = abs(earlier.max() - later.min()) * _SLOPE_MARGIN
+        top = np.flatnonzero(earlier >= earlier.max() - margin)[-1]
+        bottom = last + np.flatnonzero(later <= later.min() + margin)[0]
+        if scouted[bottom] - scouted[top] == 1:
+            top, bottom = max(top - 1, 0), min(bottom + 1, len(scouted) - 1)
+        return range(scouted[top], scouted[bottom])

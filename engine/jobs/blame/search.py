@@ -8,7 +8,7 @@ from tokenwalk.engine.jobs.blame.scouting import Scouting
 from tokenwalk.engine.stats.rates import Rate, shared_level, sign_test
 
 _FALSE_ALARMS = 0.05  # the chance of naming anything in a run where nothing moves the chance
-_TOKEN_LEVEL, _SENTENCE_LEVEL, _SLOPE_LEVEL = 0.02, 0.02, 0.01  # its shares, for the three tests of a long reply
+_TOKEN_LEVEL, _STRETCH_LEVELS = 0.02, (0.02, 0.01)  # its shares, for the three tests of a long reply
 _TESTS_AND_ALTERNATIVES = 2  # times n: the walks that they usually take
 
 
@@ -102,7 +102,7 @@ class TokenSearch(BlameSearch):
 
 
 class SentenceSearch(BlameSearch):
-    """Scouts for the sentence and then the token, and tests that token, its sentence and the slope around it."""
+    """Scouts for the sentence and then the token, and tests that token and then up to two stretches around it."""
 
     def __init__(self, places: PlaceWalks, n: int) -> None:
         super().__init__(places, n)
@@ -129,14 +129,24 @@ class SentenceSearch(BlameSearch):
         yield from scouting.run()
         if not (stretch := scouting.suspect):
             return
-        sentence, slope = scouting.sentences_of(stretch), scouting.slope_around(stretch)
+        sentence = scouting.sentences_of(stretch)
         if len(stretch) == 1 and (yield from self._token_decides(stretch, sentence)):
             self.decisive = stretch
             yield from self._find_alternative(stretch.start, max(self.n // 4, 1))
-        elif (yield from self._test(sentence, _SENTENCE_LEVEL)):
-            self.decisive = sentence
-        elif len(sentence) < len(slope) < len(self.places.reply) and (yield from self._test(slope, _SLOPE_LEVEL)):
-            self.decisive = slope
+            return
+        for wider, level in zip(self._stretches_around(stretch, sentence), _STRETCH_LEVELS, strict=False):
+            if (yield from self._test(wider, level)):
+                self.decisive = wider
+                return
+
+    def _stretches_around(self, stretch: range, sentence: range) -> Iterator[range]:
+        """From the smallest: the few tokens that hold the fall, their sentence, and the sentences of a longer slope."""
+        slope = self._scouting.slope_around(stretch)
+        if 1 < len(slope) <= len(sentence) / 3:
+            yield slope
+        yield sentence
+        if len(sentence) < len(sentences := self._scouting.sentences_of(slope)) < len(self.places.reply):
+            yield sentences
 
     def _token_decides(self, token: range, sentence: range) -> Generator[None, None, bool]:
         """Its move must be shown, and be half of its sentence's. The sentence is measured only if that is in doubt."""

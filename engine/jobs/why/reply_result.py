@@ -146,7 +146,14 @@ class WhyReply(Why):
             return f"No small set of parts accounts for it, but the prompt as a whole does: {change}."
         if self._without_candidates.value is None:
             return "No cause was found among the figures that the server gives."
+        if self._keeps_last_sentence:
+            return f"Nothing before the last sentence accounts for it: {change}. That sentence's words were not tried."
         return f"Nothing in the prompt accounts for it: {change}."
+
+    @property
+    def _keeps_last_sentence(self) -> bool:
+        """Whether the lead-in has several words, of which none was deleted by itself."""
+        return any(part.lead_in and not part.parts and len(part.text.split()) > 1 for part in self.parts)
 
     def luck(self) -> str:
         """Return a sentence on the target as an unlucky draw, if it is one."""
@@ -180,6 +187,8 @@ class WhyReply(Why):
         yield from filter(None, [self.luck()])
         yield Table(("without", ">share of the two" if self.rather_than else ">chance", ">effect", ""), lines)
         yield from filter(None, [self.rest(listed), self._untried(), self.conclusion()])
+        if not self.cause and not self.partial and self._keeps_last_sentence:
+            yield "To look inside the last sentence, use --by word."
         if self.cause and (word := self.cause._without.most_moved):
             yield f"The cause bears most on {spell(shortened(word, 30))}. To ask about another word, use --target."
 

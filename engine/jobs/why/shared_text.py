@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from os.path import commonprefix
 
 import regex
 
@@ -11,10 +12,14 @@ from tokenwalk.engine.inputs.prompt import Prompt
 from tokenwalk.engine.jobs.why.parts import Divisible, PromptPart, text_without
 
 _LETTER, _MARKS = regex.compile(r"\w"), regex.compile(r"[^\w\s]+")
+_BREAK = regex.compile(r"(?<=[.!?:])\s++|(?<!\s)[^\S\n]*+\n\s*+|(?<=[。！？])")  # after a sentence, a label or a line
 
 
 class SharedText:
-    """It is each turn and tool that all cases have, and the text around the placeholders of their template."""
+    """It is each turn and tool that all cases have, and the text around the placeholders of their template.
+
+    Of a turn that each row gives by itself, it is the sentences with which all of them start or end.
+    """
 
     def __init__(
         self,
@@ -29,14 +34,46 @@ class SharedText:
         turns = [whole for whole in sources[0].wholes if whole in in_all]
         pieces = (piece for text in (_texts_of(template) if template else ()) for piece in _around_placeholders(text))
         self._pieces = [piece for piece in pieces if not any(_is_in(piece, turn) for turn in turns)]
-        self.wholes = sorted([*turns, *self._pieces], key=lambda whole: -1 if whole.turn is None else whole.turn)
+        self._starts: list[PromptPart] = []
+        self._ends: list[PromptPart] = []  # as they stand in the first case
+        for whole in sources[0].wholes:
+            if whole not in in_all and whole.tool is None and not any(_is_in(piece, whole) for piece in self._pieces):
+                self._find_shared_ends(whole)
+        found = [*turns, *self._pieces, *self._starts, *self._ends]
+        self.wholes = sorted(found, key=lambda whole: (-1 if whole.turn is None else whole.turn, whole.offset))
+
+    def _find_shared_ends(self, whole: PromptPart) -> None:
+        """Note the whole sentences or lines with which this turn starts, and ends, in every case."""
+        texts = [_text_of_turn(source, whole) for source in self._sources]
+        start = _shared_start(texts)
+        length = max((found.start() for found in _BREAK.finditer(start)), default=0)
+        if _LETTER.search(start[:length]):
+            self._starts.append(whole._replace(text=start[:length]))
+        end = _shared_start([text[length:][::-1] for text in texts])[::-1]
+        if (found := _BREAK.search(end)) and _LETTER.search(end, found.start()):
+            self._ends.append(whole._replace(text=end[found.start() :], offset=whole.end - len(end) + found.start()))
 
     def cases_without(self, part: PromptPart) -> list[Case]:
         if any(piece.holds(part) and piece.role == part.role for piece in self._pieces):
             assert self._template and self._fill
             return self._fill(_template_without(self._template, part))
+        end = next((each for each in self._ends if each.holds(part)), None)
+
+        def place_in(source: Divisible) -> PromptPart:
+            shift = len(_text_of_turn(source, part)) - end.end if end else 0
+            return part._replace(offset=part.offset + shift)
+
         pairs = zip(self.cases, self._sources, strict=True)
-        return [replace(case, prompt=source.prompt([part])) for case, source in pairs]
+        return [replace(case, prompt=source.prompt([place_in(source)])) for case, source in pairs]
+
+
+def _shared_start(texts: list[str]) -> str:
+    return commonprefix(texts)  # noqa: RUF071, since these are no paths
+
+
+def _text_of_turn(source: Divisible, part: PromptPart) -> str:
+    """The text of the source's turn that has the part's number and role, if there is one."""
+    return next((each.text for each in source.wholes if (each.turn, each.role) == (part.turn, part.role)), "")
 
 
 def _is_in(piece: PromptPart, turn: PromptPart) -> bool:
