@@ -5,6 +5,7 @@ a blank, and a token of blanks alone to the next word.
 """
 
 import re
+import unicodedata
 from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 from itertools import accumulate
@@ -40,3 +41,8 @@ def words(pieces: Sequence[bytes], cuts: Iterable[int] = ()) -> list[Word]:
 def word_starts(pieces: Sequence[bytes]) -> list[int]:
     """The index of each word's first token. The first piece always counts as a start."""
     return [word.tokens.start for word in words(pieces) if word.tokens]
+
+
+def is_punctuation(piece: bytes) -> bool:
+    """Whether the token has only punctuation marks, and no blank before them."""
+    return bool(piece) and all(unicodedata.category(each).startswith("P") for each in piece.decode(errors="replace"))

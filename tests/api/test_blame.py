@@ -198,3 +198,9 @@ def test_without_a_reply_a_failure_too_rare_to_be_drawn_is_blamed(tmp_path):
     assert ([each.text for each in result.tokens], result.decisive) == ([" no"], 0)
     so_far = [each.partial() for each in BlameJob("go", match="yes", seed=1).run(model._handle) if each.partial]
     assert {type(each) for each in so_far} == {type(result)}
+
+
+def test_a_token_of_punctuation_is_quoted_in_the_verdict(tmp_path):
+    (tmp_path / "marks.toml").write_text('[go]\n"!" = 9\n"." = 1')
+    result = tokenwalk.load(tmp_path / "marks.toml").blame("go", ".", match="!", seed=1)
+    assert said(result).startswith('The reply fails. "." decided it. After "!" instead')

@@ -11,6 +11,7 @@ from tokenwalk.engine.jobs.why.result import quoted
 from tokenwalk.engine.jobs.why.target import Target
 from tokenwalk.engine.pictures.shading import NEUTRAL
 from tokenwalk.engine.results.result import Result
+from tokenwalk.engine.text.words import is_punctuation
 from tokenwalk.engine.tree.node import Node
 from tokenwalk.models.errors import InputError
 from tokenwalk.models.model import Layered
@@ -247,5 +248,7 @@ class WhyView(Listing):
 
 def _name(ui: Explorer, tokens: Ids, width: int) -> str:
     data = ui.vocabulary.spell(tokens)
-    text = token_label(data) if len(tokens) == 1 else f'"{prose(data[: 8 * width]).strip()}"'
+    text = (
+        token_label(data) if len(tokens) == 1 and not is_punctuation(data) else f'"{prose(data[: 8 * width]).strip()}"'
+    )
     return text if cell_len(text) <= width else head(text, width - 1) + "…"

@@ -13,6 +13,7 @@ from tokenwalk.engine.pictures.shading import Shaded
 from tokenwalk.engine.pictures.svg import named
 from tokenwalk.engine.results.report import Aside, Bar, Cell, Line, Quoted, Section, Table, shortened, spell
 from tokenwalk.engine.results.result import ModelResult, Token, flat, unlisted
+from tokenwalk.engine.text.words import is_punctuation
 from tokenwalk.models.model import Identity
 
 _IN_TABLE, _IN_SENTENCE = 48, 100  # characters of a stretch
@@ -122,11 +123,14 @@ class Blame(ModelResult):
         return [opening, f"No {what} moved the chance by more than the noise; more walks may find one."]
 
     def _decisive_token(self, index: int) -> list[Cell]:
-        said: list[Cell] = [self.tokens[index].bytes if index < len(self.tokens) else "Ending there", " decided it"]
+        said: list[Cell] = [
+            _in_prose(self.tokens[index]) if index < len(self.tokens) else "Ending there",
+            " decided it",
+        ]
         if len(self._decisive_sentence) > 1:
             said += [", in ", self._quoted(self._decisive_sentence)]
         if self.instead:
-            return [*said, ". After ", self.instead.bytes, f" instead, {self.instead.rate} pass."]
+            return [*said, ". After ", _in_prose(self.instead), f" instead, {self.instead.rate} pass."]
         return [*said, "."]
 
     def suspicion(self) -> list[Cell]:
@@ -160,3 +164,8 @@ class Blame(ModelResult):
         legend = ("", "", "", "its sentence" if self._decisive_sentence else "", "decided it")
         title = f"Where the reply came to {'pass' if self.matches else 'fail'}"
         return shading.shading(title, parts, legend, figures[:_IN_PICTURE], notes)
+
+
+def _in_prose(token: Token) -> Cell:
+    """A token of punctuation alone is quoted, or it would read as the sentence's own."""
+    return Quoted(token.text) if is_punctuation(token.bytes) else token.bytes
