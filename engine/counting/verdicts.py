@@ -105,6 +105,11 @@ def matters(comparison: Comparison | None) -> bool:
     return abs(comparison.change) >= _MATTERS - ROUNDING or bool(change and change.counts_show(comparison._level))
 
 
+def verdict_in_words(comparison: Comparison) -> str:
+    is_slight = comparison.verdict in ("better", "worse") and not matters(comparison)
+    return f"slightly {comparison.verdict}" if is_slight else comparison.verdict
+
+
 def _change_in(trial: Trial) -> float:
     return trial.comparison.change if trial.comparison else 0.0
 
@@ -136,8 +141,7 @@ def sentences(result: Counted, name: str, *, of_baseline: bool = False) -> Itera
     if comparison.verdict == "same" and not (comparison.gained or comparison.lost or with_verdict(result, "worse")):
         yield [f"{name}: same, as no walk's outcome changed"]
     elif comparison.verdict != "undecided":
-        slightly = "slightly " * (comparison.verdict != "same" and not matters(comparison))
-        yield [f"{name}: {slightly}{comparison.verdict}, {comparison}, with {_evidence(result, comparison)}"]
+        yield [f"{name}: {verdict_in_words(comparison)}, {comparison}, with {_evidence(result, comparison)}"]
     else:
         advice = _advice(result, comparison, of_baseline)
         yield [f"{name}: undecided, {comparison}, with {_evidence(result, comparison)}; {advice}"]

@@ -23,13 +23,13 @@ from tokenwalk.engine.inference.remainder import JudgedWalk, Remainder
 from tokenwalk.engine.inference.walks import Plan, Survivors, Walk
 from tokenwalk.engine.prefix import Prefix
 from tokenwalk.engine.stats.rates import Z_95, Rate
-from tokenwalk.engine.stats.weights import exact_interval, weighed, with_noise, with_rounding
+from tokenwalk.engine.stats.weights import counted_exactly, exact_interval, weighed, with_noise, with_rounding
 from tokenwalk.models.text.vocabulary import Ids
 
 # The usual budget, in rows of the model: so many for each listed walk, and for each row that those walks take.
-_ROWS_FOR_A_WALK = 1
-_ROWS_FOR_A_ROW = 0.5
-_MOST_ROWS_FOR_A_WALK = 4  # so that long replies cost little more than counting them
+_ROWS_FOR_A_WALK = 1.125
+_ROWS_FOR_A_ROW = 0.7
+_MOST_ROWS_FOR_A_WALK = 6  # so that long replies cost little more than counting them
 _ROWS_TO_SEARCH = 4  # for a likelier failure than one that is known
 _HITS = 0.5  # A node is opened if the walks that the budget could buy would reach it this often.
 _FEW_WALKS = 4  # If the budget buys fewer walks, they say so little that all of it goes to opening.
@@ -91,7 +91,7 @@ class Weighing:
         passing, failing = self._remainder.known_weight()
         at_least = min(max((weights.passing + passing) / sum(weights), count.at_least), 1.0)
         at_most = max(min(1 - (weights.failing + failing) / sum(weights), count.at_most), at_least)
-        rate = count._replace(at_least=at_least, at_most=at_most)
+        rate = counted_exactly(count._replace(at_least=at_least, at_most=at_most))
         if self._is_weighed:
             sharper = weighed(rate, weights, self._remainder.sample)
             # A saved run may lack its walks' ids or chances. They then count without being added, and may tell more.

@@ -159,13 +159,15 @@ def mean_rate(rates: Sequence[Rate]) -> Rate:
     """The rate of a suite, from those of its cases."""
     at_least, at_most = fmean(rate.at_least for rate in rates), fmean(rate.at_most for rate in rates)
     estimate, uncertainty = fmean(rate.estimate for rate in rates), None
-    if any(rate.is_weighed for rate in rates):
+    if any(rate.best for rate in rates):
         uncertainty = Uncertainty.of_mean([rate.uncertainty for rate in rates])
         only = rates[0].chance
         low, high = uncertainty.interval(estimate, Z_95) if len(rates) > 1 else (only.low, only.high)
     else:
         spread = spread_of(rates)
         low, high = spread.least - spread.down, spread.most + spread.up
+    if not any(rate.is_weighed for rate in rates):
+        uncertainty = None
     best = Estimate(estimate, min(max(low, at_least), estimate), max(min(high, at_most), estimate))
     return pooled(rates)._replace(at_least=at_least, at_most=at_most, best=best, own_uncertainty=uncertainty)
 
@@ -197,7 +199,8 @@ def _tenths(share: float) -> str:
 
 def _one_in(share: float) -> str:
     """To two significant figures."""
-    return f"{float(f'{1 / share:.2g}'):,.10g}" if share > 1e-9 else f"{1 / share:.0e}".replace("+", "")
+    rounded = float(f"{1 / share:.2g}")
+    return f"{rounded:,.15g}" if rounded < 1e13 else f"10^{round(math.log10(rounded))}"
 
 
 def sign_test(toward: int, against: int) -> float:

@@ -7,10 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tokenwalk.engine.distribution import Floats
 from tokenwalk.engine.stats.rates import Estimate, Rate
 from tokenwalk.engine.stats.uncertainty import Uncertainty
 
-_TAIL = 0.025  # of a 95% interval, on each side
+_RISK = 0.05  # of a 95% interval
+_MANY_WALKS = 1000  # from which sharing the risk between the two ends gains next to nothing
+_STEPS = 40
 
 
 class TreeWeights(NamedTuple):
@@ -56,6 +59,12 @@ def weighed(count: Rate, weights: TreeWeights, sample: OpenSample) -> Rate:
     return count._replace(best=best, own_uncertainty=uncertainty)
 
 
+def counted_exactly(count: Rate) -> Rate:
+    """The count with an interval that holds its 95% for rare outcomes too, where Wilson's falls to 85%."""
+    low, high = exact_interval(count.matched, count.n)[0], exact_interval(count.n - count.failed, count.n)[1]
+    return count._replace(best=Estimate(*map(count.bounded, (count.share, low, high))))
+
+
 def with_rounding(rate: Rate, nats: float) -> Rate:
     """Widen the interval and the bounds for the rounding of floats, which is given in log-odds."""
 
@@ -66,13 +75,13 @@ def with_rounding(rate: Rate, nats: float) -> Rate:
     bounded = rate._replace(at_least=shifted(rate.at_least, -1), at_most=shifted(rate.at_most, 1))
     if (best := rate.best) is None:
         return bounded
-    own, slack = rate.uncertainty, nats * best.estimate * (1 - best.estimate)
+    own, slack = rate.own_uncertainty, nats * best.estimate * (1 - best.estimate)
     low, high = min(shifted(best.low, -1), best.low), max(shifted(best.high, 1), best.high)
     return bounded._replace(
         at_least=min(bounded.at_least, low),
         at_most=max(bounded.at_most, high),
         best=Estimate(best.estimate, low, high),
-        own_uncertainty=replace(own, below=own.below + slack, above=own.above + slack),
+        own_uncertainty=own and replace(own, below=own.below + slack, above=own.above + slack),
     )
 
 
@@ -87,20 +96,34 @@ def with_noise(rate: Rate, down: float, up: float) -> Rate:
 
 @lru_cache(maxsize=4096)
 def exact_interval(passed: int, n: int) -> tuple[float, float]:
-    """Clopper and Pearson's interval. Unlike Wilson's, it covers 95% for a handful of walks and for rare outcomes."""
+    """Blaker's interval, which covers 95% of the time or more for any number of walks and any true share."""
     return _least_share(passed, n), 1 - _least_share(n - passed, n)
 
 
 def _least_share(passed: int, n: int) -> float:
-    """The share under which so many walks pass, or more, only once in 40 times."""
+    """The least share under which this count is not among the most extreme 5%, at either end."""
     if not passed:
         return 0.0
-    counts = np.arange(passed, n + 1)
-    first = math.lgamma(n + 1) - math.lgamma(passed + 1) - math.lgamma(n - passed + 1)
-    ways = first + np.append(0, np.cumsum(np.log((n - counts[:-1]) / counts[1:])))  # the log of n choose each count
-    low, high = 0.0, passed / n
-    for _ in range(30):
-        share = (low + high) / 2
-        tail = np.exp(ways + counts * math.log(share) + (n - counts) * math.log1p(-share)).sum()
-        low, high = (share, high) if tail < _TAIL else (low, share)
-    return low
+    counts = np.arange(n + 1)
+    ways = np.append(0, np.cumsum(np.log((n - counts[:-1]) / counts[1:])))  # the log of n choose each count
+
+    def chances(share: float) -> Floats:  # [count]
+        return np.exp(ways + counts * math.log(share) + (n - counts) * math.log1p(-share))
+
+    def share_with_tail(tail: float) -> float:
+        low, high = 0.0, passed / n
+        for _ in range(30):
+            share = (low + high) / 2
+            low, high = (share, high) if chances(share)[passed:].sum() < tail else (low, share)
+        return low
+
+    least = share_with_tail(_RISK / 2)  # Clopper and Pearson's end
+    if n >= _MANY_WALKS:
+        return least
+    for share in np.linspace(least, share_with_tail(_RISK), _STEPS).tolist():
+        its = chances(share)
+        upper, lower_tails = its[passed:].sum(), np.cumsum(its)
+        if upper + lower_tails[lower_tails <= upper].max(initial=0) > _RISK:
+            break
+        least = share
+    return least

@@ -2,13 +2,13 @@
 
 import json
 
-TOPIC = "Name the topic of the headline. Reply with one word: sports, politics, science or business."
-SPAM = "Is this message spam? Reply with yes or no, and nothing else."
-LANGUAGE = "Which language is the text in? Reply with the language's English name alone."
-URGENCY = 'Rate how urgent the report is. Reply only with JSON like {"urgency": "low"} or {"urgency": "high"}.'
-ORDER = 'Read the order. Reply only with JSON like {"item": "pen", "quantity": 2}.'
-PLACE = 'Find the place. Reply only with JSON like {"city": "Lima", "country": "Peru"}.'
-BRIEF = "You are a tutor. Answer in one short sentence."
+MOOD = "Name the feeling in the message. Reply with one word: joy, anger, fear or sadness."
+QUESTION = "Is the text a question? Reply with yes or no, and nothing else."
+KINGDOM = "Say whether the thing is an animal, a plant or a mineral. Reply with that word alone."
+REFUND = 'Does the customer ask for a refund? Reply only with JSON like {"refund": true} or {"refund": false}.'
+BOOKING = 'Read the booking. Reply only with JSON like {"day": "Monday", "guests": 2}.'
+CAR = 'Describe the car. Reply only with JSON like {"colour": "white", "make": "Fiat"}.'
+BRIEF = "You are a guide. Answer in one short sentence."
 
 
 def case(id, system, user, **check):
@@ -26,26 +26,26 @@ def fields(id, system, user, **values):
 
 
 CASES = [
-    label("cup", TOPIC, "Late goal sends United to the cup final", "sports"),
-    label("comet", TOPIC, "Probe finds amino acids on a comet", "science"),
-    label("merger", TOPIC, "Two airlines agree to merge as profits fall", "business"),
-    label("prize", SPAM, "You have won a free cruise! Click here to claim it now.", "yes"),
-    label("lunch", SPAM, "Are we still meeting for lunch on Friday?", "no"),
-    label("french", LANGUAGE, "Il pleut depuis ce matin.", "French"),
-    label("german", LANGUAGE, "Der Zug kommt heute zu spät.", "German"),
-    fields("outage", URGENCY, "The payment system is down for every customer.", urgency="high"),
-    fields("typo", URGENCY, "There is a small typo on the careers page.", urgency="low"),
-    fields("lamps", ORDER, "Please send me three lamps.", quantity=3),
-    fields("chair", ORDER, "I would like one chair.", item="chair", quantity=1),
-    fields("eggs", ORDER, "A dozen eggs, please.", quantity=12),
-    fields("kyoto", PLACE, "We spent April among the temples of Kyoto.", city="Kyoto", country="Japan"),
-    fields("porto", PLACE, "Her flight lands in Porto at noon.", city="Porto", country="Portugal"),
-    case("canada", BRIEF, "What is the capital of Canada?", match="Ottawa"),
-    case("planet", BRIEF, "Which planet is the largest?", match="Jupiter"),
-    case("hexagon", BRIEF, "How many sides does a hexagon have?", match=r"(?i)\b(six|6)\b"),
-    case("gold", BRIEF, "What is the chemical symbol of gold?", match=r"\bAu\b"),
-    case("product", BRIEF, "What is seven times eight?", match="56|fifty-six"),
-    case("hamlet", BRIEF, "Who wrote Hamlet?", match="Shakespeare"),
+    label("wedding", MOOD, "We are getting married in June!", "joy"),
+    label("noise", MOOD, "They woke me again with that drill, and I have had enough.", "anger"),
+    label("cellar", MOOD, "Something is moving in the cellar and I dare not look.", "fear"),
+    label("train", QUESTION, "When does the last train leave?", "yes"),
+    label("rain", QUESTION, "It rained all week.", "no"),
+    label("fern", KINGDOM, "A fern", "plant"),
+    label("quartz", KINGDOM, "Quartz", "mineral"),
+    fields("money", REFUND, "The boots leak. I want my money back.", refund=True),
+    fields("size", REFUND, "Do you have this coat in a larger size?", refund=False),
+    fields("four", BOOKING, "A table for four on Friday, please.", day="Friday", guests=4),
+    fields("couple", BOOKING, "My wife and I would like to come on Sunday.", guests=2),
+    fields("party", BOOKING, "We are six, and we will be there on Tuesday.", day="Tuesday"),
+    fields("volvo", CAR, "He drove off in a blue Volvo.", colour="blue", make="Volvo"),
+    fields("honda", CAR, "Her Honda is red, with a dent in the door.", colour="red", make="Honda"),
+    case("kenya", BRIEF, "What is the capital of Kenya?", match="Nairobi"),
+    case("peak", BRIEF, "Which mountain is the highest?", match="Everest"),
+    case("week", BRIEF, "How many days are in a fortnight?", match=r"(?i)\b(fourteen|14)\b"),
+    case("money-japan", BRIEF, "What is the currency of Japan?", match="(?i)yen"),
+    case("square", BRIEF, "What is nine squared?", match="81|eighty-one"),
+    case("gravity", BRIEF, "Who first stated the law of gravity?", match="Newton"),
 ]
 FREE = [
     case("letter", "You are a helpful assistant.", "Write a note to thank a neighbour.", not_match="(?i)sorry"),

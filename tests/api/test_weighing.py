@@ -1,6 +1,7 @@
 """Weighing the tree gives true figures, by the rules of any walk. Its statistics are in `test_weighed_rates.py`."""
 
 import json
+import math
 from pathlib import Path
 
 import pytest
@@ -13,7 +14,7 @@ from tokenwalk.engine.inference.ledger import Split
 from tokenwalk.engine.jobs.odds.job import OddsJob
 from tokenwalk.engine.stats.rates import Estimate, Rate
 from tokenwalk.engine.stats.uncertainty import Uncertainty
-from tokenwalk.engine.stats.weights import exact_interval
+from tokenwalk.engine.stats.weights import counted_exactly, exact_interval
 
 pytestmark = pytest.mark.filterwarnings("ignore::tokenwalk.TokenwalkWarning")
 END = "<end>"
@@ -231,9 +232,22 @@ def test_a_gate_names_the_noise_that_keeps_it_from_telling():
     assert run.status == 4 and "the noise of this quantised model" in run.failures[0]
 
 
-def test_the_exact_interval():
-    assert exact_interval(0, 10) == approx((0, 1 - 0.025**0.1)) and exact_interval(0, 0) == (0, 1)
-    assert exact_interval(5, 20) == approx((0.08657, 0.49105), abs=1e-5)
+@pytest.mark.parametrize("n", [1, 3, 8, 32, 100])
+def test_the_exact_interval_covers_every_share(n):
+    intervals = [exact_interval(passed, n) for passed in range(n + 1)]
+    for share in (step / 997 for step in range(998)):
+        covering = (k for k, (low, high) in enumerate(intervals) if low <= share <= high)
+        assert sum(math.comb(n, k) * share**k * (1 - share) ** (n - k) for k in covering) >= 0.9499
+
+
+def test_the_exact_interval_is_narrower_than_clopper_and_pearson_s():
+    low, high = exact_interval(5, 20)
+    assert 0.08657 < low < 0.25 < high < 0.49105 and exact_interval(0, 0) == (0, 1)
+
+
+def test_a_count_of_free_replies_covers_a_rare_failure():
+    """Wilson's interval for 31 of 32 ends at 99.45%."""
+    assert counted_exactly(Rate(31, 32)).chance.high > 0.998
 
 
 @pytest.mark.parametrize(
@@ -245,6 +259,7 @@ def test_the_exact_interval():
         ((1 - 1 / 40_000, 1 - 1 / 38_000, 1 - 1 / 41_000), "fails 1 in 40,000 (1 in 38,000-41,000)"),
         ((1 / 5000, 0, 1 / 20), "passes 1 in 5,000 (at most 1 in 20)"),
         ((1, 0.9999, 1), "fails at most 1 in 10,000"),
+        ((1, 1 - 1e-9, 1), "fails at most 1 in 1,000,000,000"),
         ((1, 0.97, 1), "100% (97-100%)"),
     ],
 )

@@ -8,7 +8,7 @@ from typing import Any
 from tokenwalk.engine.counting.outcomes import Outcome
 from tokenwalk.engine.counting.records import StopReason
 from tokenwalk.engine.counting.trials import Counted, SuiteTrial, Trial, unfinished
-from tokenwalk.engine.counting.verdicts import matters, sentences
+from tokenwalk.engine.counting.verdicts import matters, sentences, verdict_in_words
 from tokenwalk.engine.jobs.odds.gate import GateFinding
 from tokenwalk.engine.results.report import Aside, Cell, Line, Section, Table, shortened
 from tokenwalk.engine.results.result import Branching, unlisted
@@ -137,6 +137,8 @@ class Odds(Branching):
             if failure and result.rate and result.rate.is_weighed and failure.chance:
                 name = f"{self.name_of(number)}: " if len(self.results) > 1 else ""
                 where = f" in {failure.case:.40}" if failure.case else ""
+                if any(each.rate and each.rate.at_most - each.rate.at_least > failure.chance for each in result.trials):
+                    where = f" found{where}"  # the open weight could hold a likelier one
                 yield [f"  {name}likeliest failure{where}, {how_often(failure.chance)}: ", shortened(failure.text, 60)]
 
     def name_of(self, number: int) -> str:
@@ -151,7 +153,7 @@ class Odds(Branching):
             label = f"{self.name_of(number)}  {result.label}" if result.cases else result.label
             change, cells = result.comparison, list[Cell](["", ""])
             if checked:
-                cells = [str(result.rate), str(change or ""), change.verdict if change else ""]
+                cells = [str(result.rate), str(change or ""), verdict_in_words(change) if change else ""]
             elif result.outcomes:
                 cells = [shortened(result.outcomes[0].text, 40), result.outcomes[0].count]
             length = None if result.mean_tokens is None else f"{result.mean_tokens:.1f}"

@@ -226,11 +226,13 @@ _AS_SAVED += ("answered_by", "revision", "prompt_digest", "request", "noise", "s
 def _rate_of(saved: SavedTrial, counted: Rate, name: str) -> Rate:
     """A weighed rate is taken from the file, since its walks do not hold it."""
     rate, chance = counted._replace(at_least=saved.at_least, at_most=saved.at_most), saved.chance
-    if saved.uncertainty is None:
+    if saved.uncertainty is None and (chance is None or saved.server_drew or saved.server_top):
         return rate
     if chance is None or not saved.at_least <= chance.low <= chance.estimate <= chance.high <= saved.at_most:
         raise ValueError(f"the chance of {name} does not lie within its interval and its bounds")
-    return rate._replace(best=chance, own_uncertainty=Uncertainty(**saved.uncertainty))
+    return rate._replace(
+        best=chance, own_uncertainty=None if saved.uncertainty is None else Uncertainty(**saved.uncertainty)
+    )
 
 
 def _comparison_of(saved: SavedTrial) -> Comparison | None:
