@@ -16,6 +16,7 @@ from tokenwalk.engine.prefix import Prefix
 from tokenwalk.engine.sampling.declaration import Context
 from tokenwalk.engine.sampling.sampler import Sampler
 from tokenwalk.engine.sampling.trace import permitted
+from tokenwalk.engine.text.numbers import counted
 from tokenwalk.models.model import Unknown
 from tokenwalk.models.text.vocabulary import Ids
 
@@ -213,7 +214,7 @@ def expand(predictor: Predictor, prompt: Sequence[int], depth: int, width: int) 
 
 def verdict(outcome: Outcome) -> str:
     """How far the results can be trusted, in words."""
-    nodes = f"{outcome.explored:,} nodes"
+    nodes = counted(outcome.explored, "node")
     if outcome.proved is None:
         return f"unknown whether best, as a server hides most tokens ({nodes})"
     if outcome.proved and not outcome.results:

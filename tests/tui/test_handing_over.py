@@ -16,6 +16,7 @@ from tokenwalk.engine.checks.judge import Check
 from tokenwalk.engine.inputs.prompt import Prompt
 from tokenwalk.engine.jobs.odds.partial import runs_folder
 from tokenwalk.engine.tree.navigation import scenes_of
+from tokenwalk.engine.tree.planting import likeliest_tip
 from tokenwalk.models.defaults import DefaultSampler
 from tokenwalk.tui.actions.chat import SMALL_CHAT_MODEL
 from tokenwalk.tui.main import main
@@ -283,7 +284,11 @@ async def test_the_handout_has_no_picture_twice_and_shows_ids_where_the_scene_di
 async def test_a_failure_that_no_walk_drew_is_in_the_tree_and_can_be_blamed():
     async with explore(toy(), text=EATING, size=(120, 40)) as user:
         await user.keys("w", "tab", "down", "8", "down", "down", "down", *"not shark", "enter")
-        assert user.row("┃ > ").split()[2:4] == ["0", "FAIL"] and "×" in user.row("<1% shark")
+        assert (
+            user.row("┃ > ").split()[2:4] == ["0.45%", "FAIL"]
+            and "which no walk drew" in user.screen
+            and "×" in user.row("<1% shark")
+        )
         await user.keys("W")
         assert user.ui.overlay.result.tokens[0].text == " shark"
 
@@ -299,3 +304,62 @@ async def test_a_run_that_the_app_leaves_half_way_is_saved_as_partial():
     assert (
         0 < len(Opening(cases=path).run_of_cases().results[0].cases) < 400 and json.loads(path.read_text())["partial"]
     )
+
+
+async def test_r_counts_a_prompt_that_an_edit_has_lengthened_and_the_case_gets_a_limit_that_it_passes(tmp_path):
+    async with explore(toy(), text=EATING) as user:
+        await user.keys(*COUNT, "e", "ctrl+u", *f"{EATING} bread", "enter", "r")
+        assert "worse: now exactly 28%; with the old prompt" in user.screen
+        await user.command("case")
+        await user.keys("ctrl+u", *str(tmp_path / "own.jsonl"), "enter")
+        command = shlex.split(user.ui.message.partition("In CI: ")[2])
+    assert command[-2:] == ["--min-pass", "0.25"] and main(command[1:]) == 0
+
+
+async def test_the_bands_are_those_of_the_listed_count_until_the_sampler_changes():
+    async with explore(toy(), text=EATING, size=(120, 40)) as user:
+        await user.keys(*COUNT, "up", "enter", "r")
+        assert "▓" not in user.screen and sum(child.walks for child in user.tree.cursor.children) == 40
+        await user.keys("-")
+        assert "from an earlier sampler" in user.screen and "pass" not in user.style_of("█")
+        await user.keys("r")
+        assert "from an earlier sampler" not in user.screen
+
+
+async def test_the_highlighted_reply_is_the_spine_while_the_count_is_open():
+    async with explore(toy(), text=EATING) as user:
+        await user.keys(*COUNT)
+        likeliest = user.tree.line.tip
+        await user.keys("down", "down")
+        assert user.ui.overlay.highlighted(user.ui) in user.tree.line and user.tree.line.tip is not likeliest
+        await user.keys("escape")
+        assert user.tree.line.tip is likeliest_tip(user.tree.cursor)
+
+
+@pytest.mark.parametrize("keys", [["ctrl+u", *"Aurore likes"], ["ctrl+w", "backspace"] * 3], ids=["cleared", "deleted"])
+async def test_a_prompt_that_is_cut_to_its_start_loses_its_tail_until_undo(keys):
+    async with explore(toy(), text=EATING) as user:
+        await user.keys("enter", "enter", "e", *keys, "enter")
+        assert user.text == " Aurore likes" and user.tree.line.tip is user.tree.cursor and "u brings it" in user.screen
+        await user.keys("u")
+        assert user.text == f" {EATING} bread with"
+
+
+async def test_a_scene_moves_to_the_start_of_its_prompt_with_its_view():
+    async with explore(toy(), text=EATING) as user:
+        await user.keys("V", "m", *"Look", "enter", "escape", "e", "ctrl+u", *"Aurore likes", "enter")
+        assert user.tree.line.tip.prompt_length == 2
+        await user.command("change-scene")
+        await user.keys("enter")
+        assert [node.depth for node, _ in scenes_of(user.tree)] == [2] and "Pipeline" in user.screen
+
+
+async def test_a_count_from_the_middle_of_a_reply_is_not_passed_off_as_the_prompt_s(tmp_path):
+    async with explore(toy(), text=EATING) as user:
+        await user.keys("down", "enter", *COUNT)
+        await export(user, "json", tmp_path / "count.json")
+        await user.command("case")
+        await user.keys("ctrl+u", *str(tmp_path / "own.jsonl"), "enter")
+        assert "where it has not been counted" in user.ui.message
+    with pytest.raises(tokenwalk.InputError, match="whole run"):
+        tokenwalk.load("toy").odds(f"{EATING} cheese", match="cheese", baseline=tmp_path / "count.json")

@@ -19,6 +19,8 @@ from tokenwalk.tui.overlays.pipeline import Pipeline
 from tokenwalk.tui.overlays.walks import Walks
 from tokenwalk.tui.panes.colouring import COLOURINGS
 
+_OF_AN_OPEN_VIEW = ("overlay", "method", "drawn", "field", "pinned")
+
 
 async def _step(ui: Explorer, direction: int) -> None:
     scenes, current = scenes_of(ui.tree), ui.notes.scene or ui.notes.put_away
@@ -64,7 +66,7 @@ def show_scene(ui: Explorer, index: int, *, join: bool = False) -> None:
     ui.notes.overlays.clear()
     ui.notes.anchor, ui.here.filter, ui.here.highlight, ui.here.spot = None, None, 0, None
     ui.notes.put_away, ui.notes.scene = None, Showing(index, len(scenes), scene)
-    ui.notes.foreign = foreign_branches(tree, node)
+    ui.notes.foreign, ui.notes.reworded = foreign_branches(tree, node), False
     _restore(ui, scene.view)
 
 
@@ -77,6 +79,11 @@ def _view_of(ui: Explorer) -> dict[str, str]:
         "sort": "sampler" if ui.by_sampler else "model",
         "control": ui.control,
     } | (ui.overlays[-1].scene_view(ui) if ui.overlays else {})
+
+
+def _open_view(view: Mapping[str, str]) -> dict[str, str]:
+    """The part of a scene's view that opens a view over the panes."""
+    return {key: value for key, value in view.items() if key.split(" ")[0] in _OF_AN_OPEN_VIEW}
 
 
 def _promise(ui: Explorer, view: Mapping[str, str]) -> str:
@@ -132,8 +139,10 @@ def change_scene(ui: Explorer) -> None:
     if (showing := ui.notes.scene or ui.notes.put_away) is None:
         raise InputError(f"No scene is in view; {ui.keymap.name('next-scene')} goes to one.")
     old, view, place = showing.scene, _view_of(ui), scenes_of(ui.tree)[showing.index][0]
-    what = "sampler and view" if place in ui.tree.line else "wording, sampler and view"
-    place = place if place in ui.tree.line else ui.tree.cursor
+    what = "sampler and view"
+    if ui.notes.reworded or place not in ui.tree.line:
+        what, place = "wording, sampler and view", ui.tree.cursor
+        view = view if "overlay" in view else _open_view(old.view) | view  # the edit has closed it
     ui.close_views()
 
     def commit(note: str) -> None:

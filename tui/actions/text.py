@@ -18,7 +18,7 @@ from tokenwalk.models.table import TableModel, read_table
 from tokenwalk.tui.actions.chat import edit_turn_outside, edit_turns
 from tokenwalk.tui.explorer.editor import edit_outside
 from tokenwalk.tui.explorer.state import Action, Explorer, Filter
-from tokenwalk.tui.explorer.wording import apply_change, apply_edit
+from tokenwalk.tui.explorer.wording import apply_change, apply_edit, replace_prompt
 from tokenwalk.tui.overlays.carried import compare_wordings
 from tokenwalk.tui.overlays.composer import Composer
 from tokenwalk.tui.overlays.entry import Confirm
@@ -50,8 +50,7 @@ def edit(ui: Explorer) -> None:
     async def commit(text: str, special: bool) -> None:
         if composer.was_cleared and text != wording.text:  # nothing of the old text is meant to come along
             prompt = Prompt(text, special=special)
-            await ui.session.new_prompt(await ui.runner.run(lambda model: prompt.context(model.vocabulary)))
-            ui.say("This is a new prompt. The old one stays as a branch.")
+            await replace_prompt(ui, await ui.runner.run(lambda model: prompt.context(model.vocabulary)))
         else:
             await _reword(ui, wording, text, special)
 

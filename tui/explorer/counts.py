@@ -3,14 +3,16 @@
 from dataclasses import dataclass, replace
 
 from tokenwalk.engine.cases.writing import prompt_giving
+from tokenwalk.engine.checks.judge import Check
 from tokenwalk.engine.counting.trials import Trial
 from tokenwalk.engine.counting.verdicts import compared
 from tokenwalk.engine.inputs.prompt import Prompt
 from tokenwalk.engine.jobs.odds.result import Odds
 from tokenwalk.engine.sampling.sampler import Sampler
+from tokenwalk.engine.stats.rates import Rate
 from tokenwalk.engine.tree.node import Node
 from tokenwalk.engine.tree.traffic import WeighedTraffic
-from tokenwalk.models.text.vocabulary import Vocabulary
+from tokenwalk.models.text.vocabulary import Ids, Vocabulary
 from tokenwalk.tui.explorer.state import Explorer
 
 
@@ -31,7 +33,16 @@ class Counts:
             return ""
         changed = {"prompt": _prompt(before) != _prompt(trial), "sampler": _sampler(before) != _sampler(trial)}
         what = " and ".join(name for name, is_changed in changed.items() if is_changed)
-        return f"{change.verdict}: {trial.rate} pass; with the old {what}, {before.rate}"
+        return f"{change.verdict}: now {trial.rate}; with the old {what}, {before.rate}"
+
+    def rate_of(self, prompt: Ids, sampler: Sampler, checks: tuple[Check, ...]) -> Rate | None:
+        """That of a count of whole replies to this prompt, if one is remembered."""
+        for trial in filter(None, (self._latest, self._earlier)):
+            place = trial._case.place
+            is_same = place and tuple(place.text.ids) == prompt and trial._case.checks == checks
+            if is_same and _sampler(trial) == replace(sampler, seed=0):
+                return trial.rate
+        return None
 
     def _counterpart(self, trial: Trial) -> Trial | None:
         for before in (self._latest, self._earlier):
@@ -76,4 +87,8 @@ def as_the_command_has_it(run: Odds, vocabulary: Vocabulary) -> Odds:
         prompt = prompt_giving(vocabulary, ids) or Prompt(ids=ids)
         return replace(trial, _case=replace(trial._case, prompt=prompt, place=None))
 
+    place = run.results[0].trials[0]._case.place
+    if place and place.written and not place.is_chat:  # no command lets a check see the end of a plain prompt
+        note = f"the checks also saw {place.written:.60}, the start of the reply, so this run can be no baseline"
+        run = replace(run, partial=True, notes=(*run.notes, note))
     return replace(run, results=tuple(with_prompt(result.trials[0]) for result in run.results))

@@ -9,7 +9,6 @@ from tokenwalk.engine.sampling.trace import Text
 from tokenwalk.engine.tree.fan import Fan, Fans
 from tokenwalk.engine.tree.node import Node
 from tokenwalk.models.recording import RECORDED
-from tokenwalk.models.servers.api import Api
 from tokenwalk.tui.explorer.state import Explorer, Fork
 
 _FRAME = 0.03  # seconds that one frame may spend on running the sampler; further fans follow as idle work
@@ -21,7 +20,7 @@ _AT_ONCE = 16  # fans that are asked for in one batch
 def is_redrawn(ui: Explorer) -> bool:
     """Whether our sampler draws this tree's tokens. A recording's were drawn elsewhere, as are an API's."""
     predictor = ui.session.predictor
-    return ui.tree.model.precision != RECORDED and not (predictor and isinstance(predictor.model, Api))
+    return ui.tree.model.precision != RECORDED and not (predictor and predictor.model.can.whole_replies)
 
 
 def fans_for_a_frame(ui: Explorer) -> Fans:

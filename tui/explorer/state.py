@@ -96,9 +96,11 @@ class Notes:
     overlays: dict[type, Any] = field(default_factory=dict)  # those that keep their contents when closed
     forks: dict[Node, Fork] = field(default_factory=dict)
     traffic_of: TrafficOf = field(default_factory=lambda: counted_traffic)  # weighed, after a count that could be
+    counted_with: Sampler | None = None  # the sampler of the last run of many walks
     opened: dict[Node, int] = field(default_factory=dict)  # forks that list this many branches, and not the usual few
     scene: Showing | None = None
     foreign: set[Node] = field(default_factory=set)  # the branches that lead from that scene to others
+    reworded: bool = False  # whether an edit has led away from the last scene's prompt
     put_away: Showing | None = None  # the last scene whose note was dismissed, from which a talk goes on
     turns: tuple[Node, list[Turn]] | None = None  # of the branch with this tip
 
@@ -187,6 +189,7 @@ class Explorer:
             if old.tree is self.tree:  # an edit of the prompt moves the kept opening, which only figures depend on
                 new = self._notes
                 new.scene, new.put_away, new.foreign, new.pinned = old.scene, old.put_away, old.foreign, old.pinned
+                new.reworded, new.counted_with = old.reworded, old.counted_with
                 new.overlays = {kind: view for kind, view in old.overlays.items() if isinstance(view, views.Modal)}
         if self._notes.judge != self.tree.sampler:
             self._notes.judge, self._notes.verdicts, self._notes.allowed = self.tree.sampler, {}, {}

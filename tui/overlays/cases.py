@@ -252,7 +252,7 @@ class Replies(TableView):
         ]
         notes: list[list[Cell]] = []
         if trial.rate and trial._case:
-            notes.append([f"passing: {trial.rate}; check: {checks_text(trial._case.checks)}"])
+            notes.append([f"rate: {trial.rate}; check: {checks_text(trial._case.checks)}"])
         notes += [reason.cells(trial.n) for reason in (trial.reasons or ())[:2]]
         self.show([*notes, with_reasons(Table((">walks", "check" if checked else "", "text"), lines), outcomes)])
 

@@ -91,7 +91,9 @@ class TableView(Listing):
             return [(aligned(spelled(ui, lines[index].cells), heads, widths), style)]
 
         heading = [[("  " + aligned(names, heads, widths), "faint")]] if lines else []
-        return self.listed(ui, [*head, *notes[: max((height - len(head)) // 3, 1)], *heading], row, width, height)
+        room = height - len(head)
+        notes = notes[: max(room // 3, room - len(heading) - len(lines), 1)]
+        return self.listed(ui, [*head, *notes, *heading], row, width, height)
 
     async def choose(self, ui: Explorer) -> None:
         line = self.line

@@ -1,5 +1,6 @@
 """Many walks from the cursor: a menu of the jobs that have a title, each with its form and its table."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -15,9 +16,9 @@ from tokenwalk.engine.options.sampler import WalkOptions
 from tokenwalk.engine.results.report import Cell, Line, Section, Table
 from tokenwalk.engine.results.result import Branching, Result
 from tokenwalk.engine.sampling.grid import variants_of
-from tokenwalk.engine.text.numbers import counted
+from tokenwalk.engine.text.numbers import brief, counted
 from tokenwalk.engine.tree.node import Node
-from tokenwalk.engine.tree.planting import Planter, forget_verdicts, likeliest_tip
+from tokenwalk.engine.tree.planting import Planter, forget_walks, likeliest_tip
 from tokenwalk.engine.tree.traffic import WeighedTraffic, counted_traffic
 from tokenwalk.models.errors import InputError
 from tokenwalk.tui.explorer.checks import checks_text, set_checks
@@ -70,7 +71,8 @@ class Walks(TableView):
         self._title = ""
         self._runs: dict[str, _Run] = {}
         self._failures_first = False
-        self._counts = Counts()
+        self.counts = Counts()
+        self._own_tip: Node | None = None  # of the current branch, while a highlighted reply stands in for it
         self._is_due = scene.get("method") in self._forms and scene.get("drawn") == "yes"
         if form := self._forms.get(scene.get("method", "")):
             self._title = scene["method"]
@@ -137,21 +139,43 @@ class Walks(TableView):
         self.show(run.running.result.report() if run and run.running.result else ())
         lines = sorted(self.table.lines, key=lambda line: self._failures_first and line.passes is not False)
         trial = _lone_count(run)
-        if run and run.running.whole and trial and (verdict := self._counts.beside_the_old(trial)):
+        if run and run.running.whole and trial and (verdict := self.counts.beside_the_old(trial)):
             lines = _with_earlier(lines, run.earlier)
             self.sentences = ([verdict], *self.sentences[1:])
+        elif trial and not trial.n:
+            self.sentences = (["No walk had ended yet, so there is no rate."],)
         elif run and run.earlier:
             lines = _with_earlier(lines, run.earlier)
             said: list[list[Cell]] = [["was: ", each] for each in run.earlier if type(each) is str]
             self.sentences = (*self.sentences[:1], *said[:1], *self.sentences[1:])
+        if trial and (failure := trial.likeliest_failure):  # a reply that no walk drew has its chance for a count
+            figure = brief(math.log(failure.chance) if failure.chance else None, "percent")
+            lines = [line._replace(cells=[figure, *line.cells[1:]]) if line.cells[0] == 0 else line for line in lines]
         self.table = with_reasons(self.table._replace(lines=lines), trial.outcomes if trial else ())
 
     def _is_outdated(self, ui: Explorer) -> bool:
         """Whether the current branch has another prompt than the walks had."""
         run, line = self._runs.get(self._title), ui.tree.line
-        return (
-            run is not None and run.prompt_end is not line.at(line.tip.prompt_length) and run.planter.start not in line
-        )
+        if run is None or ui.tree.cursor is run.planter.start:
+            return False
+        return run.prompt_end is not line.at(line.tip.prompt_length)
+
+    def _follow_row(self, ui: Explorer) -> None:
+        """Make the highlighted reply the Tree's spine, for as long as this view is open."""
+        tree, node = ui.tree, self.highlighted(ui)
+        if node and node.attached and self.start is tree.cursor:
+            self._own_tip = self._own_tip or tree.line.tip
+            tree.move(node)
+            tree.move(self.start)
+
+    def _leave_row(self, ui: Explorer) -> None:
+        tree, tip, self._own_tip = ui.tree, self._own_tip, None
+        if tip and tip.attached and self.start is tree.cursor:
+            tree.move(tip)
+            tree.move(self.start)
+
+    def closed(self, ui: Explorer) -> None:
+        self._leave_row(ui)
 
     def rows_wanted(self, ui: Explorer, width: int) -> int:
         return FAR if self._title in self._runs else 2 + len(self._form.names) + _draws_whole_replies(ui)
@@ -160,6 +184,7 @@ class Walks(TableView):
         self.index = max(min(self.index + rows, self.count(ui) - 1), self._menu_row)
         if self._field:
             self._form.enter(self._field)
+        self._follow_row(ui)
 
     def draw(self, ui: Explorer, width: int, height: int) -> Box:
         run = self._runs.get(self._title)
@@ -216,6 +241,8 @@ class Walks(TableView):
     def advice(self, ui: Explorer) -> str:
         fails = self.line is not None and self.line.passes is False and self.highlighted(ui)
         can_blame = fails and not _draws_whole_replies(ui)
+        if can_blame and (node := self.highlighted(ui)) and not node.walks:
+            return f"The likeliest failure, which no walk drew. {ui.keymap.name('blame')} finds where it goes wrong."
         return f"{ui.keymap.name('blame')} finds the token at which this walk went wrong." if can_blame else ""
 
     def paste(self, ui: Explorer, text: str) -> None:
@@ -261,6 +288,7 @@ class Walks(TableView):
 
     async def _run(self, ui: Explorer, again: _Run | None = None) -> None:
         tree, kind, keywords = ui.tree, self._form.job, self._form.keywords()
+        self._leave_row(ui)
         tree.begin(self._title)
         await self._keep_in_tree(ui, keywords)
         if again:
@@ -271,14 +299,16 @@ class Walks(TableView):
                 tree.line.at(tree.line.tip.prompt_length if _is_in_a_chats_prompt(ui) else tree.cursor.prompt_length)
             )
         tree.move(start := ui.start(grow=True))
-        first_stream, was_tip = again.first_stream if again else start.draws, start is tree.line.tip
+        first_stream, was_tip = again.first_stream if again else start.draws, _is_open_ended(ui, start)
         case, last = case_at(ui, start, first_stream), self._runs.get(self._title)
         counted = last.question if last else None
         question = counted if keywords.get("vary") else (case.sampler, tree.max_tokens, case.stops)
-        if issubclass(kind, CheckOptions) and (again or question != counted):
-            forget_verdicts(tree, start)  # or the Tree would mix two rates
+        if issubclass(kind, CheckOptions) and (again or (question != counted and (counted or tree.checks))):
+            forget_walks(tree, start)  # or the Tree would mix two counts
         if issubclass(kind, CheckOptions):
             ui.notes.traffic_of = counted_traffic
+        if issubclass(kind, WalkOptions) and not keywords.get("vary"):
+            ui.notes.counted_with = tree.sampler
         job, planter = kind.of(**keywords), Planter(tree, start, tree.sampler)
         if isinstance(job, PromptOptions) and not isinstance(job, WalkOptions):  # the tree's length is for walks
             case = job.settled(replace(case, max_tokens=None), {}, ui.say)
@@ -289,7 +319,8 @@ class Walks(TableView):
             self._show_run()
 
         running = Running(job, planter, on_result=show, subject=case)
-        earlier = list(again.running.result.report()) if again else []
+        before = _lone_count(again)
+        earlier = list(again.running.result.report()) if again and (before is None or before.n) else []
         self._runs[self._title] = _Run(
             running, planter, tree.line.at(start.prompt_length), first_stream, question, earlier
         )
@@ -308,12 +339,13 @@ class Walks(TableView):
         if trial := _lone_count(self._runs.get(self._title)):
             show_weights(ui, start, trial)
             if running.whole:
-                self._counts.add(trial)
+                self.counts.add(trial)
         for branch in running.result.searched() if isinstance(running.result, Branching) else ():
             planter.plant(branch)
         if was_tip:
             tree.move(likeliest_tip(start))
             tree.move(start)
+        self._follow_row(ui)
 
     async def _keep_in_tree(self, ui: Explorer, keywords: dict[str, Any]) -> None:
         """The length, the stops and the checks of walks belong to the tree, where blame finds them too."""
@@ -334,6 +366,11 @@ def _lone_count(run: _Run | None) -> Trial | None:
         if isinstance(result, Odds) and len(result.results) == 1 and result.results[0].rate
         else None
     )
+
+
+def _is_open_ended(ui: Explorer, start: Node) -> bool:
+    """Whether nothing follows the node, or only a reply that an edit has carried over from another prompt."""
+    return start.next is None or ui.tree.line.tip.origin == "carried"
 
 
 def _is_in_a_chats_prompt(ui: Explorer) -> bool:

@@ -168,6 +168,7 @@ class WhyView(Listing):
         top = wrapped(result.luck(), width, "bold")[:3] if result.unlucky and not within else []
         top += wrapped(result.conclusion(ui.notation), width, "bold")[:2] if says_why_not else []
         if findings:
+            del top[max(height - 3, 1) :]  # the heading, a row and the rest always have room
             what = "  without this word" if within and result.by == "word" else "  without this"
             top.append(spread([(what, "faint")], [("it would be", "faint")], width))
         rest = [fit([(f"  {text}", "faint")], width)] if (text := result.rest(findings)) else []

@@ -1,6 +1,7 @@
 """The Tree pane's usual view: the walk as a spine of text, with each step's alternatives fanned around it."""
 
 import math
+from dataclasses import replace
 from itertools import accumulate
 
 from tokenwalk.engine.tree.diagram import Diagram, lay_out
@@ -53,7 +54,7 @@ class WalkView(View):
         fans = [notes.forks.get(fork) for fork in self._diagram.forks] if self._diagram else []
         place = (tree, tree.changes, tree.cursor, tree.line.tip, tree.sampler, tree.model, len(ui.turns()))
         view = (width, height, chosen, ui.notation, ui.focus, frozenset(ui.foreign_branches()))
-        return place, view, fans, notes.traffic_of
+        return place, view, fans, notes.traffic_of, notes.counted_with
 
     def _draw(self, ui: Explorer, width: int, height: int, chosen: int) -> Box:
         tree = ui.tree
@@ -65,8 +66,11 @@ class WalkView(View):
         diagram = lay_out(survey, width, height, start=start, chosen=chosen, is_chat=bool(ui.turns()))
         self._diagram, self._width, self.page = diagram, width, height
         highlight = "reverse" if ui.focus is ui.panes.tree else "underline"
-        rows = Strokes(diagram, tree.cursor, chosen, highlight).rows(width, height)
-        return Box("Tree", rows, _legend(ui, diagram), _foot(ui, chosen))
+        rows, legend = Strokes(diagram, tree.cursor, chosen, highlight).rows(width, height), _legend(ui, diagram)
+        if _has_old_bands(ui, diagram):
+            rows = [[(text, _without_verdict(style)) for text, style in row] for row in rows]
+            legend = [("the bands are from an earlier sampler", "warning")]
+        return Box("Tree", rows, legend, _foot(ui, chosen))
 
     def move(self, ui: Explorer, rows: int) -> None:
         """Through the fan at the cursor, from top to bottom."""
@@ -159,6 +163,18 @@ def _click_arm(ui: Explorer, junction: Junction, arm: Arm, x: int) -> None:
     elif arm.nodes[-1].attached:
         ends = accumulate(cell_len(ui.tree.pieces[node.token].decode(errors="ignore")) for node in arm.nodes)
         ui.tree.move(arm.nodes[min(sum(end <= offset for end in ends), len(arm.nodes) - 1)])
+
+
+def _has_old_bands(ui: Explorer, diagram: Diagram) -> bool:
+    """Whether the walks in view were drawn with other settings. In a tree just opened, only its nodes can tell."""
+    walked = [arm.node for junction in diagram.junctions if junction.traffic for arm in junction.arms if arm.node]
+    samplers = [ui.notes.counted_with] if ui.notes.counted_with else [node.sampler for node in walked if node.sampler]
+    present = replace(ui.tree.sampler.as_run(), seed=0)
+    return bool(walked and samplers) and all(replace(each.as_run(), seed=0) != present for each in samplers)
+
+
+def _without_verdict(style: str) -> str:
+    return " ".join("faint" if name in ("pass", "fail") else name for name in style.split())
 
 
 def _legend(ui: Explorer, diagram: Diagram) -> Row:
