@@ -38,7 +38,7 @@ def checks_of(row: Placeholders, folder: Path, warn: Warn, shared: Sequence[Chec
     """The checks of a row whose prompt has been filled in, and then the `shared` ones. Paths start from `folder`."""
     # They are sorted, so that a table with its columns in another order has the same cases.
     own = sorted(_own_checks(row, folder, warn, has_shared=bool(shared)), key=lambda check: (check.kind, check.text))
-    checks = (*own, *(each for check in shared for each in _filled(check, row)))
+    checks = (*own, *(each for check in shared for each in _filled(check, row, warn)))
     Judge(checks)  # refuses one that cannot be used
     return checks
 
@@ -56,8 +56,10 @@ def with_labels(cases: list[Case]) -> list[Case]:
     return [replace(case, checks=tuple(map(knowing, case.checks))) for case in cases]
 
 
-def _filled(check: Check, row: Placeholders) -> list[Check]:
-    """A pattern that is only the placeholder of a list gives a check for each item, as such a cell of its own does."""
+def _filled(check: Check, row: Placeholders, warn: Warn) -> list[Check]:
+    """A list that fills a whole check is read as in its column: as several patterns, or as values to choose from."""
+    if check.kind == Expected.kind and isinstance(cell := row.whole_cell(check.text), list):
+        return [Check.read(check.kind, cell, warn)]
     items = nested_in(row.whole_cell(check.text)) if check.kind.removeprefix("not-") == "match" else None
     if not (isinstance(items, list) and items):
         return [check.filled(row.fill_check)]
@@ -81,7 +83,9 @@ def _own_checks(row: Placeholders, folder: Path, warn: Warn, *, has_shared: bool
             continue  # to promptfoo, every column that is used is a variable
         for value in _values(column, kind, cell):
             check = Check.read(kind, value, warn, folder)
-            yield from [_expected(column, check, row, in_prompt)] if kind == Expected.kind else _filled(check, row)
+            yield from (
+                [_expected(column, check, row, in_prompt)] if kind == Expected.kind else _filled(check, row, warn)
+            )
 
 
 def _values(column: str, kind: str, cell: object) -> list[object]:

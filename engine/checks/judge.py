@@ -92,11 +92,10 @@ class Judge:
         return [verdict.passes for verdict in self._verdicts(texts, ended)]
 
     def verdict(self, text: str, *, ended: bool, cut: bool = False) -> Verdict:
-        """With the reasons of a failure. A walk that a length `cut` off in a loop fails, unless it has passed."""
-        verdict = self._verdicts([text], ended)[0]
-        if cut and not verdict.passes and repeated_ending(whole := self.written + text):
+        """With the reasons of a failure. A walk that a length `cut` off in a loop fails, unless it passed for good."""
+        if cut and repeated_ending(whole := self.written + text) and not self(text, ended=False):
             return failed("loops", whole, len(whole))
-        return verdict
+        return self._verdicts([text], ended)[0]
 
     def _verdicts(self, texts: Sequence[str], ended: bool) -> list[Verdict]:
         wholes = [self.written + (text if ended else self._certain_part(text)) for text in texts]

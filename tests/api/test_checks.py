@@ -34,6 +34,11 @@ def test_expected_is_a_flag_that_takes_a_placeholder(toy, shell, tmp_path):
     assert by_words["cases"][0]["reasons"][0]["reason"] == "named cheese, not bread"
 
 
+def test_a_list_in_the_placeholder_of_expected_allows_any_of_its_items(toy):
+    case = toy.odds(cases=[{"prompt": EATING, "a": [1, 2]}], expected="{{a}}", n=1).results[0].cases[0]._case
+    assert Judge(case.checks).many(["1", "It is 2.", "3"], ended=True) == [True, True, False]
+
+
 def test_a_function_gets_the_answer_and_the_row_and_its_assertion_is_the_reason(toy):
     def eats(answer, row):
         assert row["Food"] in answer, f"no {row['Food']}\nand more"
@@ -147,7 +152,8 @@ async def use_the_new_kind():
     toy, new, old = tokenwalk.load("toy"), {"opens_with": "bread", "seed": 1}, {"match": r"^ bread( |$)", "seed": 1}
     assert 0 < toy.odds(EATING, **new).results[0].matched == toy.odds(EATING, **old).results[0].matched
     assert toy.blame(EATING, " cheese", **new).start == toy.blame(EATING, " cheese", **old).start
-    assert toy.why(EATING, n=4, **new).rows() == toy.why(EATING, n=4, **old).rows()
+    by_new, by_old = ([row["lost"] for row in toy.why(EATING, n=4, **each).rows()] for each in (new, old))
+    assert by_new == by_old and any(by_new)
     by_column = toy.odds(cases=[{"prompt": EATING, "opens_with": "bread"}], seed=1).results[0]
     assert by_column.matched == toy.odds(cases=[{"prompt": EATING}], **old).results[0].matched
     assert main(["odds", EATING, "--model", "toy", "--opens-with", "bread", "--json"]) == 0

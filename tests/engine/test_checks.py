@@ -240,7 +240,8 @@ def test_a_walk_that_is_cut_off_in_a_loop_fails_unless_it_has_passed():
     assert judge.verdict(looping, ended=False, cut=True)[:2] == (False, ("loops",))
     assert judge.verdict(looping, ended=True, cut=True).reasons == ("loops",)
     assert judge.verdict("<think>" + looping, ended=False, cut=True).reasons == ("loops",)
-    assert judge.verdict("Canberra. " + looping, ended=False, cut=True).passes
+    assert all(judge.verdict("Canberra. " + looping, ended=ended, cut=True).passes for ended in (True, False))
+    assert Judge([Check("not-match", "sorry")]).verdict(looping, ended=True, cut=True).reasons == ("loops",)
     assert judge.verdict(looping[:70], ended=False, cut=True).passes is None
     assert judge.verdict(" ".join(map(str, range(99))), ended=False, cut=True).passes is None
 
