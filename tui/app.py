@@ -16,6 +16,7 @@ from textual.message import Message
 
 from tokenwalk.models.errors import InputError, TokenwalkError
 from tokenwalk.models.model import Stopped
+from tokenwalk.tui import overlays
 from tokenwalk.tui.actions.scenes import show_scene
 from tokenwalk.tui.config import Config
 from tokenwalk.tui.explorer.events import Click, Event, Key, Paste
@@ -35,6 +36,7 @@ from tokenwalk.tui.terminal.reader import Input
 from tokenwalk.tui.terminal.theme import Theme
 
 _FASTEST = 0.04  # seconds between two frames of long work
+_FIRST_LOOK = 0.5  # seconds left to the first candidates, once the model has loaded
 _GRACE = 0.4  # seconds for an editor to end by itself when the app must
 _LINK = 16_000  # bytes a second that such frames may use: half of a 256 kbit/s link, whose buffers hide any backlog
 _KEYS, _BURST = 28_000, 0.8  # over SSH: bytes a second for a key that is held down, and seconds of backlog allowed
@@ -136,6 +138,7 @@ class TokenwalkApp(App[None], inherit_bindings=False):
         session.autosave.sync()
         self.repaint()
         self.keyboard.rest()
+        asyncio.get_running_loop().call_later(_FIRST_LOOK, overlays.import_ahead)
 
     # What the explorer needs from the terminal
 

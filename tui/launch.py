@@ -173,7 +173,7 @@ def _with_model(
 
 
 def _keymap(config: Config) -> "Keymap":
-    """This imports every view and its job, which is best done while the model loads."""
+    """This imports the actions and their views, which is best done while the model loads."""
     from tokenwalk.tui.actions.table import ACTIONS
     from tokenwalk.tui.explorer.state import Keymap
 

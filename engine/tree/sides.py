@@ -17,6 +17,7 @@ from tokenwalk.engine.tree.traffic import FEW
 
 _TALLEST = 8  # arms on one side of a fan, away from the cursor
 _NARROWEST = 4  # cells of a label, without which a junction at the right edge is left out
+_RARE = 0.1  # of the walks at a fork. A branch with a verdict that so few get is shown before heavier ones.
 _ALWAYS = math.inf  # a priority. A branch's is from 1 to 2, and that of a ghost under 1 unless it is its fan's first.
 
 
@@ -88,8 +89,9 @@ class Side:
         """From 0 to 1: a branch's share of many walks, or else how near it is to the cursor, and how new."""
         assert arm.node
         if arm.traffic is not None and junction.traffic is not None:
-            is_rare_failure = arm.traffic.failed > 0 and junction.traffic.failed < FEW
-            return min(arm.traffic.total + arm.traffic.failed / 4 + 0.2 * is_rare_failure, 0.99)
+            kinds = zip(arm.traffic[:2], junction.traffic[:2], strict=True)
+            has_rare_verdict = any(own > 0 and in_all < _RARE * junction.traffic.total for own, in_all in kinds)
+            return min(arm.traffic.total + arm.traffic.failed / 4 + 0.2 * has_rare_verdict, 0.99)
         newest = junction.fork.children[-3:]
         return 0.3 + 0.3 / (1 + abs(junction.fork.depth - self._cursor.depth)) + 0.1 * (arm.node in newest)
 

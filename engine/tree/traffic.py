@@ -48,7 +48,7 @@ class WeighedTraffic:
     """
 
     def __init__(self, start: Node, splits: Mapping[Ids, Split]) -> None:
-        self._start, self._undrawn = start, dict[Node, float]()
+        self._start, self._undrawn = start, dict[Node, Traffic]()
         nodes, self._passing = {Ids(): start}, dict[Node, float]()
         for tokens, (passing, failing) in splits.items():
             if tokens and (parent := nodes.get(tokens[:-1])) and (node := parent.child(tokens[-1])):
@@ -56,15 +56,15 @@ class WeighedTraffic:
                 if passing + failing >= _WELL_KNOWN:
                     self._passing[node] = round(passing / (passing + failing), 2)  # so that a trace earns no mark
 
-    def add_undrawn_failure(self, end: Node, walks: float) -> None:
-        """Give a failing reply that no walk drew the number of walks that it is expected to have."""
+    def add_undrawn(self, end: Node, walks: Traffic) -> None:
+        """Give a reply that no walk drew the walks that it is expected to have."""
         while end.parent and not end.walks and end is not self._start:
             self._undrawn[end], end = walks, end.parent
 
     def __call__(self, node: Node) -> Traffic:
         counted = counted_traffic(node)
         if not node.walks and node in self._undrawn:
-            return Traffic(failed=self._undrawn[node])
+            return self._undrawn[node]
         if (passing := self._passing.get(node)) is None:
             return counted
-        return Traffic(counted.judged * passing, counted.judged * (1 - passing), counted.unjudged)
+        return Traffic(counted.total * passing, counted.total * (1 - passing))

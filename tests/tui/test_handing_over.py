@@ -3,6 +3,8 @@
 import csv
 import json
 import shlex
+import subprocess
+import sys
 from dataclasses import replace
 from xml.etree import ElementTree
 
@@ -278,7 +280,7 @@ async def test_the_handout_has_no_picture_twice_and_shows_ids_where_the_scene_di
         await user.command("scene")
         await user.keys(*"Ids", "enter")
         page = await export(user, "html", tmp_path / "talk.html")
-    assert page.count("<svg") == 1 and "·eating[3]" in page
+    assert page.count("<svg") == 1 and "·eating[3]" in page and ">pizza</text>" in page
 
 
 async def test_a_failure_that_no_walk_drew_is_in_the_tree_and_can_be_blamed():
@@ -363,3 +365,15 @@ async def test_a_count_from_the_middle_of_a_reply_is_not_passed_off_as_the_promp
         assert "where it has not been counted" in user.ui.message
     with pytest.raises(tokenwalk.InputError, match="whole run"):
         tokenwalk.load("toy").odds(f"{EATING} cheese", match="cheese", baseline=tmp_path / "count.json")
+
+
+async def test_a_passing_reply_that_no_walk_drew_is_in_the_tree():
+    async with explore(toy(), text=EATING) as user:
+        await user.keys("w", "tab", "down", "8", "down", "down", "down", *"shark", "enter", "escape")
+        assert "▪" in user.row("<1% shark")
+
+
+def test_the_app_starts_without_importing_any_job():
+    code = "import sys, tokenwalk.tui.launch, tokenwalk.tui.actions.table, tokenwalk.tui.app; print(*sys.modules)"
+    modules = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
+    assert "tokenwalk.tui.app" in modules and [name for name in modules if ".engine.jobs" in name] == []

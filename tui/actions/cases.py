@@ -8,16 +8,13 @@ from pathlib import Path
 
 from tokenwalk.engine.cases.case import Case
 from tokenwalk.engine.cases.suite import read_suite
-from tokenwalk.engine.cases.writing import prompt_giving, written_case
 from tokenwalk.engine.inference.predictor import Predictor
 from tokenwalk.engine.inputs.files import read_text
-from tokenwalk.engine.jobs.odds.job import OddsJob
 from tokenwalk.engine.storage.formats.files import write_file
 from tokenwalk.models.errors import InputError
 from tokenwalk.models.load import PRECISIONS
 from tokenwalk.tui.explorer.state import Action, Explorer
 from tokenwalk.tui.overlays.entry import LineEntry
-from tokenwalk.tui.overlays.walks import Walks
 
 _MIN_PASS, _STEP = 0.9, 0.05  # the limit in the command, and the steps in which it is lowered
 
@@ -46,6 +43,9 @@ def keep_case(ui: Explorer) -> None:
 
 def _append(ui: Explorer, predictor: Predictor, ids: tuple[int, ...], path: Path) -> tuple[str, list[str]]:
     """Return the new row's id, and the flags that its run needs."""
+    from tokenwalk.engine.cases.writing import prompt_giving, written_case
+    from tokenwalk.engine.jobs.odds.job import OddsJob
+
     tree, warn = ui.tree, ui.session.notices.append
     if (prompt := prompt_giving(predictor.vocabulary, ids)) is None:
         raise InputError("No text or turns give this prompt's tokens, so a table cannot hold it.")
@@ -62,6 +62,8 @@ def _append(ui: Explorer, predictor: Predictor, ids: tuple[int, ...], path: Path
 
 def _limit(ui: Explorer, ids: tuple[int, ...]) -> tuple[float, str]:
     """A `--min-pass` that the prompt's count shows it to pass, with a remark if that is not the usual one."""
+    from tokenwalk.tui.overlays.walks import Walks
+
     walks = ui.notes.overlays.get(Walks)
     rate = walks.counts.rate_of(ids, ui.tree.sampler, ui.tree.checks) if walks else None
     if rate is None:

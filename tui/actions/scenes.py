@@ -12,11 +12,9 @@ from tokenwalk.models.errors import InputError
 from tokenwalk.models.files.cache import is_cached
 from tokenwalk.tui.explorer.state import Action, Explorer, Showing
 from tokenwalk.tui.lessons import LESSONS, lesson
-from tokenwalk.tui.overlays.compare import Compare
 from tokenwalk.tui.overlays.composer import ask_for_note
 from tokenwalk.tui.overlays.entry import Confirm
 from tokenwalk.tui.overlays.pipeline import Pipeline
-from tokenwalk.tui.overlays.walks import Walks
 from tokenwalk.tui.panes.colouring import COLOURINGS
 
 _OF_AN_OPEN_VIEW = ("overlay", "method", "drawn", "field", "pinned")
@@ -107,8 +105,12 @@ def _restore(ui: Explorer, view: Mapping[str, str]) -> None:
     if view.get("overlay") == "pipeline":
         ui.open(Pipeline())
     elif view.get("overlay") == "walks":
+        from tokenwalk.tui.overlays.walks import Walks
+
         ui.open(ui.notes.overlays.setdefault(Walks, Walks(view)))
     elif view.get("overlay") == "compare" and (pinned := _node_at(ui, view.get("pinned", ""))):
+        from tokenwalk.tui.overlays.compare import Compare
+
         ui.notes.pinned = pinned
         ui.open(Compare())
 

@@ -1,15 +1,19 @@
 """The `diff` job on the app's models: at one place, and along the current branch under a second model."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from tokenwalk.engine.inference.predictor import Predictor
-from tokenwalk.engine.jobs.diff.job import DiffJob, Places
-from tokenwalk.engine.jobs.diff.result import Diff, ReplyToken
 from tokenwalk.engine.runner.handle import Handle, Loaded
-from tokenwalk.engine.runner.job import wait
 from tokenwalk.engine.tree.node import Node
 from tokenwalk.models.load import Choice
 from tokenwalk.tui.explorer.state import Explorer
+
+if TYPE_CHECKING:  # the job is imported when it is first run, since every frame reads this module
+    from tokenwalk.engine.jobs.diff.job import Places
+    from tokenwalk.engine.jobs.diff.result import Diff, ReplyToken
 
 Second = tuple[Choice, Predictor]
 _CANDIDATES = 200
@@ -39,6 +43,9 @@ def readings(ui: Explorer) -> dict[Node, ReplyToken]:
 
 async def diff(ui: Explorer, places: Places, second: Second | None) -> Diff:
     """Run the job on the model's thread. Without a `second` model, the tree's own is both sides."""
+    from tokenwalk.engine.jobs.diff.job import DiffJob
+    from tokenwalk.engine.runner.job import wait
+
     first, choice = ui.session.predictor, ui.session.choice
     assert first
 
@@ -61,6 +68,8 @@ async def read_some(ui: Explorer, first: int, last: int) -> bool:
     start = next((index for index, node in enumerate(nodes) if node not in known), None)
     if second is None or start is None:
         return False
+    from tokenwalk.engine.jobs.diff.job import Places
+
     nodes = nodes[start : start + second[1].model.batch]
     before = line.prefix(line.at(nodes[0].depth - 1))
     result = await diff(ui, Places(before, before, tuple(node.token for node in nodes)), second)

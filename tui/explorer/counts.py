@@ -11,7 +11,7 @@ from tokenwalk.engine.jobs.odds.result import Odds
 from tokenwalk.engine.sampling.sampler import Sampler
 from tokenwalk.engine.stats.rates import Rate
 from tokenwalk.engine.tree.node import Node
-from tokenwalk.engine.tree.traffic import WeighedTraffic
+from tokenwalk.engine.tree.traffic import Traffic, WeighedTraffic
 from tokenwalk.models.text.vocabulary import Ids, Vocabulary
 from tokenwalk.tui.explorer.state import Explorer
 
@@ -70,10 +70,19 @@ def _sampler(trial: Trial) -> Sampler:
 
 
 def show_weights(ui: Explorer, start: Node, trial: Trial) -> None:
-    """Let the Tree's bands use what was weighed. The likeliest failure becomes a branch, if no walk drew it."""
+    """Let the Tree's bands use what was weighed. The likeliest failure becomes a branch, if no walk drew it.
+
+    So does a reply that is known to pass, if no walk passed.
+    """
     traffic, failure = WeighedTraffic(start, trial._splits or {}), trial.likeliest_failure
     if failure and failure._tokens:
-        traffic.add_undrawn_failure(ui.tree.extend(start, failure._tokens, "searched"), failure.chance * trial.n)
+        traffic.add_undrawn(
+            ui.tree.extend(start, failure._tokens, "searched"), Traffic(failed=failure.chance * trial.n)
+        )
+    passing = [tokens for tokens, split in (trial._splits or {}).items() if tokens and split.passing == 1]
+    if passing and not trial.matched and trial.at_least:
+        share = trial.at_least / len(passing)  # their mean, since the splits do not hold each one's weight
+        traffic.add_undrawn(ui.tree.extend(start, passing[0], "searched"), Traffic(passed=share * trial.n))
     ui.notes.traffic_of = traffic
 
 

@@ -5,7 +5,7 @@ import math
 from tokenwalk.engine.jobs.diff.job import Order, Places
 from tokenwalk.engine.jobs.diff.result import Diff, Mover
 from tokenwalk.engine.tree.node import Node
-from tokenwalk.models.errors import InputError, TokenwalkError
+from tokenwalk.models.errors import TokenwalkError
 from tokenwalk.models.model import Identity
 from tokenwalk.tui.explorer.comparing import Second, diff, read_some, readings, second_model
 from tokenwalk.tui.explorer.events import Key
@@ -19,21 +19,6 @@ _MOVES = ("back", "forward", "start", "tip", "previous-fork", "next-fork", "prev
 _JUMPS = {"previous-surprise": -1, "next-surprise": 1}
 _LOOK_BACK = 16  # tokens that are read at once, in a search towards the start
 _TOKEN, _CHANCE, _POINTS = 15, 11, 8  # cells
-
-
-def pin(ui: Explorer) -> None:
-    ui.notes.pinned = None if ui.notes.pinned is ui.tree.cursor else ui.tree.cursor
-    key = ui.keymap.name("compare")
-    ui.say(f"Pinned. Go to another place, and {key} compares the two." if ui.notes.pinned else "Unpinned.")
-
-
-def compare(ui: Explorer) -> None:
-    if ui.notes.pinned and not ui.notes.pinned.attached:
-        ui.notes.pinned = None
-        raise InputError(f"The pinned place is no longer in the tree; {ui.keymap.name('pin')} pins another.")
-    ui.open(view := Compare())
-    if ui.notes.pinned in (None, ui.tree.cursor):
-        view.ask_for_model(ui)
 
 
 class Compare(Listing):

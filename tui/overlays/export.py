@@ -130,7 +130,8 @@ async def _page(ui: Explorer, name: str) -> str:
         with suppress(TokenwalkError):
             work = ui.runner.stream(lambda model: page.scene_bars(model, scenes), pictures.append)
             await ui.stoppable("Drawing the scenes", work)
-    return await ui.session.on_disk(lambda _: page.write(tree, name, scores, pictures))
+    walk = await draw_walk(ui)
+    return await ui.session.on_disk(lambda _: page.write(tree, name, scores, pictures, walk))
 
 
 async def _scores(ui: Explorer) -> list[Score] | None:

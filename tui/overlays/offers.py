@@ -4,15 +4,16 @@ import json
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from tokenwalk.engine.inputs.delimited import Writer
-from tokenwalk.engine.jobs.odds import files
-from tokenwalk.engine.jobs.odds.result import Odds
 from tokenwalk.engine.results.result import Result
 from tokenwalk.engine.text.turns import turns_of
 from tokenwalk.engine.tree.turns import messages_of
 from tokenwalk.tui.explorer.state import Explorer
+
+if TYPE_CHECKING:
+    from tokenwalk.engine.jobs.odds.result import Odds
 
 
 class Offer(NamedTuple):
@@ -23,6 +24,9 @@ class Offer(NamedTuple):
 
 
 def offers_of(result: Result) -> Iterator[Offer]:
+    from tokenwalk.engine.jobs.odds import files
+    from tokenwalk.engine.jobs.odds.result import Odds
+
     yield Offer("json", "the result, as its command prints it with --json", ".json", partial(as_json, result))
     yield Offer("csv", "its rows, for a spreadsheet", ".csv", partial(_as_csv, result))
     if type(result).to_svg is not Result.to_svg:
@@ -57,7 +61,7 @@ def _as_csv(result: Result) -> str:
     return "\ufeff" + "".join(lines).encode(errors="backslashreplace").decode()
 
 
-def _last_alone(run: Odds) -> Odds:
+def _last_alone(run: "Odds") -> "Odds":
     """The run as it would be if only its last wording had been counted."""
     last = run.results[-1]
     alone = replace(last, label="", comparison=None)

@@ -143,7 +143,7 @@ class Walks(TableView):
             lines = _with_earlier(lines, run.earlier)
             self.sentences = ([verdict], *self.sentences[1:])
         elif trial and not trial.n:
-            self.sentences = (["No walk had ended yet, so there is no rate."],)
+            self.sentences = ([_known_so_far(trial)],)
         elif run and run.earlier:
             lines = _with_earlier(lines, run.earlier)
             said: list[list[Cell]] = [["was: ", each] for each in run.earlier if type(each) is str]
@@ -366,6 +366,14 @@ def _lone_count(run: _Run | None) -> Trial | None:
         if isinstance(result, Odds) and len(result.results) == 1 and result.results[0].rate
         else None
     )
+
+
+def _known_so_far(trial: Trial) -> str:
+    """What the weighing has proved, before any walk has ended."""
+    if trial.at_least is None or trial.at_most is None or (trial.at_least, trial.at_most) == (0, 1):
+        return "No walk has ended yet, so there is no rate."
+    least, most = math.floor(100 * trial.at_least), math.ceil(100 * trial.at_most)
+    return f"No walk has ended yet. Weighed so far: between {least}% and {most}% pass."
 
 
 def _is_open_ended(ui: Explorer, start: Node) -> bool:

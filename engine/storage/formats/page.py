@@ -46,13 +46,18 @@ def scene_bars(predictor: Predictor, scenes: Iterable[tuple[Node, Scene]]) -> It
         yield picture
 
 
-def write(tree: Tree, name: str, scores: Sequence[Score] | None, pictures: Sequence[str | None] = ()) -> str:
+def write(
+    tree: Tree, name: str, scores: Sequence[Score] | None, pictures: Sequence[str | None] = (), walk: str = ""
+) -> str:
     """`scores` are those of the line's tokens. Without them, a token's alternatives are its explored siblings.
 
-    A scene that has none of the `pictures` gets the tree around its place.
+    A scene that has none of the `pictures` gets the tree around its place. `walk` is the tree's picture with its fans.
     """
     legend = (f'<span class="b{index}">{escape(text)}</span>' for index, text in enumerate(BY_PROBABILITY.legend))
-    scenes, walk = "".join(_scenes(tree, pictures)), walk_picture(tree)
+    scenes, bare = "".join(_scenes(tree, pictures)), walk_picture(tree)
+    if walk:
+        scenes = scenes.replace(bare, walk)
+    walk = walk or bare
     return Template(files(__package__).joinpath("page.html").read_text("utf-8")).substitute(
         title=_text(name),
         model=_text(named(tree.model)),
