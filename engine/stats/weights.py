@@ -108,7 +108,8 @@ def _least_share(passed: int, n: int) -> float:
     ways = np.append(0, np.cumsum(np.log((n - counts[:-1]) / counts[1:])))  # the log of n choose each count
 
     def chances(share: float) -> Floats:  # [count]
-        return np.exp(ways + counts * math.log(share) + (n - counts) * math.log1p(-share))
+        logs: Floats = ways + counts * math.log(share) + (n - counts) * math.log1p(-share)
+        return np.exp(logs)
 
     def share_with_tail(tail: float) -> float:
         low, high = 0.0, passed / n
