@@ -49,6 +49,9 @@ class ExpandJob(Job[Expansion], PromptOptions, KeepOption):
     depth: int = option(3, "how many tokens on", _SIZE, label="depth")
     width: int = option(3, "how many of the likeliest tokens after each", _SIZE, label="width")
 
+    def prepare(self, handle: Handle) -> Case:
+        return self.case_of(None, handle.warn)
+
     def run_on(self, handle: Handle, case: Case) -> Run[Expansion]:
         if (most := sum(self.width**level for level in range(1, self.depth + 1))) > MOST_NODES:
             raise InputError(f"that would make over {MOST_NODES:,} nodes; lower the depth or the width")
