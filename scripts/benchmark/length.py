@@ -37,7 +37,7 @@ def measure(size, rounds):
         with Terminal([PROGRAM, "explore", "--file", f"{folder}/text.txt", *ENDLESS], (120, 40), env) as terminal:
             terminal.wait_for("tokenwalk")
             waits = []
-            while b" entropy " not in terminal.received:
+            while b"entropy " not in terminal.received:
                 waits += [press(terminal, "Z", 0.1), press(terminal, "Z", 0.3)]
                 terminal.watch(0 if len(waits) % 10 else 3)  # keys put off the model's work, so let it finish
             terminal.send(" ")  # the first change, which has the whole tree saved

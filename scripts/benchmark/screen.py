@@ -37,7 +37,7 @@ def app(*arguments, data=None, python=sys.executable):
         env |= environment_of(python)
         program, start = Path(python).with_name("tokenwalk"), time.perf_counter()
         with Terminal([program, "explore", "--threads", "2", *arguments], (120, 40), env) as terminal:
-            terminal.wait_until(lambda: b" entropy " in terminal.received, "the first candidates")
+            terminal.wait_until(lambda: b"entropy " in terminal.received, "the first candidates")
             yield terminal, terminal.received_at - start
 
 
@@ -54,7 +54,7 @@ def press(terminal, key, pace=PACE):
 
     def painted():
         frames = terminal.received[first:]
-        return frames.endswith(FRAME_END) and (WAITING not in frames or b" entropy " in frames.rpartition(WAITING)[2])
+        return frames.endswith(FRAME_END) and (WAITING not in frames or b"entropy " in frames.rpartition(WAITING)[2])
 
     terminal.wait_until(painted, f"a frame after {key!r}")
     seconds, waited = terminal.received_at - start, WAITING in terminal.received[first:]
