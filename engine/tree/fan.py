@@ -19,6 +19,7 @@ class Fan:
 
     def __init__(self, distribution: Distribution, drawn: Column | None = None) -> None:
         self.distribution, self.drawn = distribution, drawn
+        self.spelled: dict[object, tuple[float | None, str, str]] = {}  # the diagram's logprobs, figures and labels
         self._logprobs: dict[int, float | None] = {}
 
     @classmethod

@@ -115,7 +115,11 @@ class Survey:
         if fan and ghosts is not None:
             tokens += [token for rank, token in enumerate(fan.likeliest) if _is_listed(fan, token, rank, ghosts)]
         before, is_models = bytes_before(self.tree, fork), fan is None and self.brackets
-        arms = [self._arm(fork, token, fan, before) for token in in_order(fork, fan, tokens)]
+        taken = {child.token: child for child in fork.children} if len(fork.children) <= self.rows else None
+        arms = [
+            self._arm(fork, token, fan, before) if taken is None or token in taken else self._ghost(token, fan, before)
+            for token in in_order(fork, fan, tokens)
+        ]
         self._tell_apart(arms)
         for arm in arms:
             if traffic and arm.node:
@@ -182,6 +186,15 @@ class Survey:
         node, logprob = None if node in self.hidden else node, _logprob(fork, fan, token)
         text = lettering.cut(lettering.token(before, self._piece(token)), _LONGEST_LABEL * (2 if node else 1))
         return Arm("branch" if node else "ghost", token, logprob, lettering.figure(logprob), text, node)
+
+    def _ghost(self, token: int, fan: Fan | None, before: bytes) -> Arm:
+        """Most arms are ghosts, and read the same from frame to frame, so their fan keeps the spelling."""
+        lettering, spelled = self.lettering, fan.spelled if fan else {}
+        if (known := spelled.get(key := (token, lettering.notation, lettering.width))) is None:
+            logprob = fan.logprob(token) if fan else None
+            text = lettering.cut(lettering.token(before, self._piece(token)), _LONGEST_LABEL)
+            known = spelled[key] = (logprob, lettering.figure(logprob), text)
+        return Arm("ghost", token, *known)
 
     def _tell_apart(self, arms: list[Arm]) -> None:
         """Tokens that differ only by a leading space are spelled with it."""

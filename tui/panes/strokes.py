@@ -64,6 +64,9 @@ class Strokes:
         is_spine, is_removed = is_through and junction.on_spine, arm.logprob == -math.inf
         stroke = "━" if arm.kind == "branch" else "┄" if is_removed or arm.kind == "others" else "─"
         line = _line_style(junction) if arm.kind == "branch" else stem
+        if arm.kind == "ghost" and not junction.traffic and not is_removed and not is_here and arm.figure:  # most arms
+            length = junction.indent - 3 - len(arm.figure)
+            return [(stroke * length, stem), (f" {arm.figure} {arm.label}", brightness(arm.logprob, quiet=True))]
         thick = band(arm.traffic, self._band, junction.line) if arm.traffic else []
         length = junction.indent - 2 - len(arm.figure) - bool(arm.figure) - sum(len(text) for text, _ in thick)
         if junction.traffic and arm.kind == "branch" and not is_spine:
