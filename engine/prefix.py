@@ -16,7 +16,7 @@ BLOCK = 1024  # ids
 T = TypeVar("T")
 
 
-class Block:
+class PrefixBlock:
     """`BLOCK` ids, at one place after one beginning. Every prefix that goes through there shares it."""
 
     def __init__(self, ids: Sequence[int]) -> None:
@@ -27,9 +27,9 @@ class Block:
 class Prefix(Sequence[int]):
     """It never changes. `plus` and `upto` give another without copying the text; a slice is a plain tuple."""
 
-    def __init__(self, blocks: tuple[Block, ...] = (), rest: Ids = ()) -> None:
+    def __init__(self, blocks: tuple[PrefixBlock, ...] = (), rest: Ids = ()) -> None:
         whole = len(rest) - len(rest) % BLOCK
-        self._blocks = blocks + tuple(Block(rest[at : at + BLOCK]) for at in range(0, whole, BLOCK))
+        self._blocks = blocks + tuple(PrefixBlock(rest[at : at + BLOCK]) for at in range(0, whole, BLOCK))
         self._rest = rest[whole:]
 
     @staticmethod
@@ -87,5 +87,5 @@ class Prefix(Sequence[int]):
         return self._blocks[number].ids if number < len(self._blocks) else self._rest
 
 
-def _joined(blocks: Sequence[Block]) -> array[int]:
+def _joined(blocks: Sequence[PrefixBlock]) -> array[int]:
     return array("I", b"".join([block.ids for block in blocks]))

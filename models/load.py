@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from tokenwalk.models.errors import InputError, Option
 from tokenwalk.models.files.source import DEFAULT, OLLAMA, canonical, is_gguf, is_table, is_url
-from tokenwalk.models.model import Identity, Model, Progress, silent
+from tokenwalk.models.model import Backend, Identity, ProgressCallback, silent
 from tokenwalk.models.onnx.local import LocalFiles
 from tokenwalk.models.text.vocabulary import Vocabulary
 
@@ -62,20 +62,20 @@ def check_precision(name: str, precision: str | None) -> None:
         raise InputError(Option("precision"), " applies to local models; a server has its own")
 
 
-def load_vocabulary(choice: Choice, progress: Progress = silent) -> Vocabulary:
+def load_vocabulary(choice: Choice, progress: ProgressCallback = silent) -> Vocabulary:
     if choice.source is not None or is_table(choice.name) or is_url(choice.name):
         return load_model(choice, progress).vocabulary
     return (_gguf_file if is_gguf(choice.name) else LocalFiles)(choice.name, progress).vocabulary()
 
 
-def vocabulary_digest(choice: Choice, progress: Progress = silent) -> str:
+def vocabulary_digest(choice: Choice, progress: ProgressCallback = silent) -> str:
     """Return the digest that two models share if they have one vocabulary. No weights are loaded."""
     if choice.source is None and is_gguf(choice.name):
         return _gguf_file(choice.name, progress).vocabulary_digest()
     return load_vocabulary(choice, progress).digest
 
 
-def load_model(choice: Choice, progress: Progress = silent) -> Model:
+def load_model(choice: Choice, progress: ProgressCallback = silent) -> Backend:
     if choice.source is not None:  # a file can give such a model any name, so the name is never looked up
         from tokenwalk.models.recording import RECORDED, RecordedModel
         from tokenwalk.models.table import TableModel
@@ -117,7 +117,7 @@ def template_caveat(choice: Choice) -> str:
     return ""
 
 
-def fetch(choice: Choice, progress: Progress = silent) -> None:
+def fetch(choice: Choice, progress: ProgressCallback = silent) -> None:
     """Put everything in the cache that a later start needs."""
     if is_gguf(choice.name):
         check_precision(choice.name, choice.precision)
@@ -128,7 +128,7 @@ def fetch(choice: Choice, progress: Progress = silent) -> None:
         files.default_sampler(files.vocabulary())
 
 
-def _gguf_file(name: str, progress: Progress) -> "GgufFile":
+def _gguf_file(name: str, progress: ProgressCallback) -> "GgufFile":
     from tokenwalk.models.gguf.file import GgufFile
 
     return GgufFile(name, progress)

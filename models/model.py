@@ -16,13 +16,13 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 
-class Progress(Protocol):
+class ProgressCallback(Protocol):
     def __call__(self, what: str, done: int, total: int, *, once: bool = False) -> None:
         """A `total` of 0 is unknown. `once` marks slow work that later starts skip, such as a download."""
 
 
 def silent(what: str, done: int, total: int, *, once: bool = False) -> None:
-    """The `Progress` that nobody watches."""
+    """The `ProgressCallback` that nobody watches."""
 
 
 @dataclass(frozen=True)
@@ -87,7 +87,7 @@ class Capabilities:
         return self.top is not None
 
 
-class Model(Protocol):
+class Backend(Protocol):
     identity: Identity
     vocabulary: Vocabulary
     context: int

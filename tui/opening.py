@@ -48,13 +48,13 @@ class Opening(CheckOptions, CasesOptions):
             return None
         from tokenwalk.engine.counting.keeper import MemoryKeeper
         from tokenwalk.engine.jobs.odds import saved
-        from tokenwalk.engine.jobs.odds.experiment import Arm, Experiment
+        from tokenwalk.engine.jobs.odds.experiment import Experiment, VariantCases
 
         if self.tree is not None or self.resume:
             raise InputError("--cases opens a tree for each case, so it goes without --tree and --resume")
         if not saved.is_run(self.cases):
             seed = random_seed() if self.seed is None else self.seed
-            arm = Arm(self.cases_of(self.suite(warn), self.text, seed, warn))
+            arm = VariantCases(self.cases_of(self.suite(warn), self.text, seed, warn))
             return Experiment([arm], self.n or WALKS_FOR_A_CASE, seed, greedy_n=self.n or 1, keeper=MemoryKeeper())
         if self != Opening(cases=self.cases, keep=self.keep, max_requests=self.max_requests):
             raise InputError(f"{self.cases} is a saved run, which has its own prompts, checks and settings")

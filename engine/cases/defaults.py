@@ -11,14 +11,14 @@ from tokenwalk.engine.sampling.sampler import Sampler
 from tokenwalk.engine.sampling.trace import check_sampler
 from tokenwalk.models.defaults import DefaultSampler
 from tokenwalk.models.errors import InputError
-from tokenwalk.models.model import Model
+from tokenwalk.models.model import Backend
 
 _STAGE_KEYS = ("samplers", "repeat_last_n")  # by which a request switches a server's stages off
 _SOURCE_NAMES = {SetBy.FLAG: "as given", SetBy.COLUMN: "from the table", SetBy.REQUEST: "from the request"}
 
 
 def with_default_sampler(
-    case: Case, model: Model, warn: Callable[[str], None], default: DefaultSampler | None = None
+    case: Case, model: Backend, warn: Callable[[str], None], default: DefaultSampler | None = None
 ) -> Case:
     """Fill in the settings that a conversation leaves unset. A plain text, and a place in the app, stay as they are.
 
@@ -76,7 +76,7 @@ def _is_unset_in(case: Case, default: DefaultSampler) -> Callable[[str], bool]:
     return is_unset
 
 
-def _can_run(sampler: Sampler, model: Model) -> bool:
+def _can_run(sampler: Sampler, model: Backend) -> bool:
     """If not, the user's own settings are at fault, and whoever runs them will say so."""
     try:
         check_sampler(sampler, model)
@@ -95,7 +95,7 @@ def _without_idle_settings(filled: Case, case: Case) -> Case:
     return replace(filled, sampler=sampler)
 
 
-def sampler_line(case: Case, model: Model) -> str:
+def sampler_line(case: Case, model: Backend) -> str:
     """Name the sampler in force and where its settings came from, for a case that has its defaults."""
     sampler, by_source = case.sampler, dict[str, list[str]]()
     stages = sampler.active if "temperature" in sampler.active else ["temperature", *sampler.active]

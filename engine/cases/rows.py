@@ -10,7 +10,7 @@ from tokenwalk.engine.cases.case import FROM_COLUMN, Case
 from tokenwalk.engine.cases.columns import report_unused
 from tokenwalk.engine.cases.placeholders import PLACEHOLDER, Placeholders, has_placeholder, refuse_jinja
 from tokenwalk.engine.cases.row_prompts import prompt_of_row
-from tokenwalk.engine.cases.suite import Entry, Suite
+from tokenwalk.engine.cases.suite import Suite, SuiteRow
 from tokenwalk.engine.cases.template import CaseTemplate, with_flags
 from tokenwalk.engine.inputs.conversations import reads_as_finished
 from tokenwalk.engine.inputs.prompt import Prompt
@@ -61,7 +61,7 @@ def cases_of(suite: Suite, templates: Sequence[CaseTemplate], warn: Warn) -> lis
     return found
 
 
-def case_of_row(entry: Entry, template: CaseTemplate, warn: Warn, shared: Prompt | None = None) -> Case:
+def case_of_row(entry: SuiteRow, template: CaseTemplate, warn: Warn, shared: Prompt | None = None) -> Case:
     """The case of one row. `shared` is an edit of the template's prompt, to be filled in its place."""
     return _read(entry, template, warn, template.prompt if shared is None else shared).case
 
@@ -100,7 +100,7 @@ def _with_placeholders(settings: Mapping[str, Any]) -> list[str]:
     ]
 
 
-def _read(entry: Entry, template: CaseTemplate, warn: Warn, shared: Prompt) -> _Read:
+def _read(entry: SuiteRow, template: CaseTemplate, warn: Warn, shared: Prompt) -> _Read:
     with naming(entry.origin):
         row, others = entry.placeholders(), entry.placeholders()  # for the prompt, and for all else
         request = template.prompt.messages.settings if template.prompt.messages else {}
@@ -129,7 +129,7 @@ def _is_for_the_job(column: str, template: CaseTemplate) -> bool:
     return column not in (*NUMBER_KEYS, *STOP_KEYS) or spellings(column)[0] in template.settings
 
 
-def _without_reply(prompt: Prompt, entry: Entry, template: CaseTemplate) -> tuple[Prompt, str | None]:
+def _without_reply(prompt: Prompt, entry: SuiteRow, template: CaseTemplate) -> tuple[Prompt, str | None]:
     """Take apart the prompt and the reply that a row gives, in its column or as its last turn."""
     reply = None
     if template.takes_reply and REPLY in entry.cells:

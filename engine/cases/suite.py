@@ -26,7 +26,7 @@ _USUAL = ("id", "messages", "prompt", "input", "instruction", "choices", "answer
 _LINE_BREAK = re.compile(r"[\n\r\v\f\x1c-\x1e\x85\u2028\u2029]+")
 
 
-class Entry(NamedTuple):
+class SuiteRow(NamedTuple):
     """One row of a suite."""
 
     id: str
@@ -43,7 +43,7 @@ class Entry(NamedTuple):
 @dataclass(frozen=True)
 class Suite:
     name: str
-    entries: list[Entry]
+    entries: list[SuiteRow]
     prompts: object = None  # promptfoo's, which stand beside the rows
 
     def completed(self, template: CaseTemplate) -> CaseTemplate:
@@ -73,7 +73,7 @@ def read_suite(source: object, warn: Warn, encoding: str | None = None) -> Suite
     shared_cells = {
         f"{name}_0" if expectations.is_check_column(name) else name: cell for name, cell in cells_of(shared).items()
     }
-    columns, entries = set(map(column_name, table.columns)), dict[str, Entry]()
+    columns, entries = set(map(column_name, table.columns)), dict[str, SuiteRow]()
     for number, row in enumerate(rows, 1):
         origin = f"{name}, {row.place}"
         if row.fault:
@@ -85,7 +85,7 @@ def read_suite(source: object, warn: Warn, encoding: str | None = None) -> Suite
         if id in entries:
             raise InputError(f"{origin} has the id {id!r:.40}, as {entries[id].origin} has")
         columns |= cells.keys()
-        entries[id] = Entry(id, origin, cells, own, columns, folder)
+        entries[id] = SuiteRow(id, origin, cells, own, columns, folder)
     return Suite(name, list(entries.values()), table.outer.get("prompts", table.outer.get("prompt")))
 
 

@@ -20,7 +20,7 @@ from tokenwalk.engine.sampling.sampler import Sampler
 from tokenwalk.engine.sampling.stages import BIAS
 from tokenwalk.engine.text.turns import turns_of
 from tokenwalk.engine.tree.turns import messages_of
-from tokenwalk.models.model import Model
+from tokenwalk.models.model import Backend
 from tokenwalk.models.text.chat import Chat
 from tokenwalk.models.text.vocabulary import Ids, Vocabulary
 
@@ -45,7 +45,7 @@ def prompt_giving(vocabulary: Vocabulary, ids: Ids) -> Prompt | None:
     return next((each for each in guesses if vocabulary.spell(each.context(vocabulary)) == spelled), None)
 
 
-def written_case(case: Case, model: Model, template: CaseTemplate, taken: Collection[str]) -> WrittenCase:
+def written_case(case: Case, model: Backend, template: CaseTemplate, taken: Collection[str]) -> WrittenCase:
     """`template` is that of a run without options, and `taken` are the table's ids.
 
     The row is read back as `odds` would read it, so that the model's own defaults cannot change its sampler.

@@ -17,7 +17,7 @@ _UNREADABLE = "a tool call that cannot be read"
 _AFTER_JSON = "<[`"  # what the mark that closes a call, or opens the next, starts with
 
 
-class Document(NamedTuple):
+class JsonPart(NamedTuple):
     """A JSON value in a reply, or a tool call."""
 
     value: Any = Open()
@@ -29,21 +29,21 @@ class Document(NamedTuple):
     untyped: Mapping[str, str] = {}  # arguments that were read as JSON from between tags, but may be meant as this text
 
 
-def json_in(text: str, start: int = 0, *, ended: bool, alone: bool) -> Document:
+def json_in(text: str, start: int = 0, *, ended: bool, alone: bool) -> JsonPart:
     """The JSON value that starts here. If it must stand `alone`, nothing but space may follow it."""
     try:
         value, end, repeated = parse_json(text, start, ended=ended)
     except NotJson as error:
-        return Document(source=text, fault="not JSON", place=error.place)
+        return JsonPart(source=text, fault="not JSON", place=error.place)
     if end is None and ended:
-        return Document(source=text, fault="unfinished JSON" if text[start:].strip() else "not JSON", place=len(text))
+        return JsonPart(source=text, fault="unfinished JSON" if text[start:].strip() else "not JSON", place=len(text))
     if alone and end is not None and after_space(text, end) < len(text):
         is_container = isinstance(value, dict | list)
-        return Document(source=text, fault="text after the JSON" if is_container else "not JSON", place=end)
-    return Document(value, text, ended or (end is not None and not alone), repeated=repeated)
+        return JsonPart(source=text, fault="text after the JSON" if is_container else "not JSON", place=end)
+    return JsonPart(value, text, ended or (end is not None and not alone), repeated=repeated)
 
 
-def as_bare_call(document: Document) -> Document | None:
+def as_bare_call(document: JsonPart) -> JsonPart | None:
     """The JSON as a call, if it is or may become one as Llama writes them: a name and parameters, with no mark."""
     fields = document.value.fields if isinstance(document.value, OpenObject) else document.value
     if document.fault or not isinstance(fields, dict) or fields.keys() - {"type", "name", "parameters"}:
@@ -67,7 +67,7 @@ def calls_start(text: str, *, anywhere: bool, ended: bool) -> int | None:
     return mark.start() if mark else None
 
 
-def read_calls(text: str, *, ended: bool) -> Iterator[Document]:
+def read_calls(text: str, *, ended: bool) -> Iterator[JsonPart]:
     """The calls in a text that starts with the mark of one. None follows one that is open or at fault."""
     place = 0
     while head := _heads().search(text, place):
@@ -77,17 +77,17 @@ def read_calls(text: str, *, ended: bool) -> Iterator[Document]:
         try:
             calls, end = _body(spelling, name, text, head.end(), ended)
         except NotJson as error:
-            yield Document(source=text, fault=_UNREADABLE, place=error.place)
+            yield JsonPart(source=text, fault=_UNREADABLE, place=error.place)
             return
         if end is None and ended:
-            yield Document(source=text, fault="an unfinished tool call", place=len(text))
+            yield JsonPart(source=text, fault="an unfinished tool call", place=len(text))
             return
         yield from (call._replace(source=text[head.start() : end], closed=end is not None) for call in calls)
         if end is None:
             return
         place = end
     if ended and (mark := _marks().search(text, place)):
-        yield Document(source=text, fault=_UNREADABLE, place=mark.start())
+        yield JsonPart(source=text, fault=_UNREADABLE, place=mark.start())
 
 
 @cache
@@ -107,17 +107,17 @@ def _spelling_of(head: re.Match[str]) -> tuple[CallSpelling, str]:
     return CALLS[int(str(head.lastgroup)[1:])], name
 
 
-def _body(spelling: CallSpelling, name: str, text: str, place: int, ended: bool) -> tuple[list[Document], int | None]:
+def _body(spelling: CallSpelling, name: str, text: str, place: int, ended: bool) -> tuple[list[JsonPart], int | None]:
     """The calls after one head, and their end. That is None until it is certain."""
     place = after_space(text, place)
     if spelling.body == "gemma":
         return _gemma_call(name, text, place)
     if spelling.body == "arguments" and not text.startswith("{", place):
         return _tagged_call(name, text, place)
-    calls: list[Document] = []
+    calls: list[JsonPart] = []
     while True:
         value, end, repeated = parse_json(text, place, ended=ended)
-        calls += [Document(call, repeated=repeated) for call in _calls_of(spelling, name, value)]
+        calls += [JsonPart(call, repeated=repeated) for call in _calls_of(spelling, name, value)]
         if end is None:
             return calls, None
         place = after_space(text, end)
@@ -162,7 +162,7 @@ def _renamed(call: Any, keys: Mapping[str, str]) -> Any:
     return renamed
 
 
-def _tagged_call(name: str, text: str, place: int) -> tuple[list[Document], int | None]:
+def _tagged_call(name: str, text: str, place: int) -> tuple[list[JsonPart], int | None]:
     """A call whose arguments stand between tags."""
     arguments, untyped, repeated = dict[str, Any](), dict[str, str](), None
     while not text.startswith(END_OF_PARAMETERS, place):
@@ -171,7 +171,7 @@ def _tagged_call(name: str, text: str, place: int) -> tuple[list[Document], int 
             raise NotJson(place)
         if opening is None or (end := text.find(closing, opening.end())) < 0:
             certain = {key: value for key, value in arguments.items() if key not in untyped}
-            return [Document(_call(name, OpenObject(certain)), repeated=repeated)], None
+            return [JsonPart(_call(name, OpenObject(certain)), repeated=repeated)], None
         key, written = opening["key"], text[opening.end() : end]
         if written.startswith("\n") and written.endswith("\n"):
             written = written[1:-1]
@@ -182,7 +182,7 @@ def _tagged_call(name: str, text: str, place: int) -> tuple[list[Document], int 
             if arguments[key] != written:
                 untyped[key] = written
         place = after_space(text, end + len(closing))
-    return [Document(_call(name, arguments), repeated=repeated, untyped=untyped)], place
+    return [JsonPart(_call(name, arguments), repeated=repeated, untyped=untyped)], place
 
 
 def _parameter_at(text: str, place: int) -> tuple[re.Match[str] | None, str]:
@@ -205,11 +205,11 @@ def _typed(written: str) -> Any:
     return written
 
 
-def _gemma_call(name: str, text: str, place: int) -> tuple[list[Document], int | None]:
+def _gemma_call(name: str, text: str, place: int) -> tuple[list[JsonPart], int | None]:
     """Gemma's arguments are JSON with bare keys, and with a token of its own for the quotation mark."""
     end = text.find("<tool_call|>", place)
     if end < 0:
-        return [Document(_call(name, OpenObject()))], None
+        return [JsonPart(_call(name, OpenObject()))], None
     parts = text[place:end].split(GEMMA_QUOTE)  # every other one is a string
     quoted = (
         json.dumps(part) if index % 2 else re.sub(r'(?<=[{,])\s*([^\s{}\[\],:"]+)\s*:', r'"\1":', part)
@@ -218,4 +218,4 @@ def _gemma_call(name: str, text: str, place: int) -> tuple[list[Document], int |
     document = json_in("".join(quoted), ended=True, alone=True)
     if document.fault:
         raise NotJson(place)
-    return [Document(_call(name, document.value), repeated=document.repeated)], end
+    return [JsonPart(_call(name, document.value), repeated=document.repeated)], end

@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from tokenwalk.engine.checks.calls import Document
+from tokenwalk.engine.checks.calls import JsonPart
 from tokenwalk.engine.checks.json_prefix import Open, OpenArray, OpenNumber, OpenObject, OpenString
 from tokenwalk.engine.checks.rule import Verdict, excerpt, failed, shortened
 from tokenwalk.engine.checks.words import folded
@@ -61,18 +61,18 @@ def _letters(text: str) -> str:
     ).strip()
 
 
-def with_texts(call: Document, faults: Iterable[Fault]) -> Document:
+def with_texts(call: JsonPart, faults: Iterable[Fault]) -> JsonPart:
     """The call with each argument at fault as a string, if its spelling does not say that it is anything else."""
     places = {fault.place[:2] for fault in faults}
     texts = {key: text for key, text in call.untyped.items() if ("arguments", key) in places}
     return call._replace(value=call.value | {"arguments": call.value["arguments"] | texts}) if texts else call
 
 
-def unreadable(document: Document) -> Verdict:
+def unreadable(document: JsonPart) -> Verdict:
     return failed(document.fault, document.source, document.place)
 
 
-def failure(document: Document, faults: Sequence[Fault], *, is_call: bool) -> Verdict:
+def failure(document: JsonPart, faults: Sequence[Fault], *, is_call: bool) -> Verdict:
     """A reason for each fault, and the first field at fault as the model gave it."""
     if document.repeated is not None:
         faults = [*faults, Fault((document.repeated,), "is given twice")]
@@ -102,7 +102,7 @@ def _at(value: Any, place: Place) -> Any:
     return value
 
 
-def _shown(document: Document, place: Place) -> str:
+def _shown(document: JsonPart, place: Place) -> str:
     key = next((step for step in reversed(place) if isinstance(step, str)), None)
     value = _at(document.value, place)
     if key is not None and not isinstance(value, Open):

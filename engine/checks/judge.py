@@ -9,7 +9,7 @@ from typing import Any
 from tokenwalk.engine.checks.kinds import rule_of, rules
 from tokenwalk.engine.checks.loops import repeated_ending
 from tokenwalk.engine.checks.reply import Reply, read_reply
-from tokenwalk.engine.checks.rule import PASSED, UNDECIDED, Context, Fill, Rule, Verdict, failed
+from tokenwalk.engine.checks.rule import PASSED, UNDECIDED, CheckContext, Fill, Rule, Verdict, failed
 from tokenwalk.engine.inputs.sources import Warn
 from tokenwalk.models.confined import Confined, Failed, TimedOut
 from tokenwalk.models.errors import InputError, Option
@@ -25,7 +25,7 @@ class Check:
 
     kind: str
     text: str = ""  # such as the pattern or the schema
-    _context = Context()  # without an annotation it is no field, and so is neither saved nor compared
+    _context = CheckContext()  # without an annotation it is no field, and so is neither saved nor compared
 
     @classmethod
     def read(cls, kind: str, value: object, warn: Warn, folder: Path = Path()) -> "Check":
@@ -35,7 +35,7 @@ class Check:
         return cls(kind, text).within(rule.context_of(value))
 
     @property
-    def context(self) -> Context:
+    def context(self) -> CheckContext:
         return self._context
 
     @property
@@ -45,7 +45,7 @@ class Check:
     def saved(self) -> dict[str, str]:
         return {"kind": self.kind, "text": self.text}
 
-    def within(self, context: Context) -> "Check":
+    def within(self, context: CheckContext) -> "Check":
         check = Check(self.kind, self.text)
         object.__setattr__(check, "_context", context)
         return check

@@ -38,7 +38,7 @@ _HEDGE = re.compile(r",? or ")
 _LONGEST = 100  # digits
 
 
-class Number(NamedTuple):
+class WrittenNumber(NamedTuple):
     values: tuple[Fraction, ...]  # what it can mean: "2 million" is 2 or 2,000,000, and "9:30" is no number
     start: int
     end: int
@@ -52,7 +52,7 @@ def number_of(text: str) -> Fraction | None:
     return values[-1] if values else None
 
 
-def final_numbers(text: str) -> list[Number]:
+def final_numbers(text: str) -> list[WrittenNumber]:
     """The numbers that may be the reply's answer: its marked one, or those of its last sentence that has any."""
     text = text.translate(_FULL_WIDTH)
     found = (match for match in _NUMBER.finditer(text) if not text.endswith(_POWERS, 0, match.start()))
@@ -65,21 +65,21 @@ def final_numbers(text: str) -> list[Number]:
     return [each._replace(values=()) if each in hedged else each for each in final]
 
 
-def _spelled_numbers(text: str) -> list[Number]:
+def _spelled_numbers(text: str) -> list[WrittenNumber]:
     """The word "one" is mostly a pronoun, so it counts only where it is marked as the answer or stands alone."""
     words = (word for word in _NUMBER_WORD.finditer(text) if word[0].isascii())
-    numbers = [Number((Fraction(_WORDS.index(word[0].lower())),), *word.span()) for word in words]
+    numbers = [WrittenNumber((Fraction(_WORDS.index(word[0].lower())),), *word.span()) for word in words]
     marked = _marked(text, numbers) if numbers else None
     return [each for each in numbers if each.values[0] != 1 or each == marked]
 
 
-def _hedged(text: str, numbers: list[Number]) -> set[Number]:
+def _hedged(text: str, numbers: list[WrittenNumber]) -> set[WrittenNumber]:
     """Those that are offered as one of two, as in "3 or 4" but not in "1/2 or 0.5"."""
     pairs = (pair for pair in pairwise(numbers) if _HEDGE.fullmatch(text, pair[0].end, pair[1].start))
     return {each for first, second in pairs if first.values != second.values for each in (first, second)}
 
 
-def _marked(text: str, numbers: list[Number]) -> Number | None:
+def _marked(text: str, numbers: list[WrittenNumber]) -> WrittenNumber | None:
     """The number after the last mark of an answer, or else one that has the first line to itself."""
     by_start = {each.start: each for each in numbers}
     for mark in reversed(list(_MARK.finditer(text))):
@@ -94,7 +94,7 @@ def _marked(text: str, numbers: list[Number]) -> Number | None:
     return first if is_alone else None
 
 
-def _of_last_sentence(text: str, numbers: list[Number]) -> list[Number]:
+def _of_last_sentence(text: str, numbers: list[WrittenNumber]) -> list[WrittenNumber]:
     """If the sentence works something out, only the result after its last equals sign counts."""
     last = numbers[-1]
     start = max((end.end() for end in _SENTENCE_END.finditer(text, 0, last.start)), default=0)
@@ -103,15 +103,15 @@ def _of_last_sentence(text: str, numbers: list[Number]) -> list[Number]:
     return found[:1] if equals >= 0 else found
 
 
-def _number(match: re.Match[str]) -> Number:
+def _number(match: re.Match[str]) -> WrittenNumber:
     top = match["top"] or re.sub(r"[^0-9.]", "", match["digits"]) + (match["exponent"] or "")
     bottom = match["bottom"] or match["divisor"] or "1"
     has_decimal_comma = _WITH_DECIMAL_COMMA.fullmatch(f"{match['digits']}{match['more']}")
     if has_decimal_comma:
         top = has_decimal_comma[0].replace(".", "").replace(",", ".")
     if (match["more"] and not has_decimal_comma) or len(top + bottom) > _LONGEST or not int(bottom):
-        return Number((), *match.span())
+        return WrittenNumber((), *match.span())
     if _FACTOR.match(match.string, match.end()) or match.string.endswith(_ROOTS, 0, match.start()):
-        return Number((), *match.span())
+        return WrittenNumber((), *match.span())
     value = (int(match["whole"] or 0) + Fraction(top) / int(bottom)) * (-1 if match["sign"] else 1)
-    return Number((value, value * _SCALES[match["scale"]]) if match["scale"] else (value,), *match.span())
+    return WrittenNumber((value, value * _SCALES[match["scale"]]) if match["scale"] else (value,), *match.span())

@@ -4,7 +4,7 @@ import re
 from functools import lru_cache
 from typing import NamedTuple
 
-from tokenwalk.engine.checks.calls import CALL_MARKS, Document, calls_start, json_in, read_calls
+from tokenwalk.engine.checks.calls import CALL_MARKS, JsonPart, calls_start, json_in, read_calls
 from tokenwalk.engine.checks.spellings import LEAD_INS, LEAD_OUTS, THOUGHTS
 
 
@@ -27,7 +27,7 @@ class Reply(NamedTuple):
     thoughts: str = ""
 
     @property
-    def calls(self) -> tuple[Document, ...]:
+    def calls(self) -> tuple[JsonPart, ...]:
         """Each as `{"name", "arguments"}`."""
         return _parts(self.opening + self.text, self.ended, self.tools)[1]
 
@@ -43,7 +43,7 @@ class Reply(NamedTuple):
         return not self.ended and (self.tools or whole in _CALL_STARTS or whole.startswith(CALL_MARKS))
 
     @property
-    def documents(self) -> tuple[Document, ...]:
+    def documents(self) -> tuple[JsonPart, ...]:
         """What must be JSON: the calls if there are any, or else the whole answer. Empty until that is known."""
         if self.calls or self.may_call:
             return self.calls
@@ -51,7 +51,7 @@ class Reply(NamedTuple):
 
 
 @lru_cache(maxsize=256)
-def _parts(text: str, ended: bool, tools: bool) -> tuple[str, tuple[Document, ...]]:
+def _parts(text: str, ended: bool, tools: bool) -> tuple[str, tuple[JsonPart, ...]]:
     start = calls_start(text, anywhere=tools, ended=ended)
     return (text, ()) if start is None else (text[:start], tuple(read_calls(text[start:], ended=ended)))
 

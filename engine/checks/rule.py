@@ -44,7 +44,7 @@ def shortened(text: str, size: int = 40) -> str:
 
 
 @dataclass(frozen=True)
-class Context:
+class CheckContext:
     """What a check may know besides its own text. None of it is saved."""
 
     row: Mapping[str, Any] = field(default_factory=dict)  # the case's cells
@@ -66,7 +66,7 @@ class Rule(ABC):
     in_tables: ClassVar[bool] = True
 
     text: str
-    context: Context = field(default_factory=Context)
+    context: CheckContext = field(default_factory=CheckContext)
 
     @abstractmethod
     def judge(self, reply: Reply) -> Verdict:
@@ -90,9 +90,9 @@ class Rule(ABC):
         return text_of(value, name)
 
     @classmethod
-    def context_of(cls, value: object) -> Context:
+    def context_of(cls, value: object) -> CheckContext:
         """What cannot be saved of a flag's or a keyword's value."""
-        return Context()
+        return CheckContext()
 
     @classmethod
     def filled(cls, text: str, fill: Fill) -> str:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from tokenwalk.engine.inputs.requests import CONSTRAINT_KEYS, Body, spellings
 from tokenwalk.engine.sampling.grammar import CONSTRAINTS
-from tokenwalk.engine.sampling.projects import LeftOut, Settings, settings_for
+from tokenwalk.engine.sampling.projects import LeftOut, ProjectSettings, settings_for
 from tokenwalk.engine.sampling.sampler import Sampler
 from tokenwalk.models.errors import InputError
 from tokenwalk.models.servers.api import Api
@@ -105,16 +105,16 @@ class Outgoing:
         self.body = {key: value for key, value in self.body.items() if key not in keys}
 
 
-def _parameters(dialect: Dialect, sampler: Sampler) -> Settings:
+def _parameters(dialect: Dialect, sampler: Sampler) -> ProjectSettings:
     """Return the sampler in the dialect's spelling, as one flat table."""
     if dialect.project is None:
         return _as_openai(sampler)
     parameters, losses = settings_for(dialect.project, sampler)
     flat = dict(parameters)
-    return Settings(flat.pop("options", {}) | flat, losses)
+    return ProjectSettings(flat.pop("options", {}) | flat, losses)
 
 
-def _as_openai(sampler: Sampler) -> Settings:
+def _as_openai(sampler: Sampler) -> ProjectSettings:
     saved = {name.replace("-", "_"): value for name, value in sampler.saved().items()}
     parameters = {key: sampler.value(key.replace("_", "-")) for key in (*_OPENAI, *_WIDESPREAD)}
     if "logit_bias" in saved:
@@ -122,7 +122,7 @@ def _as_openai(sampler: Sampler) -> Settings:
     if "schema" in saved:
         parameters["response_format"] = saved["schema"]
     lacking = (name for name in saved if name not in (*parameters, "schema", "seed", "preset", "order"))
-    return Settings(parameters, [LeftOut(name.replace("_", "-"), "OpenAI's API") for name in lacking])
+    return ProjectSettings(parameters, [LeftOut(name.replace("_", "-"), "OpenAI's API") for name in lacking])
 
 
 def _response_format(schema: object, more: Body) -> Body:

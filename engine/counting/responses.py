@@ -5,8 +5,8 @@ from collections.abc import Callable
 from enum import Enum, auto
 from typing import Any, NamedTuple
 
-from tokenwalk.engine.storage.formats.replies import Call, Choice, Response, response_of
-from tokenwalk.engine.storage.formats.steps import Step, Token, choice_steps
+from tokenwalk.engine.storage.formats.replies import Call, RecordedChoice, Response, response_of
+from tokenwalk.engine.storage.formats.steps import RecordedStep, RecordedToken, choice_steps
 from tokenwalk.models.errors import InputError
 from tokenwalk.models.text.chat import END_THINK, THINK
 from tokenwalk.models.text.labelled import words
@@ -19,7 +19,7 @@ _UNREADABLE = "the server's logprobs cannot be read, so its replies have no figu
 Warn = Callable[[str], None]
 
 
-class Ending(Enum):
+class FinishReason(Enum):
     STOP = auto()
     LENGTH = auto()
     ERROR = auto()  # the server failed, so that asking again may help
@@ -30,10 +30,10 @@ class Written(NamedTuple):
     """One reply, spelled as a model would write it."""
 
     text: str
-    ending: Ending
+    ending: FinishReason
     cause: str  # the server's words for an error, or for breaking the reply off
     has_answer: bool  # whether there is anything besides thoughts
-    steps: list[Step]
+    steps: list[RecordedStep]
     has_logprobs: bool
 
 
@@ -54,13 +54,13 @@ def _without_logprobs(document: dict[str, Any]) -> dict[str, Any]:
     return rest
 
 
-def written(choice: Choice, response: Response, warn: Warn, prefill: str) -> Written:
+def written(choice: RecordedChoice, response: Response, warn: Warn, prefill: str) -> Written:
     """`prefill` is a start of the reply that the server repeats."""
     content, thought = "".join(choice.texts).removeprefix(prefill), "".join(choice.thoughts)
     ending, cause = _ending(choice, response, is_empty=not (content or choice.calls))
     calls = ("\n" if content and choice.calls else "") + "\n".join(map(_tool_call, choice.calls))
-    calls = calls if ending is Ending.STOP else calls.removesuffix("}\n</tool_call>")
-    is_closed = bool(content or calls) or ending is Ending.STOP
+    calls = calls if ending is FinishReason.STOP else calls.removesuffix("}\n</tool_call>")
+    is_closed = bool(content or calls) or ending is FinishReason.STOP
     thoughts = f"{THINK}{thought}{END_THINK if is_closed else ''}" if thought else ""
     steps = _steps(choice, content, warn, cuts_names=response.cuts_names)
     spelled = b"".join(step.token.piece for step in steps).decode(errors="replace")
@@ -73,14 +73,14 @@ def written(choice: Choice, response: Response, warn: Warn, prefill: str) -> Wri
     return Written(thoughts + content + calls, ending, cause, has_answer, whole, bool(steps))
 
 
-def _ending(choice: Choice, response: Response, *, is_empty: bool) -> tuple[Ending, str]:
+def _ending(choice: RecordedChoice, response: Response, *, is_empty: bool) -> tuple[FinishReason, str]:
     reason = (choice.finish or "").lower()
     if (error := choice.error or response.error) or reason == "error":
-        return Ending.ERROR, error
+        return FinishReason.ERROR, error
     if not reason or reason in _STOPS:  # some gateways name no reason for a reply that simply ended
         is_lacking = choice.is_unfinished or (is_empty and not reason)
-        return (Ending.ERROR, "it did not finish the reply") if is_lacking else (Ending.STOP, "")
-    return (Ending.LENGTH, "") if reason in _LENGTHS else (Ending.BROKEN_OFF, choice.finish or "")
+        return (FinishReason.ERROR, "it did not finish the reply") if is_lacking else (FinishReason.STOP, "")
+    return (FinishReason.LENGTH, "") if reason in _LENGTHS else (FinishReason.BROKEN_OFF, choice.finish or "")
 
 
 def _tool_call(call: Call) -> str:
@@ -92,12 +92,14 @@ def _tool_call(call: Call) -> str:
     return f"<tool_call>\n{escaped}\n</tool_call>"
 
 
-def _steps(choice: Choice, content: str, warn: Warn, *, cuts_names: bool) -> list[Step]:
+def _steps(choice: RecordedChoice, content: str, warn: Warn, *, cuts_names: bool) -> list[RecordedStep]:
     if not choice.entries:
         return []
     # llama-cpp-python adds the drawn token to the end of its list, whatever its rank.
     always_listed = all(each.token in (other.token for other in each.top_logprobs or []) for each in choice.entries)
-    own = Choice(choice.option, choice.entries, [content], keyed=choice.keyed or always_listed, chat=choice.chat)
+    own = RecordedChoice(
+        choice.option, choice.entries, [content], keyed=choice.keyed or always_listed, chat=choice.chat
+    )
     doubts: list[str] = []
     try:
         steps = choice_steps(own, doubts.append, cuts_names=cuts_names)
@@ -109,6 +111,6 @@ def _steps(choice: Choice, content: str, warn: Warn, *, cuts_names: bool) -> lis
     return [part for step in steps for part in ([step] if step.known else unscored(step.token.piece))]
 
 
-def unscored(text: str | bytes) -> list[Step]:
+def unscored(text: str | bytes) -> list[RecordedStep]:
     """Return a text as steps of a word each, without logprobs."""
-    return [Step(Token(word), {}) for word in words(text if isinstance(text, bytes) else text.encode())]
+    return [RecordedStep(RecordedToken(word), {}) for word in words(text if isinstance(text, bytes) else text.encode())]

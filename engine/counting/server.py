@@ -12,7 +12,7 @@ from tokenwalk.engine.cases.case import Case, Start
 from tokenwalk.engine.cases.defaults import with_default_sampler
 from tokenwalk.engine.checks.judge import Check, Judge
 from tokenwalk.engine.counting.requests import Outgoing, Wanted
-from tokenwalk.engine.counting.responses import Ending, Written, decoded, unscored, written
+from tokenwalk.engine.counting.responses import FinishReason, Written, decoded, unscored, written
 from tokenwalk.engine.distribution import Figures
 from tokenwalk.engine.inference.predictor import Predictor
 from tokenwalk.engine.inference.scoring import Score, Total
@@ -21,7 +21,7 @@ from tokenwalk.engine.inputs.messages import read_request
 from tokenwalk.engine.results.branches import Branches
 from tokenwalk.engine.sampling.sampler import Sampler
 from tokenwalk.engine.sampling.trace import Text
-from tokenwalk.engine.storage.formats.steps import Step
+from tokenwalk.engine.storage.formats.steps import RecordedStep
 from tokenwalk.engine.text.numbers import counted
 from tokenwalk.engine.tree import planting
 from tokenwalk.engine.tree.tree import Tree
@@ -252,18 +252,18 @@ class ServerDraw:
         cause, length = self._api.transport.quote(reply.cause), self.plan.length
         # The first few tokens of a thought are all that `complete` may have been asked for.
         wants_answer = self._chat is not None and length > 0 and (self._whole_turn or not reply.text)
-        if reply.ending is Ending.ERROR:
+        if reply.ending is FinishReason.ERROR:
             walk.finish, walk.obstacle, walk.lacks_reply = "blocked", f"the server failed in the reply{cause}", True
-        elif reply.ending is Ending.BROKEN_OFF:
+        elif reply.ending is FinishReason.BROKEN_OFF:
             walk.finish, walk.obstacle = "blocked", f"the server broke the reply off{cause}"
-        elif reply.ending is Ending.LENGTH and wants_answer and not reply.has_answer:
+        elif reply.ending is FinishReason.LENGTH and wants_answer and not reply.has_answer:
             walk.finish, walk.is_all_thought = "blocked", True
             walk.obstacle = f"the whole length of {counted(length, 'token')} went on thought; raise --max-tokens"
-        elif reply.ending is Ending.STOP and self._chat and not self._chat.open and not reply.has_answer:
+        elif reply.ending is FinishReason.STOP and self._chat and not self._chat.open and not reply.has_answer:
             # Its call may have been dropped, or its content be of a kind that is not read. It must pass no check.
             walk.finish, walk.obstacle = "blocked", "the server's reply has neither an answer nor a tool call"
         else:
-            walk.finish = "stop" if reply.ending is Ending.STOP else "length"
+            walk.finish = "stop" if reply.ending is FinishReason.STOP else "length"
 
     def _check_fit(self, walk: ServerWalk) -> None:
         """A server may ignore a constraint, or take it only as a hint."""
@@ -272,7 +272,7 @@ class ServerDraw:
         if walk.finish == "stop" and not walk.fits:
             self._warn(f"a reply does not fit the {self.case.sampler.constraints[0]}: the server does not enforce it")
 
-    def _record(self, walk: ServerWalk, steps: list[Step], *, ends: bool) -> None:
+    def _record(self, walk: ServerWalk, steps: list[RecordedStep], *, ends: bool) -> None:
         """Give the reply its tokens, and note each one's candidates. Where replies share a place, the first's stand."""
         index, end = self._place, steps[-1].token if ends else None
         for number, (drawn, known) in enumerate(steps, 1):

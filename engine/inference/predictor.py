@@ -11,7 +11,7 @@ from typing import Protocol, Self, TypeVar, runtime_checkable
 
 from tokenwalk.engine.distribution import Distribution
 from tokenwalk.models.errors import InputError, Option
-from tokenwalk.models.model import Model, Prediction, Query, Stop
+from tokenwalk.models.model import Backend, Prediction, Query, Stop
 from tokenwalk.models.text.vocabulary import Ids
 
 CACHED = 96  # distributions
@@ -63,7 +63,7 @@ class Predictor:
     `cached` may be called from any thread; the methods that run the model from one at a time.
     """
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Backend) -> None:
         self.model = model
         self.local = model if isinstance(model, Local) else None
         self.vocabulary = model.vocabulary

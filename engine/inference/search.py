@@ -26,7 +26,7 @@ class Found(NamedTuple):
     logprob: float
 
 
-class Outcome(NamedTuple):
+class SearchState(NamedTuple):
     """The state of a search after a model pass."""
 
     results: list[Found]  # best first
@@ -128,7 +128,7 @@ def _check_room(predictor: Predictor, prompt_length: int, length: int) -> None:
 
 def beam_search(
     predictor: Predictor, prompt: Sequence[int], length: int, n: int, beams: int, constraint: Constraint | None = None
-) -> Iterator[Outcome]:
+) -> Iterator[SearchState]:
     """As in transformers, a continuation that ends early counts only if it is among its step's `beams` best."""
     _check_room(predictor, len(prompt), length)
     space = _Space(predictor, Prefix.of(prompt), length, constraint)
@@ -148,14 +148,14 @@ def beam_search(
             explored += len(nodes)
             if last or first + batch >= len(live):
                 best.add(grown if last else [node for node in grown[:beams] if node.tokens[-1] in ends])
-            yield Outcome(best.results, explored, None, proved)
+            yield SearchState(best.results, explored, None, proved)
         live = [] if last else [node for node in grown if node.tokens[-1] not in ends and node.logprob > best.floor]
         del live[beams:]
 
 
 def exact_search(
     predictor: Predictor, prompt: Sequence[int], length: int, n: int, budget: int, constraint: Constraint | None = None
-) -> Iterator[Outcome]:
+) -> Iterator[SearchState]:
     """Best-first search. A further token can only lower a logprob, so a node's own is a bound on all below it.
 
     A narrow beam search goes first, outside the budget, so that there are results to show and to prune by.
@@ -188,9 +188,9 @@ def exact_search(
         nodes = [Found((*parents[parent[i]], int(token[i])), float(scores[i])) for i in now]
         parent, token, scores = parent[later], token[later], scores[later]
         if complete:
-            yield Outcome(best.results, explored, bound, bound <= best.floor)
+            yield SearchState(best.results, explored, bound, bound <= best.floor)
         else:
-            yield Outcome(best.results, explored, None, None)
+            yield SearchState(best.results, explored, None, None)
 
 
 def expand(predictor: Predictor, prompt: Sequence[int], depth: int, width: int) -> Iterator[list[tuple[Ids, Figures]]]:
@@ -212,7 +212,7 @@ def expand(predictor: Predictor, prompt: Sequence[int], depth: int, width: int) 
         level = below
 
 
-def verdict(outcome: Outcome) -> str:
+def verdict(outcome: SearchState) -> str:
     """How far the results can be trusted, in words."""
     nodes = counted(outcome.explored, "node")
     if outcome.proved is None:

@@ -16,7 +16,7 @@ _FORMULA = re.compile(r"[=@\t\r]|\s*[-+=@]\s*\S")
 
 
 @dataclass(frozen=True)
-class Dialect:
+class CsvDialect:
     separator: str
     quoted: bool = True
     spaced: bool = False  # a space follows each separator

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import islice
 
-from tokenwalk.engine.inputs.delimited import NUMBER, Dialect
+from tokenwalk.engine.inputs.delimited import NUMBER, CsvDialect
 from tokenwalk.engine.inputs.records import filled_lines, lines
 from tokenwalk.models.errors import InputError
 
@@ -25,8 +25,8 @@ Sample = list[tuple[int, list[str]]]  # rows, each with its line
 
 
 @dataclass(frozen=True)
-class Layout:
-    dialect: Dialect
+class TableLayout:
+    dialect: CsvDialect
     header: list[str]  # a name for each column; "" where it has none
     line: int  # of the table's first row, which is the header if it is `headed`
     headed: bool = True
@@ -64,7 +64,7 @@ def has_numbered_lines(text: str) -> bool:
     return any(len(run) > 2 and run == list(range(1, len(run) + 1)) for run in (numbers, numbers[1:]))
 
 
-def layout_of(text: str, wanted: Collection[str], usual: Collection[str], *, csv: bool) -> Layout:
+def layout_of(text: str, wanted: Collection[str], usual: Collection[str], *, csv: bool) -> TableLayout:
     """Find the layout under which the text is most like a table with the `wanted` columns, by name or number."""
     names = {folded(name) for name in wanted if not name.isdecimal()}
     separators = " " if _is_from_r(text) else _SEPARATORS
@@ -74,7 +74,7 @@ def layout_of(text: str, wanted: Collection[str], usual: Collection[str], *, csv
     if separator not in first and not layout.row_names:  # with one column, a comma is part of its text
         separator = _NO_SEPARATOR
     spaced = _is_spaced(first, separator)
-    dialect, doubts = _quoting(text, Dialect(separator, spaced=spaced), first, csv=csv)
+    dialect, doubts = _quoting(text, CsvDialect(separator, spaced=spaced), first, csv=csv)
     rows = [cells for _, cells in islice((row for row in dialect.rows(text) if row[0] >= layout.line), _SAMPLE)]
     if not rows:
         return layout
@@ -87,7 +87,7 @@ def layout_of(text: str, wanted: Collection[str], usual: Collection[str], *, csv
     if not headed:
         doubts.append(f"line {layout.line} is taken to be a row, not a header, so the columns go by number")
     header = [""] * layout.row_names + rows[0] if headed else [""] * _usual_width(rows)
-    return Layout(dialect, header, layout.line, headed, layout.row_names, layout.titled, tuple(doubts))
+    return TableLayout(dialect, header, layout.line, headed, layout.row_names, layout.titled, tuple(doubts))
 
 
 def _is_spaced(line: str, separator: str) -> bool:
@@ -122,17 +122,17 @@ def _usual_width(rows: Sequence[list[str]]) -> int:
     return max(widths, key=lambda width: (widths[width], width))
 
 
-def _fit(text: str, separator: str, wanted: set[str], usual: Collection[str]) -> tuple[tuple[float, ...], Layout]:
+def _fit(text: str, separator: str, wanted: set[str], usual: Collection[str]) -> tuple[tuple[float, ...], TableLayout]:
     """Return how well a separator suits the text, and the layout under it."""
     sample: Sample = []
     first = next(lines(text), "")
-    dialect = Dialect(separator, spaced=_is_spaced(first, separator))
+    dialect = CsvDialect(separator, spaced=_is_spaced(first, separator))
     escaped = '\\"' in text and not _parses(text, dialect)
     with suppress(InputError):
         sample.extend(islice(replace(dialect, escaped=escaped).rows(text, strict=False), _SAMPLE))
     sample = [row for row in sample if row[1][0].strip().lower() not in ("sep=", f"sep={separator}", "sep=;")]
     if not sample:
-        return (), Layout(dialect, [], 1)
+        return (), TableLayout(dialect, [], 1)
     width = _usual_width([cells for _, cells in sample])
 
     def named(cells: list[str]) -> bool:
@@ -151,7 +151,7 @@ def _fit(text: str, separator: str, wanted: set[str], usual: Collection[str]) ->
     at = 0 if short and row_names else at
     line, header = sample[at]
     regular = sum(len(cells) == len(header) + row_names > 1 for _, cells in sample[at:])
-    layout = Layout(dialect, header, line, row_names=row_names, titled=at > 0)
+    layout = TableLayout(dialect, header, line, row_names=row_names, titled=at > 0)
     return (named(header), regular, len(header)), layout
 
 
@@ -182,7 +182,7 @@ def _is_header(rows: Sequence[list[str]], wanted: Collection[str], usual: Collec
     return not wanted or not all(map(str.isdecimal, wanted)) or names >= set(wanted)
 
 
-def _parses(text: str, dialect: Dialect) -> bool:
+def _parses(text: str, dialect: CsvDialect) -> bool:
     """Whether every quotation mark is in its place. One that swallows whole rows of a TSV is not."""
     try:
         cells = (cell for _, row in dialect.rows(text) for cell in row)
@@ -191,7 +191,7 @@ def _parses(text: str, dialect: Dialect) -> bool:
         return False
 
 
-def _quoting(text: str, dialect: Dialect, first: str, *, csv: bool) -> tuple[Dialect, list[str]]:
+def _quoting(text: str, dialect: CsvDialect, first: str, *, csv: bool) -> tuple[CsvDialect, list[str]]:
     """Decide whether quotation marks wrap cells or belong to them, as in the many TSVs written without quoting."""
     optional = dialect.separator in ("\t", _NO_SEPARATOR)
     if '"' not in text or not (optional or '\\"' in text):

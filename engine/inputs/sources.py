@@ -11,7 +11,7 @@ from typing import Any
 from tokenwalk.engine.inputs.files import Piped, Source, as_prompt, read_file, read_text
 from tokenwalk.engine.inputs.messages import parse_json, read_request
 from tokenwalk.engine.inputs.records import LARGEST_FILE
-from tokenwalk.engine.inputs.table import Table, read_table, table_in
+from tokenwalk.engine.inputs.table import InputTable, read_table, table_in
 from tokenwalk.engine.inputs.values import listed, text_of
 from tokenwalk.engine.limits import Range
 from tokenwalk.engine.text.lookalikes import lookalike_note
@@ -105,7 +105,7 @@ def table_from(
     encoding: str | None,
     *,
     strict: bool = False,
-) -> Table:
+) -> InputTable:
     """A table from its file, a list or a data frame. It should have the `wanted` columns, and may have the `usual`."""
     if not is_source(source):
         return table_in(source, name)

@@ -37,7 +37,7 @@ class Row(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Table:
+class InputTable:
     columns: Sequence[str]
     rows: Callable[[], Iterator[Row]]  # the filled ones, parsed afresh on each call
     headed: bool = True  # false if the file gave its columns no names
@@ -72,7 +72,7 @@ def read_table(
     usual: Collection[str] = (),
     encoding: str | None = None,
     strict: bool = False,
-) -> Table:
+) -> InputTable:
     """Read a file as JSON, as YAML, as a delimited table, or else as one text a line.
 
     `wanted` are columns that it must have, and with any, a file of any ending is a table. `usual` are names, in lower
@@ -95,7 +95,7 @@ def read_table(
             raise InputError(f"its lines are numbered; put a tab after each number to make a table, or {WHOLE_LINES}")
     except InputError as error:
         raise InputError(f"{name}: ", *error.args) from None
-    return Table([TEXT], lambda: (Row(f"line {at}", {TEXT: line}) for at, line in records.filled_lines(text)))
+    return InputTable([TEXT], lambda: (Row(f"line {at}", {TEXT: line}) for at, line in records.filled_lines(text)))
 
 
 def looks_like_table(text: str, name: str, usual: Collection[str] = ()) -> bool:
@@ -109,7 +109,7 @@ def cell_text(cell: object) -> str | None:
     return str(cell) if isinstance(cell, Real) and not isinstance(cell, bool) else None
 
 
-def table_in(source: object, name: str) -> Table:
+def table_in(source: object, name: str) -> InputTable:
     """Make a table of a data frame, or of a list of texts or dicts."""
     if hasattr(source, "columns") and hasattr(source, "to_dict"):  # a data frame, which would iterate over its names
         source = source.to_dict("records")
@@ -123,7 +123,7 @@ def _without_nan(item: Mapping[Any, Any]) -> dict[Any, Any]:
     return {key: None if isinstance(cell, float) and math.isnan(cell) else cell for key, cell in item.items()}
 
 
-def table_of(items: Callable[[], Iterable[object]]) -> Table:
+def table_of(items: Callable[[], Iterable[object]]) -> InputTable:
     """Make a table of texts, or of mappings of columns to cells."""
     return _surveyed(lambda: (_row(f"item {number}", item) for number, item in enumerate(items(), 1)))
 
@@ -134,7 +134,7 @@ def _row(place: str, item: object) -> Row:
     return Row(place, {TEXT: item}) if isinstance(item, str) else Row(place, {}, "is neither an object nor a string")
 
 
-def _yaml(text: str) -> Table:
+def _yaml(text: str) -> InputTable:
     """A list of rows, an object that holds one, or a document for each row."""
     from tokenwalk.engine.inputs.yaml_files import yaml_documents  # slow to import, and most runs read no YAML
 
@@ -149,7 +149,7 @@ def _yaml(text: str) -> Table:
             return table_of(lambda: documents)
 
 
-def _json_object(text: str, ending: str, usual: Collection[str], *, strict: bool) -> Table | None:
+def _json_object(text: str, ending: str, usual: Collection[str], *, strict: bool) -> InputTable | None:
     """The table of a file that is one object with its rows inside. None if each line is a row."""
     first, *others = (line for _, line in islice(records.filled_lines(text), 2)) if text.strip() else [""]
     is_indented = not first.rstrip().endswith("}") and bool(others) and not others[0].lstrip().startswith("{")
@@ -172,7 +172,7 @@ def _json_object(text: str, ending: str, usual: Collection[str], *, strict: bool
     return None
 
 
-def _nested(document: Mapping[str, Any]) -> Table:
+def _nested(document: Mapping[str, Any]) -> InputTable:
     keys = [key for key in _ROW_LISTS if key in document]
     if len(keys) > 1:
         raise InputError(f"it has both {keys[0]} and {keys[1]}, and either could be its rows; keep one")
@@ -187,7 +187,7 @@ def _nested(document: Mapping[str, Any]) -> Table:
     return replace(table_of(lambda: rows), outer={key: value for key, value in document.items() if key != keys[0]})
 
 
-def _json_lines(text: str, *, strict: bool) -> Table:
+def _json_lines(text: str, *, strict: bool) -> InputTable:
     def rows() -> Iterator[Row]:
         for number, line in records.filled_lines(text):
             try:
@@ -200,13 +200,13 @@ def _json_lines(text: str, *, strict: bool) -> Table:
     return _surveyed(rows)
 
 
-def _surveyed(rows: Callable[[], Iterator[Row]]) -> Table:
+def _surveyed(rows: Callable[[], Iterator[Row]]) -> InputTable:
     """Make a table whose columns are those of all its rows."""
     columns: dict[str, None] = {}
     for row in rows():
         columns |= dict.fromkeys(row.cells)
         _check_width(len(columns))
-    return Table(list(columns), rows)
+    return InputTable(list(columns), rows)
 
 
 def _check_width(columns: int) -> None:
@@ -214,7 +214,7 @@ def _check_width(columns: int) -> None:
         raise InputError(f"the table is over the limit of {MOST_COLUMNS:,} columns")
 
 
-def _delimited(text: str, name: str, wanted: Collection[str], usual: Collection[str], warn: Warn) -> Table:
+def _delimited(text: str, name: str, wanted: Collection[str], usual: Collection[str], warn: Warn) -> InputTable:
     layout = layout_of(text, wanted, usual, csv=name.lower().endswith(".csv"))
     _check_width(len(layout.header))
     columns = _column_names(layout.header, wanted)
@@ -233,7 +233,7 @@ def _delimited(text: str, name: str, wanted: Collection[str], usual: Collection[
 
     for _ in rows():  # a stray quotation mark is refused before any row is used
         pass
-    return Table(columns, rows, layout.headed)
+    return InputTable(columns, rows, layout.headed)
 
 
 def _column_names(header: Sequence[str], wanted: Collection[str]) -> list[str]:

@@ -46,7 +46,7 @@ class Logprobs:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Choice:
+class CompletionChoice:
     index: int
     text: str
     finish_reason: str | None
@@ -71,7 +71,7 @@ class Completion(Branching):
     id: str
     object: str
     created: int
-    choices: tuple[Choice, ...]
+    choices: tuple[CompletionChoice, ...]
     usage: Usage
     seed: int
 
@@ -101,7 +101,7 @@ class CompleteJob(Job[Completion], DrawOptions):
             raise InputError(Option("best_of"), " must be at least ", Option("n"), f", which is {self.n}")
 
     def run(self, handle: Handle) -> Run[Completion]:
-        case, choices = self.case_of(self.text, handle.warn), list[Choice]()
+        case, choices = self.case_of(self.text, handle.warn), list[CompletionChoice]()
         with self._drawing(case, handle) as drawing:
             for each in drawing.walks():
                 if isinstance(each, Progress):
@@ -206,8 +206,8 @@ class _Drawing:
         self._prompt_tokens = walk.prompt_tokens or self._prompt_tokens
         self._drawn += walk.drawn_tokens
 
-    def choice(self, index: int, walk: Walk) -> Choice:
-        return Choice(
+    def choice(self, index: int, walk: Walk) -> CompletionChoice:
+        return CompletionChoice(
             index=index,
             text=(self._echo + walk.data).decode(errors="replace"),
             finish_reason=walk.finish,
@@ -218,7 +218,7 @@ class _Drawing:
             allowed=None if walk.allowed is None else math.exp(walk.allowed),
         )
 
-    def result(self, choices: tuple[Choice, ...]) -> Completion:
+    def result(self, choices: tuple[CompletionChoice, ...]) -> Completion:
         prompt = self._prompt_tokens
         return Completion(
             **made_by(self._predictor),

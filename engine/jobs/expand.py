@@ -8,7 +8,7 @@ import numpy as np
 
 from tokenwalk.engine.cases.case import Case
 from tokenwalk.engine.inference.search import expand
-from tokenwalk.engine.jobs.search import Found, table_of
+from tokenwalk.engine.jobs.search import FoundText, table_of
 from tokenwalk.engine.limits import Range
 from tokenwalk.engine.options.prompt import KeepOption, PromptOptions
 from tokenwalk.engine.results.branches import Branches
@@ -27,7 +27,7 @@ _SIZE = Range(1, 1000, whole=True)
 
 @dataclass(frozen=True, kw_only=True)
 class Expansion(Branching):
-    results: tuple[Found, ...]  # the paths to the tips, best first
+    results: tuple[FoundText, ...]  # the paths to the tips, best first
     covered: tuple[float, ...]  # for each depth, the log of the share of all continuations that the paths hold
 
     def rows(self) -> list[dict[str, Any]]:
@@ -67,7 +67,7 @@ class ExpandJob(Job[Expansion], PromptOptions, KeepOption):
             )
             return Expansion(
                 **made_by(predictor),
-                results=tuple(Found.of(predictor.vocabulary, path, logprobs[path]) for path in tips),
+                results=tuple(FoundText.of(predictor.vocabulary, path, logprobs[path]) for path in tips),
                 covered=tuple(float(np.logaddexp.reduce(level)) for level in levels),
                 _branches=replace(Branches.after(predictor, case, start), items=[made[path] for path in tips]),
             )

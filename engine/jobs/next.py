@@ -51,7 +51,7 @@ class Standing:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Candidate(Token):
+class ListedCandidate(Token):
     rank: int | None
     logprob: float | None
     sampler_probability: float
@@ -69,17 +69,17 @@ class Candidate(Token):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Step(ModelResult):
+class NextToken(ModelResult):
     """The candidates for the next token, in the model's order."""
 
     entropy_bits: float | None
     kept: int | None
-    candidates: tuple[Candidate, ...]
+    candidates: tuple[ListedCandidate, ...]
     unseen_mass: float | None = None
     allowed: float | None = None  # the share of the model's probability that a constraint allows
     layers: tuple[Likeliest, ...] = ()
     logprobs: Floats = unlisted()  # by id; NaN where a server does not tell
-    _favourite: Candidate | None = unlisted()  # the sampler's likeliest, unless nothing can be drawn
+    _favourite: ListedCandidate | None = unlisted()  # the sampler's likeliest, unless nothing can be drawn
     _listed: int | None = unlisted()  # how many tokens a server lists
     _bars: Bars = unlisted()
     _layers: Layers | None = unlisted(None)
@@ -133,7 +133,7 @@ class Step(ModelResult):
 
 
 @dataclass(frozen=True)
-class NextJob(PictureJob[Step], SamplerOptions, KeepOption):
+class NextJob(PictureJob[NextToken], SamplerOptions, KeepOption):
     """List the next token's candidates, and what the sampler does to each.
 
     In a notebook the result shows as bars. Its `logprobs` is the whole distribution, as a NumPy array.
@@ -150,7 +150,7 @@ class NextJob(PictureJob[Step], SamplerOptions, KeepOption):
             raise InputError("--vary draws its settings side by side, so it needs -o FILE.svg")
         yield from super().printed(handle, as_json=as_json)
 
-    def run(self, handle: Handle) -> Run[Step]:
+    def run(self, handle: Handle) -> Run[NextToken]:
         case = self.case_of(self.text, handle.warn)
         if self.layers and not 0 < self.top <= _MOST_WITH_LAYERS:
             raise InputError(
@@ -178,9 +178,9 @@ class NextJob(PictureJob[Step], SamplerOptions, KeepOption):
             logprobs[logprobs == -math.inf] = math.nan
         logprobs.flags.writeable = False
 
-        def described(each: candidates.Candidate) -> Candidate:
+        def described(each: candidates.Candidate) -> ListedCandidate:
             passage = everyone.repeated(each.token)
-            return Candidate(
+            return ListedCandidate(
                 **token(vocabulary, each.token),
                 rank=each.rank,
                 logprob=each.logprob,
@@ -192,7 +192,7 @@ class NextJob(PictureJob[Step], SamplerOptions, KeepOption):
             )
 
         notes = (f"Model: {named(predictor.model.identity)}.", ROUGH)
-        return Step(
+        return NextToken(
             **made_by(predictor),
             entropy_bits=distribution.entropy,
             kept=trace.kept,

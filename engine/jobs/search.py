@@ -8,7 +8,7 @@ from typing import Any
 from tokenwalk.engine import limits
 from tokenwalk.engine.cases.case import Case
 from tokenwalk.engine.inference.predictor import Predictor
-from tokenwalk.engine.inference.search import Constraint, Outcome, beam_search, exact_search, verdict
+from tokenwalk.engine.inference.search import Constraint, SearchState, beam_search, exact_search, verdict
 from tokenwalk.engine.options.prompt import KeepOption, text_argument
 from tokenwalk.engine.options.sampler import ConstraintOptions
 from tokenwalk.engine.results.branches import Branches
@@ -28,18 +28,18 @@ _CONSTRAINED_LENGTH = 32  # under a constraint, the length only caps the text th
 
 
 @dataclass(frozen=True, kw_only=True)
-class Found:
+class FoundText:
     text: str
     token_ids: Ids
     logprob: float
 
     @classmethod
-    def of(cls, vocabulary: Vocabulary, tokens: Ids, logprob: float) -> "Found":
+    def of(cls, vocabulary: Vocabulary, tokens: Ids, logprob: float) -> "FoundText":
         text = vocabulary.spell(token for token in tokens if token not in vocabulary.ends).decode(errors="replace")
         return cls(text=text, token_ids=tokens, logprob=logprob)
 
 
-def table_of(results: tuple[Found, ...]) -> Table:
+def table_of(results: tuple[FoundText, ...]) -> Table:
     lines = [
         Line((show(each.logprob, "logprob"), Chance(each.logprob), Quoted(each.text)), tokens=each.token_ids)
         for each in results
@@ -51,7 +51,7 @@ def table_of(results: tuple[Found, ...]) -> Table:
 class Search(Branching):
     """The most likely continuations, best first, and how far they are proved to be that."""
 
-    results: tuple[Found, ...]
+    results: tuple[FoundText, ...]
     proved: bool | None
     mass: float
     bound: float | None
@@ -92,7 +92,7 @@ class SearchJob(Job[Search], ConstraintOptions, KeepOption):
         return self.case_of(self.text, handle.warn)
 
     def run_on(self, handle: Handle, case: Case) -> Run[Search]:
-        outcome = Outcome([], 0)
+        outcome = SearchState([], 0)
         usual = _CONSTRAINED_LENGTH if case.sampler.constraints else _LENGTH
         length = int(limits.SEARCH_LENGTH.check(case.max_tokens or usual, Option("max_tokens")))
         with handle.running(case.sampler, keep=self.keep) as predictor:
@@ -111,10 +111,10 @@ class SearchJob(Job[Search], ConstraintOptions, KeepOption):
         return result(outcome)
 
 
-def _result(predictor: Predictor, branches: Branches, outcome: Outcome) -> Search:
+def _result(predictor: Predictor, branches: Branches, outcome: SearchState) -> Search:
     return Search(
         **made_by(predictor),
-        results=tuple(Found.of(predictor.vocabulary, *found) for found in outcome.results),
+        results=tuple(FoundText.of(predictor.vocabulary, *found) for found in outcome.results),
         proved=outcome.proved,
         mass=outcome.mass,
         bound=outcome.open_bound,

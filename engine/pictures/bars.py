@@ -35,18 +35,18 @@ _SPELLED = 60  # of the prompt's last tokens
 _NOTICEABLE = math.log(0.05)
 
 
-class Bar(NamedTuple):
+class TokenBar(NamedTuple):
     logprob: float | None
     removed_by: str | None = None
 
 
-_REST_CUT = Bar(-math.inf, "several")
+_REST_CUT = TokenBar(-math.inf, "several")
 
 
 class Panel(NamedTuple):
     title: str
     kept: str
-    bars: tuple[Bar, ...]  # one for each token, and then one for the rest if there is any
+    bars: tuple[TokenBar, ...]  # one for each token, and then one for the rest if there is any
 
 
 class Bars(NamedTuple):
@@ -123,12 +123,12 @@ def bars(
     tokens = sorted(tokens[:MOST_ROWS], key=lambda token: -distribution.logits[token])
     partial = distribution.unseen is not None
     has_rest = partial or len(tokens) < distribution.seen
-    own = [Bar(distribution.logprob(token)) for token in tokens]
+    own = [TokenBar(distribution.logprob(token)) for token in tokens]
     size = counted(distribution.seen, "token") + " listed" * partial
-    rest = Bar(None) if distribution.borrowed else _rest(distribution.logprobs(), tokens, distribution.unseen or 0)
+    rest = TokenBar(None) if distribution.borrowed else _rest(distribution.logprobs(), tokens, distribution.unseen or 0)
     panels = [Panel("the model", size, (*own, *[rest] * has_rest))]
     for trace, (label, sampler) in zip(traces, variants, strict=False):
-        drawn = [Bar(trace.logprob(token), trace.removed_by(token)) for token in tokens]
+        drawn = [TokenBar(trace.logprob(token), trace.removed_by(token)) for token in tokens]
         others = trace.final.kept > sum(not bar.removed_by for bar in drawn)
         rest = _rest(trace.final.logprobs, tokens) if others else _REST_CUT
         panels.append(Panel(label or settings(sampler), f"{trace.final.kept:,} kept", (*drawn, *[rest] * has_rest)))
@@ -154,7 +154,7 @@ def _untold(variants: Sequence[tuple[str, Sampler]]) -> str:
     return f"In every setting: {', '.join(shared)}. " * bool(shared) + f"Order: {', '.join(order)}." * is_one
 
 
-def _rest(logprobs: Floats, tokens: list[int], unseen: float = 0) -> Bar:
+def _rest(logprobs: Floats, tokens: list[int], unseen: float = 0) -> TokenBar:
     """Summed from its own tokens, so that a tiny rest keeps its digits."""
     mass = float(np.exp(np.delete(logprobs, tokens)).sum()) + unseen
-    return Bar(math.log(mass) if mass else None)
+    return TokenBar(math.log(mass) if mass else None)

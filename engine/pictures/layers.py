@@ -13,7 +13,7 @@ _ROW, _BLOCK, _LIKELIEST, _COLUMN, _BAR = 24, 56, 230, 160, 80  # a row's height
 _TOKEN, _HEAD = Font(14, mono=True), Font(15, mono=True, bold=True)
 
 
-class Block(NamedTuple):
+class DrawnLayer(NamedTuple):
     likeliest: str
     its_logprob: float | None
     logprobs: tuple[float | None, ...]  # of the candidates
@@ -23,7 +23,7 @@ class Layers(NamedTuple):
     """All that the picture shows."""
 
     candidates: tuple[str, ...]
-    blocks: tuple[Block, ...]
+    blocks: tuple[DrawnLayer, ...]
     notes: Sequence[str]
 
     def svg(self, prompt: str) -> str:
@@ -52,5 +52,5 @@ def layers(
     followed, blocks = candidates[:MOST_COLUMNS], []
     for after in lens:
         (best,) = after.top(1)
-        blocks.append(Block(shown(pieces[best]), after.logprob(best), tuple(map(after.logprob, followed))))
+        blocks.append(DrawnLayer(shown(pieces[best]), after.logprob(best), tuple(map(after.logprob, followed))))
     return Layers(tuple(shown(pieces[token]) for token in followed), tuple(blocks), notes)

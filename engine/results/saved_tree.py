@@ -13,13 +13,13 @@ from tokenwalk.engine.storage import sqlite
 from tokenwalk.engine.storage.formats.files import render
 from tokenwalk.engine.storage.library import Library
 from tokenwalk.engine.text.tokens import token_text
-from tokenwalk.engine.tree.node import Node as TreeNode
+from tokenwalk.engine.tree.node import Node
 from tokenwalk.engine.tree.tree import Tree
 from tokenwalk.models.errors import InputError
 
 
 @dataclass(frozen=True, kw_only=True)
-class Node(Scored):
+class SavedNode(Scored):
     id: int
     parent: int  # 0 for a text's first token
     token: int
@@ -31,13 +31,13 @@ class Node(Scored):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Branch(Scored):
+class SavedBranch(Scored):
     node: int  # the id of its last
     text: str
 
 
 @dataclass(frozen=True, kw_only=True)
-class Bookmark(Branch):
+class Bookmark(SavedBranch):
     label: str
 
 
@@ -50,10 +50,10 @@ class SavedTree(ModelResult):
     _tree: Tree = unlisted()
 
     @cached_property
-    def nodes(self) -> tuple[Node, ...]:
+    def nodes(self) -> tuple[SavedNode, ...]:
         """Every token in reading order, so that a parent comes before its children."""
         return tuple(
-            Node(
+            SavedNode(
                 id=node.id,
                 parent=node.parent.id,
                 token=node.token,
@@ -69,9 +69,11 @@ class SavedTree(ModelResult):
         )
 
     @cached_property
-    def branches(self) -> tuple[Branch, ...]:
+    def branches(self) -> tuple[SavedBranch, ...]:
         """The whole text of each path to a tip, with its summed logprob."""
-        return tuple(Branch(**self._path(node)) for node in self._by_id.values() if node.parent and not node.children)
+        return tuple(
+            SavedBranch(**self._path(node)) for node in self._by_id.values() if node.parent and not node.children
+        )
 
     @cached_property
     def bookmarks(self) -> tuple[Bookmark, ...]:
@@ -98,10 +100,10 @@ class SavedTree(ModelResult):
         return flat(self.nodes)
 
     @cached_property
-    def _by_id(self) -> dict[int, TreeNode]:
+    def _by_id(self) -> dict[int, Node]:
         return {node.id: node for node in self._tree.root.subtree()}
 
-    def _path(self, end: TreeNode) -> dict[str, Any]:
+    def _path(self, end: Node) -> dict[str, Any]:
         path = end.path()
         written = (node for node in path if node.token not in self._tree.ends or 1 < node.depth < len(path))
         logprob = total(node.logprob for node in path[1:]).logprob

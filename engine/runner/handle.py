@@ -18,7 +18,7 @@ from tokenwalk.engine.sampling.trace import check_sampler
 from tokenwalk.models.errors import InputError, Option, TokenwalkWarning
 from tokenwalk.models.files.source import is_url
 from tokenwalk.models.load import PRECISIONS, Choice, check_precision, load_model, load_vocabulary, template_caveat
-from tokenwalk.models.model import Progress, Stop, silent
+from tokenwalk.models.model import ProgressCallback, Stop, silent
 from tokenwalk.models.text.vocabulary import Vocabulary
 
 
@@ -49,7 +49,7 @@ class Handle:
     def __init__(
         self,
         choice: Choice,
-        progress: Progress = silent,
+        progress: ProgressCallback = silent,
         warn: Callable[..., None] = warn,
         predictor: Predictor | None = None,
     ) -> None:

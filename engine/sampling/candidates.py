@@ -32,7 +32,7 @@ def tag(stage: str) -> str:
     return "greedy" if stage == "temperature" else stage
 
 
-class Passage(NamedTuple):
+class RepeatedPassage(NamedTuple):
     """An earlier part of the text that a candidate would repeat, and the stage that objects."""
 
     stage: str
@@ -72,15 +72,15 @@ class Candidates:
         return float(np.logaddexp.reduce(logprobs if self.only is None else logprobs[self.only], initial=-np.inf))
 
     @cached_property
-    def passages(self) -> dict[int, Passage]:
+    def passages(self) -> dict[int, RepeatedPassage]:
         """By candidate, for those that DRY penalises or no-repeat-ngram removes."""
         sampler, found = self.trace.sampler, {}
         if "dry" in sampler.active:
             for token, (at, length) in unbroken_repeats(self.trace.context, *sampler.arguments("dry")[2:]).items():
-                found[token] = Passage("dry", range(at - length, at + 1))
+                found[token] = RepeatedPassage("dry", range(at - length, at + 1))
         if (n := sampler.value("no-repeat-ngram")) > 1:
             for token, (at, _) in repeats(self.trace.context.ids, n - 1).items():
-                found[token] = Passage("no-repeat-ngram", range(at + 1 - n, at + 1))
+                found[token] = RepeatedPassage("no-repeat-ngram", range(at + 1 - n, at + 1))
         return found
 
     def repeated(self, token: int) -> bytes | None:

@@ -21,12 +21,12 @@ class LeftOut(str):
         return sentence
 
 
-class Settings(NamedTuple):
+class ProjectSettings(NamedTuple):
     parameters: dict[str, Any]
     losses: list[str]  # a sentence on each thing that the project cannot express
 
 
-def settings_for(project: str, sampler: Sampler) -> Settings:
+def settings_for(project: str, sampler: Sampler) -> ProjectSettings:
     """Return parameters that the project accepts, or raise `InputError` for a value that it refuses.
 
     The seed is left out, since no other project has our random numbers.
@@ -51,7 +51,7 @@ _LLAMA_SAMPLERS = dict.fromkeys(PENALTIES, "penalties") | {
 }
 
 
-def _llama_server(sampler: Sampler) -> Settings:
+def _llama_server(sampler: Sampler) -> ProjectSettings:
     stages = ["schema", BIAS, *(stage for stage in sampler.order if stage in _LLAMA_SAMPLERS)]
     samplers = list(dict.fromkeys(_LLAMA_SAMPLERS[stage] for stage in stages[2:]))
     dry, xtc = (tuple(each.name for each in sampler.stage(name).parameters) for name in ("dry", "xtc"))
@@ -79,10 +79,10 @@ def _llama_server(sampler: Sampler) -> Settings:
         losses.append(
             "llama-server's typical-p can keep the wrong tokens once a ban or top-n-sigma leaves a probability of 0"
         )
-    return Settings(parameters, losses)
+    return ProjectSettings(parameters, losses)
 
 
-def _ollama(sampler: Sampler) -> Settings:
+def _ollama(sampler: Sampler) -> ProjectSettings:
     options = _values(sampler, *_COMMON) | _llama_penalties(sampler)  # some releases refuse any typical_p
     order = ["schema", *PENALTIES, "top-k", "top-p", "min-p", "temperature"]
     losses = _losses("Ollama", sampler, order) + _miscounted("Ollama", sampler, PRESETS[sampler.preset].last, ())
@@ -93,10 +93,10 @@ def _ollama(sampler: Sampler) -> Settings:
             "and min-p, and the penalties may be ignored"
         )
     schema = {"format": sampler.saved()["schema"]} if "schema" in on else {}
-    return Settings({"options": options} | schema, losses)
+    return ProjectSettings({"options": options} | schema, losses)
 
 
-def _vllm(sampler: Sampler) -> Settings:
+def _vllm(sampler: Sampler) -> ProjectSettings:
     if (temperature := sampler.value("temperature")) > _VLLM_HOTTEST:
         raise InputError(f"vLLM takes a temperature of at most {_VLLM_HOTTEST}, not {temperature:g}")
     preset = PRESETS["vllm"]
@@ -109,10 +109,10 @@ def _vllm(sampler: Sampler) -> Settings:
         parameters["structured_outputs"] = {"json" if name == "schema" else name: sampler.saved()[name]}
     order = [stage for stage in preset.order if stage in (*constraint, BIAS, *PENALTIES, *_COMMON)]
     losses = _losses("vLLM", sampler, order) + _miscounted("vLLM", sampler, 0, preset.generated_only)
-    return Settings(parameters, losses)
+    return ProjectSettings(parameters, losses)
 
 
-def _transformers(sampler: Sampler) -> Settings:
+def _transformers(sampler: Sampler) -> ProjectSettings:
     parameters: dict[str, Any] = {"do_sample": sampler.value("temperature") != 0, "num_beams": 1}
     if parameters["do_sample"]:
         parameters |= _values(sampler, *_COMMON, "typical-p") | {"epsilon_cutoff": 0.0, "eta_cutoff": 0.0}
@@ -123,7 +123,9 @@ def _transformers(sampler: Sampler) -> Settings:
     if sampler.biases:
         parameters["sequence_bias"] = [[[token], bias] for token, bias in sampler.biases]
     order = [BIAS, "repetition-penalty", "no-repeat-ngram", *_COMMON, "typical-p"]
-    return Settings(parameters, _losses("transformers", sampler, order) + _miscounted("transformers", sampler, 0, ()))
+    return ProjectSettings(
+        parameters, _losses("transformers", sampler, order) + _miscounted("transformers", sampler, 0, ())
+    )
 
 
 _NEARLY_0 = 1e-9  # for a share that a project wants above 0; like 0, it keeps one token
@@ -160,7 +162,7 @@ def _miscounted(project: str, sampler: Sampler, last: int, generated_only: Seque
     return losses
 
 
-PROJECTS: dict[str, Callable[[Sampler], Settings]] = {
+PROJECTS: dict[str, Callable[[Sampler], ProjectSettings]] = {
     "llama-server": _llama_server,
     "vllm": _vllm,
     "ollama": _ollama,

@@ -17,7 +17,7 @@ from tokenwalk.engine.sampling.presets import PRESETS
 from tokenwalk.engine.sampling.sampler import Sampler
 from tokenwalk.engine.sampling.stages import log_softmax
 from tokenwalk.models.errors import InputError, Option
-from tokenwalk.models.model import Model
+from tokenwalk.models.model import Backend
 
 
 class Text(NamedTuple):
@@ -155,7 +155,7 @@ def permitted(sampler: Sampler, context: Context) -> grammar.Mask:
     return np.logical_and.reduce(masks)  # type: ignore[no-any-return]
 
 
-def _objection(sampler: Sampler, stage: str, model: Model) -> InputError | None:
+def _objection(sampler: Sampler, stage: str, model: Backend) -> InputError | None:
     """Why the stage cannot run on this model."""
     if stage in grammar.CONSTRAINTS:
         try:
@@ -172,14 +172,14 @@ def _objection(sampler: Sampler, stage: str, model: Model) -> InputError | None:
     return None
 
 
-def check_sampler(sampler: Sampler, model: Model) -> None:
+def check_sampler(sampler: Sampler, model: Backend) -> None:
     model.vocabulary.check((token for token, _ in sampler.biases), Option("logit_bias"))
     for stage in sampler.active:
         if error := _objection(sampler, stage, model):
             raise error
 
 
-def usable(sampler: Sampler, model: Model) -> tuple[Sampler, list[str]]:
+def usable(sampler: Sampler, model: Backend) -> tuple[Sampler, list[str]]:
     """The settings less what has failed or cannot run on this model, and a notice of each such thing."""
     size, notices = len(model.vocabulary), []
     for stage, fault in list(sampler.faults.items()):

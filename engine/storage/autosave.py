@@ -11,10 +11,10 @@ from tokenwalk.engine.sampling.sampler import Sampler
 from tokenwalk.engine.storage import sqlite
 from tokenwalk.engine.storage.library import Library, check_name, name_for
 from tokenwalk.engine.storage.records import STRIDE, record_of
-from tokenwalk.engine.storage.sqlite import Changes, Stored, header_of
+from tokenwalk.engine.storage.sqlite import Changes, StoredHeader, header_of
 from tokenwalk.engine.tree.tree import Tree
 from tokenwalk.models.errors import InputError, TokenwalkError, reason
-from tokenwalk.models.model import Progress, silent
+from tokenwalk.models.model import ProgressCallback, silent
 
 if TYPE_CHECKING:
     from filelock import BaseFileLock
@@ -35,7 +35,7 @@ class Autosave:
         self.in_use: str | None = None  # the tree that this one is a copy of, because another tokenwalk has it open
         self.notify: Callable[[], None] = lambda: None  # from any thread: one of these changed, or `sync` is wanted
         self._lock: BaseFileLock | None = None
-        self._header: Stored | None = None  # the last one handed over; None if the file needs everything
+        self._header: StoredHeader | None = None  # the last one handed over; None if the file needs everything
         self._samplers: dict[Sampler, int] = {}
         self._tokens = 0
         self._source: str | None = None
@@ -50,7 +50,7 @@ class Autosave:
         self._thread: threading.Thread | None = None
 
     @classmethod
-    def open(cls, library: Library, name: str, progress: Progress = silent) -> "Autosave":
+    def open(cls, library: Library, name: str, progress: ProgressCallback = silent) -> "Autosave":
         path, lock, fault = library.existing(name), None, None
         try:
             lock = library.lock(name)

@@ -17,7 +17,7 @@ from tokenwalk.engine.tree.tree import Tree, usual_keep
 from tokenwalk.models.errors import TokenwalkError, reason
 from tokenwalk.models.files.source import is_gguf
 from tokenwalk.models.load import Choice, template_caveat
-from tokenwalk.models.model import Model
+from tokenwalk.models.model import Backend
 
 
 def new_autosave(library: Library, choice: Choice, sampler: Sampler, name: str | None = None) -> Autosave:
@@ -46,10 +46,10 @@ class Document:
             raise
         self._adopt(autosave)
 
-    def fits(self, model: Model) -> bool:
+    def fits(self, model: Backend) -> bool:
         return fits(self.tree, model.identity, model.vocabulary)
 
-    def attach(self, model: Model, copy: Tree | None = None) -> None:
+    def attach(self, model: Backend, copy: Tree | None = None) -> None:
         """Let the tree grow under this model. `copy` is the tree carried to it, if the caller has that ready."""
         if carried := not self.fits(model):
             self._carry_to(model, copy or carry(self.tree, model.identity, model.vocabulary))
@@ -62,7 +62,7 @@ class Document:
             self.notices.append(model.vocabulary.caveat)
         self.conform(model)
 
-    def conform(self, model: Model) -> None:
+    def conform(self, model: Backend) -> None:
         """Drop the settings that the model cannot use, which a flag, a file or an undo may have brought."""
         self.tree.sampler, notices = usable(self.tree.sampler, model)
         self.notices += notices
@@ -100,7 +100,7 @@ class Document:
             self.secure()
         self.autosave.close(flush=False)
 
-    def _shorten_opening(self, model: Model) -> None:
+    def _shorten_opening(self, model: Backend) -> None:
         """The kept opening was chosen for a model with another context."""
         tree = self.tree
         tree.keep_opening(usual_keep(tree.keep, model.context), model.context)
@@ -118,7 +118,7 @@ class Document:
         if missing := ", ".join(autosave.tree.sampler.missing):
             self.notices.append(f"No installed stage has the setting {missing:.200}. It is kept, and does nothing.")
 
-    def _carry_to(self, model: Model, copy: Tree) -> None:
+    def _carry_to(self, model: Backend, copy: Tree) -> None:
         """Figures of two models never share a tree: the text goes on in a copy, and the original stays as it was."""
         old, was, now = self.autosave, self.tree.model, model.identity
         self.release()

@@ -25,7 +25,7 @@ _SUFFIX, DELETED = ".sqlite", ".deleted"
 _LONGEST_NAME = 200  # bytes; a file name has 255
 
 
-class Listing(NamedTuple):
+class TreeListing(NamedTuple):
     name: str
     model: str
     nodes: int
@@ -112,7 +112,7 @@ class Library:
             raise InputError(f"there is no tree named {name!r}; `tokenwalk trees` lists them")
         return self.path(name)
 
-    def listings(self) -> list[Listing]:
+    def listings(self) -> list[TreeListing]:
         """Newest first."""
         paths = self.folder.glob(f"*{_SUFFIX}") if os.path.isdir(self.folder) else ()
         return sorted(map(_listing, paths), key=lambda listing: listing.updated, reverse=True)
@@ -191,11 +191,11 @@ def changing(name: str) -> Iterator[None]:
         raise TokenwalkError(f"cannot change {name}: {reason(error)}") from None
 
 
-def _listing(path: Path) -> Listing:
+def _listing(path: Path) -> TreeListing:
     name = _name_of(path)
     try:
         header = sqlite.read_header(path)
-        return Listing(name, header.model.name, header.size, header.updated)
+        return TreeListing(name, header.model.name, header.size, header.updated)
     except TokenwalkError as error:
         modified = datetime.fromtimestamp(os.path.getmtime(path) if os.path.exists(path) else 0, UTC)
-        return Listing(name, "", 0, modified.isoformat(timespec="microseconds"), str(error))
+        return TreeListing(name, "", 0, modified.isoformat(timespec="microseconds"), str(error))

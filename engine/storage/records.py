@@ -15,9 +15,9 @@ from msgspec import Meta, Struct
 from tokenwalk.engine.checks.judge import Check
 from tokenwalk.engine.sampling.sampler import Sampler
 from tokenwalk.engine.tree.node import Count, Marks, Node, Scene
-from tokenwalk.engine.tree.tree import SETTINGS, Settings, Tree
+from tokenwalk.engine.tree.tree import SETTINGS, Tree, TreeSettings
 from tokenwalk.models.errors import InputError
-from tokenwalk.models.model import Identity, Progress
+from tokenwalk.models.model import Identity, ProgressCallback
 
 VERSION = 3
 KEPT_DAYS = 30  # for pruned branches and deleted trees
@@ -60,7 +60,7 @@ class ModelRecord(Struct, omit_defaults=True):
 
 
 @dataclass(kw_only=True)
-class Header(Settings):
+class Header(TreeSettings):
     model: ModelRecord
     vocabulary: str
     ends: list[TokenId]
@@ -153,7 +153,11 @@ def uncollected() -> Iterator[None]:
 
 @uncollected()
 def build_tree(
-    header: Header, pieces: dict[int, bytes], samplers: list[Sampler], records: Iterable[Record], progress: Progress
+    header: Header,
+    pieces: dict[int, bytes],
+    samplers: list[Sampler],
+    records: Iterable[Record],
+    progress: ProgressCallback,
 ) -> Tree:
     """The tree, if the records fit together. An error names the field at fault."""
     tree = Tree(Identity(**msgspec.structs.asdict(header.model)), read_sampler(header.sampler, "sampler"))

@@ -18,7 +18,7 @@ from tokenwalk.engine.storage.library import DELETED, Library, changing
 from tokenwalk.engine.storage.records import KEPT_DAYS
 from tokenwalk.engine.tree.tree import Tree
 from tokenwalk.models.errors import TokenwalkError
-from tokenwalk.models.model import Progress, silent
+from tokenwalk.models.model import ProgressCallback, silent
 
 
 class Copy(NamedTuple):
@@ -79,7 +79,7 @@ def _copy(kind: Literal["rescued", "deleted"], path: Path, prefix: str) -> Copy:
     return Copy(unquote(stem), kind, path, when.isoformat(timespec="microseconds"))
 
 
-def restore(library: Library, copy: Copy, progress: Progress = silent) -> str:
+def restore(library: Library, copy: Copy, progress: ProgressCallback = silent) -> str:
     """Make it a saved tree again, beside any that has its name. Returns the name that it gets."""
     if copy.kind == "deleted":
         with changing(copy.name):

@@ -16,7 +16,7 @@ from tokenwalk.engine.storage import records
 from tokenwalk.engine.storage.records import VERSION, Form, Header, Record, SceneRecord, decoded, misfit
 from tokenwalk.engine.tree.tree import Tree
 from tokenwalk.models.errors import InputError, TokenwalkError, reason
-from tokenwalk.models.model import Progress, silent
+from tokenwalk.models.model import ProgressCallback, silent
 
 APPLICATION_ID = 0x746B776B  # "tkwk"
 
@@ -42,7 +42,7 @@ _READERS_WAIT, _WRITERS_WAIT = 10, 1  # seconds, for another program's lock; a w
 
 
 @dataclass(kw_only=True)
-class Stored(Header):
+class StoredHeader(Header):
     updated: str = ""
     trusted: bool = True
 
@@ -55,7 +55,7 @@ class _Row(Record, array_like=True):
 class Changes:
     """What a save writes. It holds no live node, so another thread can write it."""
 
-    header: Stored
+    header: StoredHeader
     nodes: dict[int, Record | None] = field(default_factory=dict)  # None removes the node
     tokens: dict[int, bytes] = field(default_factory=dict)
     samplers: dict[int, Sampler] = field(default_factory=dict)
@@ -68,8 +68,8 @@ class Changes:
         self.samplers.update(later.samplers)
 
 
-def header_of(tree: Tree) -> Stored:
-    return Stored(**vars(records.header_of(tree)), trusted=tree.trusted)
+def header_of(tree: Tree) -> StoredHeader:
+    return StoredHeader(**vars(records.header_of(tree)), trusted=tree.trusted)
 
 
 def create(path: Path, everything: Changes) -> str:
@@ -117,12 +117,12 @@ def erase(path: Path, ids: list[int]) -> None:
         database.executescript("DELETE FROM tokens WHERE id NOT IN (SELECT token FROM nodes WHERE id > 0); VACUUM")
 
 
-def read_header(path: Path) -> Stored:
+def read_header(path: Path) -> StoredHeader:
     with _reading(path) as database:
         return _header(database)
 
 
-def read(path: Path, progress: Progress = silent) -> tuple[Tree, list[Sampler]]:
+def read(path: Path, progress: ProgressCallback = silent) -> tuple[Tree, list[Sampler]]:
     """The tree, and the samplers as the file numbers them."""
     with _reading(path) as file, closing(sqlite3.connect(":memory:")) as database:
         file.backup(database)  # to migrate without touching the file, and to let go of it soon
@@ -203,9 +203,9 @@ def _is_damage(error: Exception) -> bool:
     return not getattr(error, "sqlite_errorname", "").startswith(passing)
 
 
-def _header(database: sqlite3.Connection) -> Stored:
+def _header(database: sqlite3.Connection) -> StoredHeader:
     (text,) = database.execute("SELECT json FROM header").fetchone()
-    header = decoded(text, Stored, "header")
+    header = decoded(text, StoredHeader, "header")
     decoded(text, records.Superseded, "header").migrate(header)
     return header
 

@@ -4,20 +4,20 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
 from tokenwalk.engine.inference.scoring import Total
-from tokenwalk.engine.prefix import BLOCK, Block, Prefix
+from tokenwalk.engine.prefix import BLOCK, Prefix, PrefixBlock
 from tokenwalk.engine.text.tokens import decoder
 from tokenwalk.engine.tree.node import Node
 from tokenwalk.engine.tree.runs import Runs
 
 
-class Line:
+class CurrentLine:
     """Its ids and sums are kept by the block, so that a key costs no more on a long line than on a short one."""
 
     def __init__(self, root: Node, runs: Runs) -> None:
         self.root, self._runs = root, runs
         self.nodes: list[Node] = []  # the node of depth d is at index d - 1
         self.ids: list[int] = []
-        self._blocks: list[Block] = []
+        self._blocks: list[PrefixBlock] = []
         self._scored = 0  # a depth down to which every node is known to be scored
         # By a block's number and its last node, so that those of other branches are there when the cursor returns.
         self._sums: defaultdict[int, dict[Node, float | None]] = defaultdict(dict)
@@ -43,7 +43,9 @@ class Line:
             off.append(node.token)
             node = node.parent
         whole = node.depth - node.depth % BLOCK
-        self._blocks += (Block(self.ids[at : at + BLOCK]) for at in range(len(self._blocks) * BLOCK, whole, BLOCK))
+        self._blocks += (
+            PrefixBlock(self.ids[at : at + BLOCK]) for at in range(len(self._blocks) * BLOCK, whole, BLOCK)
+        )
         return Prefix(tuple(self._blocks[: whole // BLOCK]), (*self.ids[whole : node.depth], *reversed(off)))
 
     def characters(self, pieces: Mapping[int, bytes]) -> int:

@@ -23,7 +23,7 @@ class Spot(NamedTuple):
     token: int = -1  # a ghost's
 
 
-class Entry(NamedTuple):
+class OutlineEntry(NamedTuple):
     spot: Spot
     lasts: tuple[bool, ...] = ()  # for each step in from the trunk, whether it is the last at its fork
     logprob: float | None = None  # at the fork
@@ -50,7 +50,7 @@ class Outline:
         self._unfolded: set[Node] = set()
         self._ghosts: dict[Node, list[tuple[int, float]]] = {}
 
-    def around(self, run: Run, reach: int) -> list[Entry]:
+    def around(self, run: Run, reach: int) -> list[OutlineEntry]:
         """At least `reach` rows on each side of this run of the trunk, where there are that many."""
         tree, rows = self._tree, self._stretch(run)
         first, least = run, len(rows) + reach
@@ -87,23 +87,26 @@ class Outline:
     def _limit(self, fork: Node) -> int:
         return self._opened.get(fork, self._widest)
 
-    def _stretch(self, run: Run) -> list[Entry]:
+    def _stretch(self, run: Run) -> list[OutlineEntry]:
         """A run of the trunk, and then its alternatives."""
         head, folded = run.head, not self._tree.runs.is_open(run.end)
         sides = self._sides(head.parent, head, ()) if head.parent else []
-        return [Entry(Spot("branch", head), (), head.logprob, hidden=len(run.end.children) if folded else 0), *sides]
+        return [
+            OutlineEntry(Spot("branch", head), (), head.logprob, hidden=len(run.end.children) if folded else 0),
+            *sides,
+        ]
 
-    def _sides(self, fork: Node, trunk: Node | None, lasts: tuple[bool, ...]) -> list[Entry]:
+    def _sides(self, fork: Node, trunk: Node | None, lasts: tuple[bool, ...]) -> list[OutlineEntry]:
         runs, limit = self._tree.runs, self._limit(fork)
         others = len(fork.children) - bool(trunk)
         shown = [child for child in runs.ranked(fork)[: limit + 2] if child is not trunk]
         shown = shown if others <= limit + 1 else shown[:limit]  # "1 more" would take the row of that one
-        entries = [Entry(Spot("branch", child), (), child.logprob) for child in shown]
+        entries = [OutlineEntry(Spot("branch", child), (), child.logprob) for child in shown]
         for token, logprob in self._ghosts.get(fork, ()):
             at = sum(entry.logprob is not None and entry.logprob >= logprob for entry in entries)
-            entries.insert(at, Entry(Spot("ghost", fork, token), (), logprob))
+            entries.insert(at, OutlineEntry(Spot("ghost", fork, token), (), logprob))
         if others > len(shown):
-            entries.append(Entry(Spot("more", fork), hidden=others - len(shown)))
+            entries.append(OutlineEntry(Spot("more", fork), hidden=others - len(shown)))
         rows = []
         for entry in entries:
             entry = entry._replace(lasts=(*lasts, entry is entries[-1]), first=not trunk and entry is entries[0])

@@ -29,7 +29,7 @@ class Wording(NamedTuple):
     special: bool  # whether it holds special tokens
 
 
-class Change(NamedTuple):
+class Rewording(NamedTuple):
     kept: Node  # the last node before it
     old: list[Node]  # the branch from there on
     tokens: Ids  # in their place
@@ -47,7 +47,7 @@ def wording_of(tree: Tree, vocabulary: Vocabulary) -> Wording:
     return Wording(start, nodes, data.decode(errors="replace"), caret, special)
 
 
-def change_to(wording: Wording, text: str, vocabulary: Vocabulary, *, special: bool) -> Change:
+def change_to(wording: Wording, text: str, vocabulary: Vocabulary, *, special: bool) -> Rewording:
     """Only the words that changed are tokenised again. This does not touch the tree, so any thread may do it."""
     nodes, new = wording.nodes, text.encode(errors="surrogatepass")
     pieces = [vocabulary.pieces[node.token] for node in nodes]
@@ -72,7 +72,7 @@ def change_to(wording: Wording, text: str, vocabulary: Vocabulary, *, special: b
     return _change(kept, nodes[first:], last - first, tokens)
 
 
-def change_of_ids(tree: Tree, ids: Ids) -> Change:
+def change_of_ids(tree: Tree, ids: Ids) -> Rewording:
     """The change that gives the current branch these tokens."""
     nodes, old = tree.line.nodes, tree.line.ids
     first = sum(takewhile(bool, map(eq, old, ids)))
@@ -80,7 +80,7 @@ def change_of_ids(tree: Tree, ids: Ids) -> Change:
     return _change(tree.line.at(first), nodes[first:], len(old) - first - same_end, ids[first : len(ids) - same_end])
 
 
-def _change(kept: Node, rest: list[Node], replaced: int, tokens: Ids) -> Change:
+def _change(kept: Node, rest: list[Node], replaced: int, tokens: Ids) -> Rewording:
     """`tokens` take the place of the first so many nodes of the `rest`."""
     was, unchanged = [node.token for node in rest[:replaced]], rest[replaced:]
     sources = {len(tokens) + at: replaced + at for at in range(len(unchanged))}
@@ -89,10 +89,10 @@ def _change(kept: Node, rest: list[Node], replaced: int, tokens: Ids) -> Change:
             sources |= {at + step: source + step for step in range(size if size >= _PASSAGE else 0)}
     if was and tokens and unchanged:  # a fork just after the change belongs to what follows
         sources[len(tokens) - 1] = len(was) - 1
-    return Change(kept, rest, (*tokens, *(node.token for node in unchanged)), sources, len(tokens))
+    return Rewording(kept, rest, (*tokens, *(node.token for node in unchanged)), sources, len(tokens))
 
 
-def apply(tree: Tree, change: Change) -> Iterator[dict[Node, Node]]:
+def apply(tree: Tree, change: Rewording) -> Iterator[dict[Node, Node]]:
     """Add the new wording, and put the cursor at its old place in it. Yields the copies so far, now and then."""
     kept, old, tokens, sources, changed = change
     cursor, prompt_length = tree.cursor, tree.line.tip.prompt_length

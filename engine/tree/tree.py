@@ -18,7 +18,7 @@ from msgspec import Meta
 from tokenwalk.engine.checks.judge import Check
 from tokenwalk.engine.distribution import Figures
 from tokenwalk.engine.sampling.sampler import Sampler
-from tokenwalk.engine.tree.line import Line
+from tokenwalk.engine.tree.line import CurrentLine
 from tokenwalk.engine.tree.node import Count, Node
 from tokenwalk.engine.tree.runs import Runs
 from tokenwalk.models.model import Identity
@@ -30,7 +30,7 @@ _ATTACHED, _PRUNED = "attached", "pruned"  # the fields that are not simply set
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class Settings:
+class TreeSettings:
     """The fields of a tree that are saved just as they are. One more line here is one more saved, exported field."""
 
     last_run: tuple[Count, Count] | None = None  # the last run of draws: its last node's id, and its length
@@ -42,7 +42,7 @@ class Settings:
     reach: str = "sentence"  # how far a continuation goes: "sentence", "line", or a number of tokens
 
 
-SETTINGS = tuple(each.name for each in fields(Settings))
+SETTINGS = tuple(each.name for each in fields(TreeSettings))
 
 
 def usual_keep(prompt_length: int, context: int) -> int:
@@ -61,7 +61,7 @@ class Edit(NamedTuple):
 
 
 @dataclass
-class Step:
+class UndoStep:
     """What one press of undo takes back."""
 
     label: str
@@ -70,7 +70,7 @@ class Step:
     edits: list[Edit] = field(default_factory=list)
 
 
-class Tree(Settings):
+class Tree(TreeSettings):
     def __init__(self, model: Identity, sampler: Sampler) -> None:
         super().__init__()
         self.model = model  # whose figures the nodes hold
@@ -82,7 +82,7 @@ class Tree(Settings):
         self.sampler = sampler
         self.root = self.cursor = Node(0, None, -1, "prompt")
         self.runs = Runs(lambda node: not node.folded or (node.depth < self.cursor.depth and node in self.line))
-        self.line: Line = Line(self.root, self.runs)
+        self.line: CurrentLine = CurrentLine(self.root, self.runs)
         self.size = 0  # nodes, without the root
         self.next_id = 1
         self.edited = False
@@ -91,8 +91,8 @@ class Tree(Settings):
         self.pruned: dict[Node, float] = {}  # the first node of each pruned branch, and its Unix time; oldest first
         self.touched: dict[int, Node | None] = {}  # by id, since the last save; None for one that is gone for good
         self._context = 0  # of the model, as `keep_opening` was told
-        self._done: deque[Step] = deque(maxlen=UNDO_STEPS)
-        self._undone: list[Step] = []
+        self._done: deque[UndoStep] = deque(maxlen=UNDO_STEPS)
+        self._undone: list[UndoStep] = []
         self._step = self._new_step("")
 
     def bind(self, model: Identity, vocabulary: Vocabulary) -> None:
@@ -115,7 +115,7 @@ class Tree(Settings):
         view = copy.copy(self)
         view.cursor = node
         view.runs = Runs(lambda each: not each.folded or (each.depth < node.depth and each in view.line))
-        view.line = Line(self.root, view.runs)
+        view.line = CurrentLine(self.root, view.runs)
         view.line.nodes = node.path()
         view.line.ids = [each.token for each in view.line.nodes]
         view.line.follow(node.depth)
@@ -208,7 +208,7 @@ class Tree(Settings):
         self.settle()
 
     def set(self, target: "Node | Tree", field: str, value: Any) -> None:
-        """Change a node's `origin`, `scenes` or `Marks`, or the tree's `sampler` or `Settings`."""
+        """Change a node's `origin`, `scenes` or `Marks`, or the tree's `sampler` or `TreeSettings`."""
         if (old := getattr(target, field)) != value:
             self._record(Edit(target, field, old, value))
 
@@ -280,7 +280,7 @@ class Tree(Settings):
         self.move(head)
         step = self._done.pop()  # which redo plays backwards
         edits = [edit.reversed() for edit in reversed(step.edits)]
-        self._undone = [*undone, Step(step.label, step.after, step.before, edits)]
+        self._undone = [*undone, UndoStep(step.label, step.after, step.before, edits)]
         self.begin("")
         return step.label
 
@@ -332,11 +332,11 @@ class Tree(Settings):
             self._record(Edit(node.parent, "remembered", node, node))
         self._record(Edit(node, _ATTACHED, True, False))
 
-    def _new_step(self, label: str) -> Step:
+    def _new_step(self, label: str) -> UndoStep:
         place = (self.line.tip, self.cursor)
-        return Step(label, place, place)
+        return UndoStep(label, place, place)
 
-    def _replay(self, step: Step, edits: list[Edit], backwards: bool) -> str:
+    def _replay(self, step: UndoStep, edits: list[Edit], backwards: bool) -> str:
         self.begin("")
         for edit in edits:
             self._apply(edit)

@@ -41,7 +41,7 @@ class Unsupported(Exception):
     """A config's option and its value."""
 
 
-class Config(Struct, kw_only=True):
+class FamilyConfig(Struct, kw_only=True):
     """A family declares the options that it reads as fields, with transformers' names and defaults."""
 
     # The other options that change the arithmetic, each with the values that we implement. Absent is always fine.

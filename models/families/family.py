@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, Protocol, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from tokenwalk.models.families.config import Config
+from tokenwalk.models.families.config import FamilyConfig
 
 if TYPE_CHECKING:
-    from tokenwalk.models.files.weights import Weights
+    from tokenwalk.models.files.weights import Tensors
 
 Tensor = NDArray[np.float32]
-C = TypeVar("C", bound=Config)
+C = TypeVar("C", bound=FamilyConfig)
 
 
 class Decoder(Protocol):
@@ -44,7 +44,7 @@ class Family(ABC, Generic[C]):
     mlp_matrices: ClassVar[int] = 2
     centre_head: ClassVar[bool] = False  # under int8, for a head whose rows are mostly alike
 
-    def __init__(self, config: C, graph: Decoder, weights: "Weights") -> None:
+    def __init__(self, config: C, graph: Decoder, weights: "Tensors") -> None:
         self.config, self.shape, self.graph, self.weights = config, config.shape(), graph, weights
 
     def begin(self, embedded: str, table: Tensor) -> str:

@@ -5,8 +5,8 @@ from typing import ClassVar
 from tokenwalk.models.errors import InputError
 from tokenwalk.models.families.config import (
     LONGEST_CONTEXT,
-    Config,
     Context,
+    FamilyConfig,
     Flag,
     Implemented,
     Positive,
@@ -17,7 +17,7 @@ from tokenwalk.models.families.config import (
 from tokenwalk.models.families.family import Family, Tensor
 
 
-class Gpt2Config(Config, kw_only=True):
+class Gpt2Config(FamilyConfig, kw_only=True):
     n_layer: Size = 12
     n_embd: Size = 768
     n_inner: Size | None = None

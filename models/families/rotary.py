@@ -6,7 +6,7 @@ import numpy as np
 from msgspec import Meta, Struct
 from numpy.typing import NDArray
 
-from tokenwalk.models.families.config import Config, Positive, Unsupported
+from tokenwalk.models.families.config import FamilyConfig, Positive, Unsupported
 
 Share = Annotated[float, Meta(gt=0, le=1)]
 
@@ -36,7 +36,7 @@ class Rope(Struct):
         return speeds * (kept + (1 - kept) / self.factor)
 
 
-class RotaryConfig(Config, kw_only=True):
+class RotaryConfig(FamilyConfig, kw_only=True):
     rope_parameters: Rope | None = None  # as transformers 5 writes it
     rope_scaling: Rope | None = None  # its older name
 

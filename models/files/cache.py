@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from tokenwalk.models.errors import InputError, TokenwalkError, reason
-from tokenwalk.models.model import Progress
+from tokenwalk.models.model import ProgressCallback
 
 LAYOUT = 1  # of a manifest
 _MANIFEST = "manifest.json"
@@ -31,7 +31,7 @@ def cache_folder() -> Path:
     return Path(os.environ.get("TOKENWALK_CACHE_DIR") or user_cache_dir("tokenwalk")).expanduser() / "models"
 
 
-class Entry:
+class CacheEntry:
     """One model's folder, which holds parts: `vocabulary`, `fp32`, `int8`, or a server's `tokenizer`."""
 
     def __init__(self, name: str) -> None:
@@ -60,7 +60,7 @@ class Entry:
         except (OSError, ValueError, KeyError, TypeError, AttributeError):
             return None
 
-    def ensure(self, part: str, wanted: Facts, build: Callable[[Path], Facts], progress: Progress) -> Facts:
+    def ensure(self, part: str, wanted: Facts, build: Callable[[Path], Facts], progress: ProgressCallback) -> Facts:
         """The part's facts, calling `build` to fill a folder first unless they include those `wanted`."""
 
         def fitting() -> Facts | None:
@@ -110,7 +110,7 @@ class Entry:
                     total += Path(folder, name).stat().st_size
         return total
 
-    def remove(self, progress: Progress) -> None:
+    def remove(self, progress: ProgressCallback) -> None:
         try:
             with self._locked(progress), suppress(FileNotFoundError):
                 shutil.rmtree(self.folder)
@@ -118,7 +118,7 @@ class Entry:
             raise TokenwalkError(f"cannot remove {self.name} from the model cache ({reason(error)})") from None
 
     @contextmanager
-    def _locked(self, progress: Progress) -> Iterator[None]:
+    def _locked(self, progress: ProgressCallback) -> Iterator[None]:
         from filelock import FileLock, Timeout
 
         self.folder.parent.mkdir(parents=True, exist_ok=True)
@@ -143,7 +143,7 @@ def unwritable(error: OSError) -> TokenwalkError:
 
 def is_cached(name: str) -> bool:
     """Whether the weights of a model, by its canonical name, were exported here. It looks only in the cache."""
-    return name in cached_names() and (Entry(name).folder / "fp32" / _MANIFEST).is_file()
+    return name in cached_names() and (CacheEntry(name).folder / "fp32" / _MANIFEST).is_file()
 
 
 def cached_names() -> list[str]:

@@ -5,17 +5,17 @@ from pathlib import Path
 
 from tokenwalk.models.defaults import GENERATION_CONFIG, DefaultSampler, of_generation_config
 from tokenwalk.models.errors import TokenwalkError
-from tokenwalk.models.files.cache import Entry, Facts
+from tokenwalk.models.files.cache import CacheEntry, Facts
 from tokenwalk.models.files.source import PINNED, Folder, Source, canonical, read_json
 from tokenwalk.models.files.tokenizer import VOCABULARY_VERSION, prepare_vocabulary, read_vocabulary
-from tokenwalk.models.model import Progress
+from tokenwalk.models.model import ProgressCallback
 from tokenwalk.models.text.vocabulary import Vocabulary
 
 
 class Checkpoint:
-    def __init__(self, name: str, progress: Progress) -> None:
+    def __init__(self, name: str, progress: ProgressCallback) -> None:
         self.name = name = canonical(name)
-        self.entry = Entry(name)
+        self.entry = CacheEntry(name)
         self.progress = progress
         folder = Folder(name) if os.path.isabs(name) else None
         self.revision = folder.revision if folder else PINNED.get(name, (name, None))[1]  # None is today's
@@ -48,7 +48,7 @@ class Checkpoint:
             return DefaultSampler(GENERATION_CONFIG, None)
 
 
-def vocabulary_of(name: str, progress: Progress) -> Vocabulary:
+def vocabulary_of(name: str, progress: ProgressCallback) -> Vocabulary:
     """The vocabulary of a model that runs elsewhere, whatever its family and size."""
     checkpoint = Checkpoint(name, progress)
     entry, revision = checkpoint.entry, checkpoint.revision

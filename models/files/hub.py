@@ -17,7 +17,7 @@ from tqdm import tqdm
 from tokenwalk.models.errors import InputError, Option, TokenwalkError, reason
 from tokenwalk.models.files.cache import Unreachable, unwritable
 from tokenwalk.models.files.source import PINNED
-from tokenwalk.models.model import Progress, Stopped
+from tokenwalk.models.model import ProgressCallback, Stopped
 
 _BORROWED = threading.RLock()
 
@@ -26,7 +26,7 @@ class Hub:
     """Downloads into `folder`, all at one revision: the one given, the one in the name, the pinned one, or today's."""
 
     def __init__(
-        self, name: str, revision: str | None, folder: Path, progress: Progress, main_file: str = "config.json"
+        self, name: str, revision: str | None, folder: Path, progress: ProgressCallback, main_file: str = "config.json"
     ) -> None:
         self.name = name
         model, _, named = name.partition("@")

@@ -25,7 +25,7 @@ def _weight_files(source: Source) -> list[str]:
     return sorted(set(map(str, shards.values())))
 
 
-class Weights:
+class Tensors:
     """Tensors are known by their names without `prefix`."""
 
     def __init__(self, source: Source, prefix: str) -> None:

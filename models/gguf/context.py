@@ -9,7 +9,7 @@ import llama_cpp as llama
 
 from tokenwalk.models.errors import TokenwalkError
 from tokenwalk.models.gguf.library import first_error
-from tokenwalk.models.gguf.sequences import LONGEST_PASS, Full, Logits, Row
+from tokenwalk.models.gguf.sequences import LONGEST_PASS, Full, Logits, PassRow
 from tokenwalk.models.gguf.threads import Threads
 from tokenwalk.models.model import Stopped
 
@@ -17,7 +17,7 @@ _NO_ROOM, _ABORTED = 1, 2  # what llama_decode returns
 _INTERRUPTIBLE = 16  # rows. A shorter pass ends soon anyway, and asking Python after each operation would slow it.
 
 
-class Context:
+class LlamaContext:
     def __init__(
         self, model: Any, threads: Threads, is_stopped: Callable[[], bool], *, cells: int, sequences: int, rewinds: bool
     ) -> None:
@@ -67,7 +67,7 @@ class Context:
         if not self.try_cut(sequence, length):  # this ends the process, whose cache can no longer be trusted
             raise RuntimeError("it cannot go back in this model's cache")
 
-    def decode(self, rows: Sequence[Row]) -> list[Logits]:
+    def decode(self, rows: Sequence[PassRow]) -> list[Logits]:
         if self._is_stopped():
             raise Stopped
         batch = self._batch

@@ -12,13 +12,13 @@ from pathlib import Path
 
 from tokenwalk.models.defaults import of_ollama
 from tokenwalk.models.errors import InputError, TokenwalkError, reason
-from tokenwalk.models.files.cache import Entry, Facts
+from tokenwalk.models.files.cache import CacheEntry, Facts
 from tokenwalk.models.files.source import OLLAMA, USE_A_SERVER, canonical
 from tokenwalk.models.gguf.process import Process
 from tokenwalk.models.gguf.runtime import GgufModel
 from tokenwalk.models.gguf.stores import DOWNLOADED, ollama_model, shards
 from tokenwalk.models.gguf.vocabulary import read_vocabulary
-from tokenwalk.models.model import Identity, Model, Progress
+from tokenwalk.models.model import Backend, Identity, ProgressCallback
 from tokenwalk.models.onnx.machine import usable_cores, usable_memory
 from tokenwalk.models.text.vocabulary import Vocabulary
 
@@ -27,11 +27,11 @@ _BLOCK = 1 << 24  # bytes that are hashed between two reports
 
 
 class GgufFile:
-    def __init__(self, name: str, progress: Progress) -> None:
+    def __init__(self, name: str, progress: ProgressCallback) -> None:
         self.name = name = canonical(name)
         if find_spec("llama_cpp") is None:
             raise TokenwalkError(f"a GGUF file needs tokenwalk's extra `gguf`. Install it with: {_install_command()}")
-        self._entry, self._progress = Entry(name), progress
+        self._entry, self._progress = CacheEntry(name), progress
         if name.startswith(OLLAMA):
             self._paths = [ollama_model(name).file]
         else:
@@ -46,10 +46,12 @@ class GgufFile:
     def vocabulary_digest(self) -> str:
         return self._remembered("tokens", lambda: self.vocabulary().digest)
 
-    def run(self, threads: int | None) -> Model:
+    def run(self, threads: int | None) -> Backend:
         self._check_memory(sum(size for size, *_ in self._stamps))
         threads = threads or usable_cores()
-        process = Process(self.name, "tokenwalk.models.gguf.weights:Weights", self.name, str(self._paths[0]), threads)
+        process = Process(
+            self.name, "tokenwalk.models.gguf.weights:LlamaWeights", self.name, str(self._paths[0]), threads
+        )
         process.start()  # so that it loads the weights while the vocabulary is read
         vocabulary = self.vocabulary()
         limits = process.call("limits", waiting=self._report_loading)

@@ -21,7 +21,7 @@ _NONE = -1
 Logits = bytearray  # of float32, which cross to the other process sooner than an array
 
 
-class Row(NamedTuple):
+class PassRow(NamedTuple):
     token: int
     position: int
     sequence: int
@@ -45,7 +45,7 @@ class Memory(Protocol):
 
     def cut(self, sequence: int, length: int) -> None: ...
 
-    def decode(self, rows: Sequence[Row]) -> list[Logits]: ...
+    def decode(self, rows: Sequence[PassRow]) -> list[Logits]: ...
 
 
 def _repeated_rows(before: Query, query: Query) -> int:
@@ -66,7 +66,7 @@ class Sequences:
         self._used_at = np.zeros(memory.sequences, np.int64)
         self._clock = 0
         self._latest = 0  # the sequence that was last added to
-        self._rows: list[Row] = []
+        self._rows: list[PassRow] = []
         self._answers: list[Logits] = []
 
     def answer(self, queries: Sequence[Query]) -> list[Logits]:
@@ -121,7 +121,7 @@ class Sequences:
             start = int(self._length[sequence])
             wanted, end = max(asked, end), min(len(text), start + LONGEST_PASS - len(self._rows))
             tokens = enumerate(text[start:end].tolist(), start)
-            self._rows += [Row(token, position, sequence, position >= wanted) for position, token in tokens]
+            self._rows += [PassRow(token, position, sequence, position >= wanted) for position, token in tokens]
             self._tokens[sequence, start:end] = text[start:end]
             self._length[sequence] = end
             self._own[sequence] += end - start

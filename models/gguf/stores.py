@@ -9,7 +9,7 @@ from pathlib import Path
 import msgspec
 
 from tokenwalk.models.errors import InputError, Option, reason
-from tokenwalk.models.files.cache import Entry, cached_names
+from tokenwalk.models.files.cache import CacheEntry, cached_names
 from tokenwalk.models.files.source import OLLAMA, canonical, is_gguf
 
 DOWNLOADED = "gguf"  # the part of a cache entry that holds a file from the Hub
@@ -33,7 +33,7 @@ class _Config(msgspec.Struct):
 
 
 @dataclass(frozen=True)
-class Stored:
+class StoredModel:
     name: str  # as `--model` takes it
     place: str  # "cache", "file", "Ollama" or "LM Studio"
     size: int  # bytes
@@ -53,23 +53,23 @@ def shards(first: str) -> list[str]:
     return [f"{split[1]}-{index:05}-of-{split[3]}.gguf" for index in range(1, max(int(split[3]), 1) + 1)]
 
 
-def stored_models() -> list[Stored]:
+def stored_models() -> list[StoredModel]:
     """Return the GGUF models that need no download. No GGUF file is opened."""
     found = {}
     for name in filter(is_gguf, cached_names()):
         with suppress(OSError):
             if os.path.isabs(name):
-                found[name] = Stored(name, "file", sum(map(os.path.getsize, shards(name))))
-            elif (Entry(name).folder / DOWNLOADED).is_dir():
-                found[name] = Stored(name, "cache", Entry(name).size())
+                found[name] = StoredModel(name, "file", sum(map(os.path.getsize, shards(name))))
+            elif (CacheEntry(name).folder / DOWNLOADED).is_dir():
+                found[name] = StoredModel(name, "cache", CacheEntry(name).size())
     for name, (store, manifest) in _manifests().items():
         with suppress(InputError, OSError):
-            found[name] = Stored(name, "Ollama", _read(name, store, manifest).file.stat().st_size)
+            found[name] = StoredModel(name, "Ollama", _read(name, store, manifest).file.stat().st_size)
     for path in sorted(Path(os.path.expanduser("~/.lmstudio/models")).glob("*/*/*.gguf")):
         parts = shards(str(path))
         if parts[0] == str(path) and "mmproj" not in path.name.lower():  # that is the image encoder of another file
             with suppress(OSError):
-                found[parts[0]] = Stored(parts[0], "LM Studio", sum(map(os.path.getsize, parts)))
+                found[parts[0]] = StoredModel(parts[0], "LM Studio", sum(map(os.path.getsize, parts)))
     return list(found.values())
 
 

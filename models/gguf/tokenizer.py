@@ -9,7 +9,7 @@ import llama_cpp as llama
 
 from tokenwalk.models.errors import InputError
 from tokenwalk.models.gguf.library import metadata, open_model
-from tokenwalk.models.gguf.vocabulary import Tokens
+from tokenwalk.models.gguf.vocabulary import LlamaTokenizer
 
 
 class Tokenizer:
@@ -21,7 +21,7 @@ class Tokenizer:
         if self._kind == llama.LLAMA_VOCAB_TYPE_NONE:
             raise InputError(f"{name} has no vocabulary, so it is not a language model")
 
-    def tokens(self) -> Tokens:
+    def tokens(self) -> LlamaTokenizer:
         vocabulary = self._vocabulary
         ids = range(llama.llama_vocab_n_tokens(vocabulary))
         pieces = [self._piece(token) for token in ids]
@@ -33,7 +33,7 @@ class Tokenizer:
         }
         template, tool_template = (llama.llama_model_chat_template(self._model, name) for name in (None, b"tool_use"))
         is_bpe = self._kind == llama.LLAMA_VOCAB_TYPE_BPE
-        return Tokens(
+        return LlamaTokenizer(
             pieces=pieces,
             specials=[token for token in ids if llama.llama_vocab_get_attr(vocabulary, token) & special],
             ends=[token for token in ids if llama.llama_vocab_is_eog(vocabulary, token)],

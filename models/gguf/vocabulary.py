@@ -15,7 +15,7 @@ _NO_PRE_TOKENIZER = (
 
 
 @dataclass(frozen=True)
-class Tokens:
+class LlamaTokenizer:
     """What llama.cpp makes of a file's tokenizer."""
 
     pieces: list[bytes]
@@ -30,7 +30,7 @@ class Tokens:
 
 def read_vocabulary(name: str, path: str, waiting: Callable[[], None]) -> Vocabulary:
     process = Process(name, "tokenwalk.models.gguf.tokenizer:Tokenizer", name, path)
-    tokens: Tokens = process.call("tokens", waiting=waiting)
+    tokens: LlamaTokenizer = process.call("tokens", waiting=waiting)
     end = tokens.roles.get("eos_token", next(iter(tokens.ends), None))
     if end is None:
         raise InputError(f"{name} has no end-of-text token, so it is not a model that writes text")
@@ -46,7 +46,7 @@ def read_vocabulary(name: str, path: str, waiting: Callable[[], None]) -> Vocabu
     )
 
 
-def _template(tokens: Tokens) -> Template | None:
+def _template(tokens: LlamaTokenizer) -> Template | None:
     """Return the file's template. As in llama-server, a chat has the beginning-of-text token even if that omits it."""
     if tokens.template is None:
         return None

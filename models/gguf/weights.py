@@ -7,10 +7,10 @@ from collections.abc import Callable, Sequence
 import llama_cpp as llama
 
 from tokenwalk.models.errors import InputError
-from tokenwalk.models.gguf.context import Context
+from tokenwalk.models.gguf.context import LlamaContext
 from tokenwalk.models.gguf.library import metadata, open_model
 from tokenwalk.models.gguf.runtime import Limits, predictions_of
-from tokenwalk.models.gguf.sequences import LONGEST_PASS, Logits, Row, Sequences
+from tokenwalk.models.gguf.sequences import LONGEST_PASS, Logits, PassRow, Sequences
 from tokenwalk.models.gguf.threads import Threads
 from tokenwalk.models.model import Query
 from tokenwalk.models.onnx.machine import keep_freed_memory, usable_memory
@@ -21,7 +21,7 @@ _LEAST_ROOM, _MOST_ROOM = 1024, 8192  # tokens
 _FEWEST_SEQUENCES, _MOST_SEQUENCES = 6, 128
 
 
-class Weights:
+class LlamaWeights:
     def __init__(self, is_stopped: Callable[[], bool], name: str, path: str, threads: int) -> None:
         self._name, self._is_stopped = name, is_stopped
         keep_freed_memory()
@@ -77,12 +77,12 @@ class Weights:
         if looks_ahead or llama.llama_model_has_encoder(model) or llama.llama_model_is_diffusion(model):
             raise refusal
         own_threads = Threads(threads, time.monotonic())
-        context = Context(model, own_threads, lambda: False, cells=LONGEST_PASS, sequences=1, rewinds=True)
+        context = LlamaContext(model, own_threads, lambda: False, cells=LONGEST_PASS, sequences=1, rewinds=True)
         if not context.has_cache:
             raise refusal
         sizes = []
         for position in range(2):
-            predictions_of(self._name, context.decode([Row(0, position, 0, True)]))  # which refuses damaged weights
+            predictions_of(self._name, context.decode([PassRow(0, position, 0, True)]))  # which refuses damaged weights
             sizes.append(context.bytes_of(0))
         is_recurrent = llama.llama_model_is_recurrent(model) or llama.llama_model_is_hybrid(model)
         rewinds = not is_recurrent and context.try_cut(0, 1)
@@ -115,9 +115,9 @@ class Weights:
         finally:
             self._sequences = Sequences(self._context)
 
-    def _new_context(self, longest: int) -> Context:
+    def _new_context(self, longest: int) -> LlamaContext:
         cells = longest + self._room + LONGEST_PASS
-        return Context(
+        return LlamaContext(
             self._model, self._threads, self._is_stopped, cells=cells, sequences=self._count, rewinds=self._rewinds
         )
 

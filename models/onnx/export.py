@@ -26,12 +26,12 @@ import numpy as np
 from numpy.typing import NDArray
 from onnx import TensorProto
 
-from tokenwalk.models.families.config import Config, Shape
+from tokenwalk.models.families.config import FamilyConfig, Shape
 from tokenwalk.models.families.family import Family
 from tokenwalk.models.files.cache import Facts
 from tokenwalk.models.files.source import Source
-from tokenwalk.models.files.weights import INDEX_FILE, SINGLE_FILE, Weights
-from tokenwalk.models.model import Progress
+from tokenwalk.models.files.weights import INDEX_FILE, SINGLE_FILE, Tensors
+from tokenwalk.models.model import ProgressCallback
 from tokenwalk.models.onnx.graph import Graph
 from tokenwalk.models.onnx.pool import LONGEST_PASS
 
@@ -39,9 +39,11 @@ from tokenwalk.models.onnx.pool import LONGEST_PASS
 _HEAD_SLICE = 4096
 
 
-def export(source: Source, kind: type[Family[Any]], config: Config, folder: Path, progress: Progress) -> Facts:
+def export(
+    source: Source, kind: type[Family[Any]], config: FamilyConfig, folder: Path, progress: ProgressCallback
+) -> Facts:
     shape, label = config.shape(), f"Exporting {source.name} to ONNX"
-    graph, weights = _Decoder(folder, shape), Weights(source, kind.prefix)
+    graph, weights = _Decoder(folder, shape), Tensors(source, kind.prefix)
     family = kind(config, graph, weights)
 
     head_name = next((name for name in kind.heads if name in weights), kind.embedding if shape.tied else kind.heads[0])

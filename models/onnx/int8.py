@@ -12,13 +12,13 @@ from numpy.typing import NDArray
 from onnx import helper, numpy_helper
 
 from tokenwalk.models.files.cache import Facts
-from tokenwalk.models.model import Progress
+from tokenwalk.models.model import ProgressCallback
 from tokenwalk.models.onnx.graph import GRAPH_FILE, WEIGHTS_FILE, Graph
 
 _BLOCK = 32
 
 
-def quantize(fp32: Path, folder: Path, facts: Facts, label: str, progress: Progress) -> None:
+def quantize(fp32: Path, folder: Path, facts: Facts, label: str, progress: ProgressCallback) -> None:
     """`facts` are the export's, and name what stays in float.
 
     The channels with the largest gain in the last norm would drown the others of their block, so the head multiplies

@@ -13,7 +13,7 @@ from tokenwalk.models.files.cache import Facts
 from tokenwalk.models.files.checkpoint import Checkpoint
 from tokenwalk.models.files.source import USE_A_SERVER, read_json
 from tokenwalk.models.files.tokenizer import VOCABULARY_VERSION, prepare_vocabulary, read_vocabulary
-from tokenwalk.models.model import Identity, Model, Progress
+from tokenwalk.models.model import Backend, Identity, ProgressCallback
 from tokenwalk.models.onnx.machine import usable_cores, usable_memory
 from tokenwalk.models.text.vocabulary import Vocabulary
 
@@ -28,7 +28,7 @@ _INTERFACE = {"interface": 3}
 class LocalFiles:
     """A model's cache entry. Making one reads the config, so a model that cannot run is refused before its weights."""
 
-    def __init__(self, name: str, progress: Progress) -> None:
+    def __init__(self, name: str, progress: ProgressCallback) -> None:
         self._checkpoint = checkpoint = Checkpoint(name, progress)
         self.name, self.entry, self._progress = checkpoint.name, checkpoint.entry, progress
         self._facts = self._vocabulary_facts()
@@ -38,7 +38,7 @@ class LocalFiles:
     def vocabulary(self) -> Vocabulary:
         return read_vocabulary(self.entry.folder / "vocabulary")
 
-    def run(self, precision: str, threads: int | None) -> Model:
+    def run(self, precision: str, threads: int | None) -> Backend:
         facts = self.export(precision)
         self._progress(f"Loading {self.name}", 0, 0)
         from tokenwalk.models.onnx.runtime import LocalModel

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from tokenwalk.models.defaults import DefaultSampler
 from tokenwalk.models.errors import Option, TokenwalkError
-from tokenwalk.models.model import Capabilities, Identity, Model, Prediction, Query, Stop
+from tokenwalk.models.model import Backend, Capabilities, Identity, Prediction, Query, Stop
 from tokenwalk.models.recording import Paths
 from tokenwalk.models.servers import remote
 from tokenwalk.models.servers.dialect import Body, Dialect
@@ -34,7 +34,7 @@ class NeedsTokens(TokenwalkError):
     status = 2
 
     @classmethod
-    def on(cls, model: Model) -> "NeedsTokens":
+    def on(cls, model: Backend) -> "NeedsTokens":
         return cls(
             f"{model.identity.name} only draws whole replies, and this job needs the model's own tokens. "
             "It can run complete, odds, and why with a check; for the rest, give ",
@@ -43,7 +43,7 @@ class NeedsTokens(TokenwalkError):
         )
 
 
-class Found(NamedTuple):
+class ServerModels(NamedTuple):
     """What asking a server for its list of models has shown."""
 
     dialect: Dialect
@@ -61,13 +61,15 @@ class Found(NamedTuple):
 
 
 class Api:
-    """As a `Model` it knows only what its replies have told, which is of use to the app and to no other job."""
+    """As a `Backend` it knows only what its replies have told, which is of use to the app and to no other job."""
 
     vocabulary: Vocabulary
     context = room = 1 << 30
     batch = 64
 
-    def __init__(self, transport: "Transport", found: Found, served: str | None, dialects: Sequence[Dialect]) -> None:
+    def __init__(
+        self, transport: "Transport", found: ServerModels, served: str | None, dialects: Sequence[Dialect]
+    ) -> None:
         """`dialects` are all that are known, so that a request which is written for another server can be told."""
         self.transport, self.dialect, self._found, self._dialects = transport, found.dialect, found, dialects
         self._prefixes = found.prefixes

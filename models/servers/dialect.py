@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from tokenwalk.models.defaults import DefaultSampler
-from tokenwalk.models.model import Model, Progress
+from tokenwalk.models.model import Backend, ProgressCallback
 from tokenwalk.models.servers.remote import Listed
 from tokenwalk.models.text.chat import Chat
 
@@ -33,8 +33,13 @@ class Dialect:
         return False
 
     def stepped(
-        self, transport: Transport, models: Sequence[Listed], served: str | None, tokenizer: str | None, tell: Progress
-    ) -> Model | None:
+        self,
+        transport: Transport,
+        models: Sequence[Listed],
+        served: str | None,
+        tokenizer: str | None,
+        tell: ProgressCallback,
+    ) -> Backend | None:
         """Return the server as a model that gives each next token's logprobs, if it can be one."""
         return None
 

@@ -7,13 +7,13 @@ import msgspec
 
 from tokenwalk.models.errors import InputError, Option
 from tokenwalk.models.files.source import canonical
-from tokenwalk.models.model import Model, Progress
-from tokenwalk.models.servers.api import Api, Found
+from tokenwalk.models.model import Backend, ProgressCallback
+from tokenwalk.models.servers.api import Api, ServerModels
 from tokenwalk.models.servers.dialect import Dialect
 from tokenwalk.models.servers.llama_cpp import LlamaServerDialect
 from tokenwalk.models.servers.ollama import OllamaDialect
 from tokenwalk.models.servers.refusals import Busy, Refusal, Unfamiliar
-from tokenwalk.models.servers.remote import Listed, Listing
+from tokenwalk.models.servers.remote import Listed, ModelList
 from tokenwalk.models.servers.sglang import SglangDialect
 from tokenwalk.models.servers.transport import Transport
 from tokenwalk.models.servers.vllm import VllmDialect
@@ -27,13 +27,13 @@ _V1 = "/v1"
 def connect(
     url: str,
     key: str | None,
-    progress: Progress,
+    progress: ProgressCallback,
     served: str | None = None,
     tokenizer: str | None = None,
     *,
     whole_replies: bool = False,
     requests_name_model: bool = False,
-) -> Model:
+) -> Backend:
     """Return a model that is stepped if the server allows that, and otherwise one that draws whole replies.
 
     With `whole_replies`, any server draws them. A server that lists no models will do if `served` or the requests
@@ -56,11 +56,11 @@ def _prefixes(url: str) -> tuple[str, ...]:
     return (_V1,) if url.rstrip("/").endswith(_V1) else ("", _V1)
 
 
-def _find(transport: Transport, prefixes: tuple[str, ...]) -> Found:
+def _find(transport: Transport, prefixes: tuple[str, ...]) -> ServerModels:
     """Look for the list of models. Where there is none, the first request for a reply finds the prefix."""
     is_bare_host = not urlsplit(transport.url).path  # as people give the address of a server of their own
     refusals: dict[str, Refusal] = {}
-    fallback: Found | None = None
+    fallback: ServerModels | None = None
     for prefix in reversed(prefixes) if is_bare_host else prefixes:
         try:
             models = _models(transport, prefix)
@@ -71,8 +71,8 @@ def _find(transport: Transport, prefixes: tuple[str, ...]) -> Found:
             continue
         if prefix == _V1:
             dialect = next((each for each in DIALECTS if each.recognises(transport, models)), Dialect())
-            return fallback if fallback and type(dialect) is Dialect else Found(dialect, models, (prefix,))
-        fallback = Found(Dialect(), models, (prefix,))
+            return fallback if fallback and type(dialect) is Dialect else ServerModels(dialect, models, (prefix,))
+        fallback = ServerModels(Dialect(), models, (prefix,))
         if not any(model.owned_by == LlamaServerDialect.owner for model in models):  # it answers with and without /v1
             break
     if fallback:
@@ -80,7 +80,7 @@ def _find(transport: Transport, prefixes: tuple[str, ...]) -> Found:
     # A server that refuses the list for a reason, such as a missing header, does have its routes there.
     likeliest_first = tuple(sorted(prefixes, key=lambda prefix: isinstance(refusals[prefix], Unfamiliar)))
     telling = next((each for each in refusals.values() if not isinstance(each, Unfamiliar)), None)
-    return Found(Dialect(), [], likeliest_first, telling or next(iter(refusals.values())))
+    return ServerModels(Dialect(), [], likeliest_first, telling or next(iter(refusals.values())))
 
 
 def _models(transport: Transport, prefix: str) -> list[Listed]:
@@ -88,6 +88,6 @@ def _models(transport: Transport, prefix: str) -> list[Listed]:
     listed: Any = transport.ask(path, object)
     is_bare = isinstance(listed, list) and bool(listed)  # as Together gives it
     try:
-        return msgspec.convert({"data": listed} if is_bare else listed, Listing).data or []
+        return msgspec.convert({"data": listed} if is_bare else listed, ModelList).data or []
     except msgspec.ValidationError as error:
         raise transport.malformed(path, str(error)) from None

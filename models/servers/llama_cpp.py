@@ -12,11 +12,11 @@ from msgspec import Meta, Struct
 
 from tokenwalk.models import defaults
 from tokenwalk.models.errors import InputError, Option, TokenwalkError
-from tokenwalk.models.model import Capabilities, Identity, Model, Prediction, Progress, Query, Stop
+from tokenwalk.models.model import Backend, Capabilities, Identity, Prediction, ProgressCallback, Query, Stop
 from tokenwalk.models.noise import noise_of
 from tokenwalk.models.servers import remote
 from tokenwalk.models.servers.dialect import Body, Dialect
-from tokenwalk.models.servers.remote import Context, Listed, Listing, Token
+from tokenwalk.models.servers.remote import Context, Listed, ModelList, Token
 from tokenwalk.models.servers.transport import Reply, Transport
 from tokenwalk.models.text.chat import Chat, Message
 from tokenwalk.models.text.vocabulary import Ids, Vocabulary
@@ -116,8 +116,13 @@ class LlamaServerDialect(Dialect):
         return any(model.owned_by == self.owner for model in models)
 
     def stepped(
-        self, transport: Transport, models: Sequence[Listed], served: str | None, tokenizer: str | None, tell: Progress
-    ) -> Model:
+        self,
+        transport: Transport,
+        models: Sequence[Listed],
+        served: str | None,
+        tokenizer: str | None,
+        tell: ProgressCallback,
+    ) -> Backend:
         return LlamaServer(transport, remote.choose(transport.url, models, served), tokenizer, tell)
 
     def default_sampler(self, transport: Transport, listed: Listed) -> defaults.DefaultSampler:
@@ -134,7 +139,7 @@ def _props(transport: Transport, listed: Listed) -> _Props:
 
 
 class LlamaServer:
-    def __init__(self, transport: Transport, listed: Listed, tokenizer: str | None, progress: Progress) -> None:
+    def __init__(self, transport: Transport, listed: Listed, tokenizer: str | None, progress: ProgressCallback) -> None:
         if tokenizer:
             raise InputError(Option("tokenizer"), " is not for llama-server, which gives its own vocabulary")
         transport.busy_phrases = (_CACHE_FULL,)
@@ -142,7 +147,7 @@ class LlamaServer:
         routed = listed.status is not None
         props = _props(transport, listed)
         if routed:  # it has now loaded the model, and only then describes it
-            listed = remote.choose(transport.url, transport.ask("/v1/models", Listing).data or [], listed.id)
+            listed = remote.choose(transport.url, transport.ask("/v1/models", ModelList).data or [], listed.id)
         try:
             weights = msgspec.convert(listed.meta, _Weights)
         except msgspec.ValidationError as error:
@@ -241,7 +246,7 @@ def _ends(route: _Route, vocabulary: Vocabulary, usual: Mapping[str, Any]) -> li
     return among(sorted(vocabulary.specials.values()))
 
 
-def _read_vocabulary(route: _Route, props: _Props, size: int, progress: Progress) -> Vocabulary:
+def _read_vocabulary(route: _Route, props: _Props, size: int, progress: ProgressCallback) -> Vocabulary:
     pieces: list[bytes] = []
     while len(pieces) < size:
         progress(f"Reading the vocabulary of {route.transport.url}", len(pieces), size)

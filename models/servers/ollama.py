@@ -15,11 +15,11 @@ from msgspec import Struct, field
 
 from tokenwalk.models import defaults
 from tokenwalk.models.errors import InputError, Option, TokenwalkError
-from tokenwalk.models.files.cache import Entry, Facts
+from tokenwalk.models.files.cache import CacheEntry, Facts
 from tokenwalk.models.files.checkpoint import vocabulary_of
 from tokenwalk.models.files.source import Folder
 from tokenwalk.models.files.tokenizer import VOCABULARY_VERSION, prepare_vocabulary, read_vocabulary
-from tokenwalk.models.model import Capabilities, Identity, Model, Prediction, Progress, Query, Stop
+from tokenwalk.models.model import Backend, Capabilities, Identity, Prediction, ProgressCallback, Query, Stop
 from tokenwalk.models.noise import noise_of
 from tokenwalk.models.servers import gguf, remote
 from tokenwalk.models.servers.dialect import Body, Dialect
@@ -138,8 +138,13 @@ class OllamaDialect(Dialect):
         return True
 
     def stepped(
-        self, transport: Transport, models: Sequence[Listed], served: str | None, tokenizer: str | None, tell: Progress
-    ) -> Model:
+        self,
+        transport: Transport,
+        models: Sequence[Listed],
+        served: str | None,
+        tokenizer: str | None,
+        tell: ProgressCallback,
+    ) -> Backend:
         return Ollama(transport, remote.choose(transport.url, models, served), tokenizer, tell)
 
     def default_sampler(self, transport: Transport, listed: Listed) -> defaults.DefaultSampler:
@@ -173,7 +178,7 @@ def _cut_names(vocabulary: Vocabulary) -> frozenset[str]:
 
 
 class Ollama:
-    def __init__(self, transport: Transport, listed: Listed, tokenizer: str | None, progress: Progress) -> None:
+    def __init__(self, transport: Transport, listed: Listed, tokenizer: str | None, progress: ProgressCallback) -> None:
         self._transport, self._served = transport, listed.id
         tag = self._tag()
         if tag is None or tag.remote_host:
@@ -344,7 +349,9 @@ class Ollama:
             chat_template=self._write_chat if chats else None,
         )
 
-    def _read_vocabulary(self, facts: gguf.Metadata, tag: _Tag, named: str | None, progress: Progress) -> Vocabulary:
+    def _read_vocabulary(
+        self, facts: gguf.Metadata, tag: _Tag, named: str | None, progress: ProgressCallback
+    ) -> Vocabulary:
         if named:
             vocabulary = vocabulary_of(named, progress)
             if len(vocabulary) != len(facts.tokens) or any(
@@ -366,6 +373,6 @@ class Ollama:
             return wanted
 
         wanted = {"revision": remote.revision(tag.digest, gguf.SPLITS.get(facts.pre)), "version": VOCABULARY_VERSION}
-        entry = Entry(f"{tag.name} of Ollama")
+        entry = CacheEntry(f"{tag.name} of Ollama")
         entry.ensure("tokenizer", wanted, build, progress)
         return read_vocabulary(entry.folder / "tokenizer")

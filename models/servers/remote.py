@@ -45,7 +45,7 @@ class Listed(Struct):
     max_model_len: Context | None = None
 
 
-class Listing(Struct):
+class ModelList(Struct):
     data: list[Listed] | None
 
 

@@ -12,7 +12,7 @@ from msgspec import Meta, Struct
 from tokenwalk.models.errors import InputError, Option, TokenwalkError
 from tokenwalk.models.files.checkpoint import Checkpoint, vocabulary_of
 from tokenwalk.models.files.source import PINNED
-from tokenwalk.models.model import Capabilities, Identity, Model, Prediction, Progress, Query, Stop
+from tokenwalk.models.model import Backend, Capabilities, Identity, Prediction, ProgressCallback, Query, Stop
 from tokenwalk.models.servers import remote
 from tokenwalk.models.servers.dialect import Body, Dialect
 from tokenwalk.models.servers.remote import Listed, Token
@@ -62,8 +62,13 @@ class VllmDialect(Dialect):
         return any(model.owned_by == "vllm" for model in models)
 
     def stepped(
-        self, transport: Transport, models: Sequence[Listed], served: str | None, tokenizer: str | None, tell: Progress
-    ) -> Model:
+        self,
+        transport: Transport,
+        models: Sequence[Listed],
+        served: str | None,
+        tokenizer: str | None,
+        tell: ProgressCallback,
+    ) -> Backend:
         return Vllm(transport, remote.choose(transport.url, models, served), tokenizer, tell)
 
     def continuing(self, request: Body) -> Body | None:
@@ -74,11 +79,11 @@ class VllmDialect(Dialect):
 
 
 class Vllm:
-    def __init__(self, transport: Transport, listed: Listed, tokenizer: str | None, progress: Progress) -> None:
+    def __init__(self, transport: Transport, listed: Listed, tokenizer: str | None, progress: ProgressCallback) -> None:
         self._transport, self._served = transport, listed.id
         base = listed
         if listed.parent:  # an adapter has the vocabulary and the context of the model under it
-            base = remote.choose(transport.url, transport.ask("/v1/models", remote.Listing).data or [], listed.parent)
+            base = remote.choose(transport.url, transport.ask("/v1/models", remote.ModelList).data or [], listed.parent)
         if base.max_model_len is None:
             raise transport.malformed("/v1/models", "it has no max_model_len")
         files = tokenizer or _hub_id(transport.url, base.root or "")
@@ -204,7 +209,7 @@ class Vllm:
                 return text
         raise TokenwalkError(f"{self._transport.url} writes this conversation as ids that no text gives")
 
-    def _checked_vocabulary(self, name: str, progress: Progress) -> Vocabulary:
+    def _checked_vocabulary(self, name: str, progress: ProgressCallback) -> Vocabulary:
         try:
             vocabulary = vocabulary_of(name, progress)
         except InputError as error:

@@ -6,7 +6,7 @@ import pytest
 
 from tokenwalk import InputError
 from tokenwalk.engine.checks.judge import Check, Judge
-from tokenwalk.engine.checks.rule import Context
+from tokenwalk.engine.checks.rule import CheckContext
 
 INVOICE = {"vendor": "Acme", "total": 850}
 CALL = {"name": "get_weather", "arguments": {"city": "Paris"}}
@@ -162,14 +162,14 @@ def test_the_label_given_instead_is_found_in_the_prompt(prompt):
 
 
 def test_a_label_is_not_found_inside_a_longer_one():
-    judge = Judge([Check("expected", "good").within(Context(labels=("good", "very good", "good enough")))])
+    judge = Judge([Check("expected", "good").within(CheckContext(labels=("good", "very good", "good enough")))])
     assert reasons(judge, "Very good") == ["named very good, not good"] and judge("good enough") is False
     assert judge.many(["good e", "good.", "good one"], ended=False) == [None, True, True]
     assert reasons(expecting("spam", prompt="Is it spam or not spam?"), "not spam") == ["named not spam, not spam"]
 
 
 def test_the_first_and_longest_label_is_the_one_named():
-    check = Check("expected", "neutral").within(Context(labels=("good", "very good", "bad")))
+    check = Check("expected", "neutral").within(CheckContext(labels=("good", "very good", "bad")))
     assert reasons(Judge([check]), "Very good, or bad") == ["named very good, not neutral"]
 
 

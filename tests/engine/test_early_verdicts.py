@@ -9,7 +9,7 @@ import pytest
 from tests.engine.test_replies import CALLS, THOUGHTS
 from tokenwalk.engine.checks.judge import Check, Judge
 from tokenwalk.engine.checks.kinds import rules
-from tokenwalk.engine.checks.rule import Context
+from tokenwalk.engine.checks.rule import CheckContext
 
 ROUNDS = 1
 
@@ -45,8 +45,8 @@ CHECKS = [
         }
     ),
     expected(True),
-    Check("expected", "it").within(Context(labels=("it is", "yes, it"))),
-    Check("check", "f").within(Context(function=lambda answer, row: "a" in answer)),
+    Check("expected", "it").within(CheckContext(labels=("it is", "yes, it"))),
+    Check("check", "f").within(CheckContext(function=lambda answer, row: "a" in answer)),
 ]
 TEXTS = [
     *THOUGHTS,

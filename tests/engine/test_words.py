@@ -7,7 +7,7 @@ from pytest import approx
 
 from tests.support.table_model import TableModel
 from tokenwalk.engine.inference.predictor import Predictor
-from tokenwalk.engine.jobs.surprisal.logprobs import Reader
+from tokenwalk.engine.jobs.surprisal.logprobs import TextReader
 from tokenwalk.engine.text.words import word_starts, words
 
 
@@ -40,7 +40,7 @@ def test_however_a_text_is_cut_each_token_is_in_one_of_its_words(text, cuts):
 @given(st.lists(st.tuples(st.lists(st.sampled_from([32, 97, 98]), min_size=2, max_size=7), st.integers(0, 2))))
 def test_texts_read_together_score_as_they_do_alone(texts):
     texts = [(tuple(ids), first) for ids, first in texts]
-    reader = Reader(Predictor(TableModel(context=4)), None, correcting=True)
+    reader = TextReader(Predictor(TableModel(context=4)), None, correcting=True)
     for text, together in zip(texts, reader.read(texts, lambda _: None), strict=True):
         alone = reader.read([text], lambda _: None)[0]
         assert [place.logprob for place in together] == [place.logprob for place in alone]
@@ -52,11 +52,11 @@ def test_texts_read_together_score_as_they_do_alone(texts):
 def test_a_shared_beginning_is_computed_once():
     model = TableModel()
     texts = [((1, 2, 3, 4, last), 1) for last in range(50)] + [((1, 2, 9, 9), 1)]
-    Reader(Predictor(model), None, correcting=False).read(texts, lambda _: None)
+    TextReader(Predictor(model), None, correcting=False).read(texts, lambda _: None)
     assert sum(query.rows for queries in model.asked for query in queries) == 5
 
 
 def test_the_chance_of_a_word_s_end_does_not_underflow():
     model = TableModel(table={(97,): np.where(np.arange(267) == 98, 0, -500)})
-    (place,) = Reader(Predictor(model), None, correcting=True).read([((97,), 1)], lambda _: None)[0]
+    (place,) = TextReader(Predictor(model), None, correcting=True).read([((97,), 1)], lambda _: None)[0]
     assert place.boundary == approx(-500 + math.log(11))  # a space, nine words and end-of-text

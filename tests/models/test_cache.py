@@ -13,7 +13,7 @@ import pytest
 from tests.models.running import assert_runs_right, files_in, load
 from tests.support.tiny_models import tiny_gpt2
 from tokenwalk.models.errors import TokenwalkError
-from tokenwalk.models.files.cache import Entry, cached_names, is_cached
+from tokenwalk.models.files.cache import CacheEntry, cached_names, is_cached
 from tokenwalk.models.load import Choice, load_vocabulary
 from tokenwalk.models.model import Stopped, silent
 
@@ -127,13 +127,13 @@ def flip_a_bit(path):
 @pytest.mark.parametrize("damage", [truncate, flip_a_bit, os.remove])
 def test_any_damaged_file_is_rebuilt(tiny, damage):
     load(tiny, "int8")
-    folder = Entry(tiny.name).folder
+    folder = CacheEntry(tiny.name).folder
     names = [name for name in files_in(folder) if (folder / name).stat().st_size]
     assert {name.split("/")[0] for name in names} == {"vocabulary", "fp32", "int8"}
     for name in names:
         whole = (folder / name).read_bytes()
         damage(folder / name)
-        assert Entry(tiny.name).facts(name.split("/")[0], None) is None, name
+        assert CacheEntry(tiny.name).facts(name.split("/")[0], None) is None, name
         load(tiny, "int8")
         assert name.endswith("manifest.json") or (folder / name).read_bytes() == whole
     assert_runs_right(tiny)
@@ -141,7 +141,7 @@ def test_any_damaged_file_is_rebuilt(tiny, damage):
 
 def test_a_copied_cache_is_read_through_once_and_not_rebuilt(tiny):
     load(tiny)
-    weights = Entry(tiny.name).folder / "fp32" / "weights.bin"
+    weights = CacheEntry(tiny.name).folder / "fp32" / "weights.bin"
     written = weights.stat().st_mtime_ns
     os.utime(weights, (1, 1))
     assert steps_of_loading(tiny) == set()
@@ -159,8 +159,8 @@ def test_a_changed_folder_is_exported_again_as_another_model(tiny):
 def test_a_running_model_outlives_its_removal_from_the_cache(tiny, cache):
     model = load(tiny)
     assert cached_names() == [tiny.name]
-    assert Entry(tiny.name).size() > 300 * 48 * 4
-    Entry(tiny.name).remove(silent)
+    assert CacheEntry(tiny.name).size() > 300 * 48 * 4
+    CacheEntry(tiny.name).remove(silent)
     assert (cached_names(), files_in(cache)) == ([], [])
     assert_runs_right(tiny, model)
 

@@ -17,7 +17,7 @@ from tests.models.fake_hub import digest_of
 from tests.models.running import assert_runs_right, files_in
 from tests.support.tiny_models import edit_json, tiny_gpt2
 from tokenwalk.models.errors import InputError, TokenwalkError
-from tokenwalk.models.files.cache import Entry
+from tokenwalk.models.files.cache import CacheEntry
 from tokenwalk.models.files.checkpoint import vocabulary_of
 from tokenwalk.models.files.source import PINNED
 from tokenwalk.models.load import Choice, load_model, load_vocabulary
@@ -206,7 +206,7 @@ def test_a_file_that_that_cache_lacks_offline_is_blamed_on_the_network(hub, tiny
 @pytest.mark.parametrize("name", ["fp32/weights.bin", "fp32/model.onnx", "vocabulary/vocabulary.json"])
 def test_a_damaged_cache_says_so_offline_and_is_mended_online_at_its_revision(hub, tiny, monkeypatch, name):
     first = load_model(REMOTE).identity
-    path = Entry(REMOTE.name).folder / name
+    path = CacheEntry(REMOTE.name).folder / name
     status = path.stat()
     path.write_bytes(b"\xff" * (status.st_size // 2 if name.endswith(".bin") else status.st_size))
     os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
@@ -246,5 +246,5 @@ def test_a_chat_models_default_sampler_is_fetched_once_and_its_lack_is_known(hub
     assert load_model(REMOTE).can.default_sampler.settings == {"temperature": 0.7}
     hub.close()
     assert load_model(REMOTE).can.default_sampler.settings == {"temperature": 0.7}
-    shutil.rmtree(Entry(REMOTE.name).folder / "sampler")  # as in a cache that an earlier release filled
+    shutil.rmtree(CacheEntry(REMOTE.name).folder / "sampler")  # as in a cache that an earlier release filled
     assert load_model(REMOTE).can.default_sampler.settings is None

@@ -13,7 +13,7 @@ import tokenizers
 from tests.models.running import ask, every_row
 from tests.support.tiny_models import log_softmax
 from tokenwalk.models.errors import InputError
-from tokenwalk.models.files.cache import Entry
+from tokenwalk.models.files.cache import CacheEntry
 from tokenwalk.models.load import Choice, load_model, load_vocabulary
 from tokenwalk.models.model import Query
 
@@ -71,7 +71,7 @@ def test_gpt2_is_tokenised_by_tiktoken():
 
 
 def test_tiktoken_agrees_with_the_models_own_tokenizer_on_varied_text(gpt2):
-    description = json.loads((Entry("gpt2").folder / "vocabulary" / "tokenizer.json").read_bytes())
+    description = json.loads((CacheEntry("gpt2").folder / "vocabulary" / "tokenizer.json").read_bytes())
     authority = tokenizers.Tokenizer.from_str(json.dumps(description)).compile()
     parts = [*" \n\t\r\x0b\x1c\x85\xa0\u2003\u200d\ufeff\0'’.-_=/²½٣", "  ", "'s", "'LL", "'re", "e\u0301", "2024"]
     parts += ["日本語", "한국어", "Привет", "مرحبا", "हिन्दी", "ไทย", "👩‍👩‍👧", "ß", "f(x):", "https://", "aaaa", " the"]

@@ -12,7 +12,7 @@ from tokenwalk.engine.sampling.sampler import Sampler
 from tokenwalk.engine.tree.transfer import fits
 from tokenwalk.engine.tree.tree import Tree
 from tokenwalk.models.families.llama import Llama
-from tokenwalk.models.files.cache import Entry
+from tokenwalk.models.files.cache import CacheEntry
 from tokenwalk.models.load import Choice, load_model
 from tokenwalk.models.text.vocabulary import Vocabulary
 
@@ -32,8 +32,8 @@ def start(name=NAME, precision="fp32"):
 
 
 def forget_facts(name, *keys):
-    shutil.rmtree(Entry(name).folder / "sampler")  # which no release before these facts made
-    for path in Entry(name).folder.glob("*/manifest.json"):
+    shutil.rmtree(CacheEntry(name).folder / "sampler")  # which no release before these facts made
+    for path in CacheEntry(name).folder.glob("*/manifest.json"):
         facts = {key: value for key, value in json.loads(path.read_text())["facts"].items() if key not in keys}
         edit_json(path, facts=facts, checksum=zlib.crc32(json.dumps(facts, sort_keys=True).encode()))
 

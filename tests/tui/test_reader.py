@@ -7,7 +7,7 @@ from textual import events
 
 from tests.support.terminal import DOWN, pasted
 from tokenwalk.engine.inputs.files import LONGEST_TEXT
-from tokenwalk.tui.terminal.reader import Reader
+from tokenwalk.tui.terminal.reader import KeyReader
 
 SILENCE = None
 START, END = "\x1b[200~", "\x1b[201~"
@@ -40,7 +40,7 @@ MEANINGS = {
 
 def read(*pieces):
     """A key as its name or character, a paste as a list of its text, and a click as its place."""
-    reader, found = Reader(), []
+    reader, found = KeyReader(), []
     for piece in pieces:
         if piece is SILENCE:
             assert reader.patience is not None
@@ -90,13 +90,13 @@ def test_what_is_left_unfinished_is_never_run_as_stray_keys(pieces, meant):
 
 
 def test_over_ssh_a_lone_escape_waits_longer_than_a_lost_packet_takes():
-    near, far = Reader(), Reader(remote=True)
+    near, far = KeyReader(), KeyReader(remote=True)
     assert [*near.feed(b"\x1b"), *far.feed(b"\x1b")] == []
     assert near.patience <= 0.05 and 0.3 < far.patience < 1
 
 
 def test_a_paste_is_handed_on_as_soon_as_it_passes_the_limit_and_its_rest_is_dropped():
-    reader = Reader()
+    reader = KeyReader()
     assert list(reader.feed(START.encode() + b"q" * LONGEST_TEXT)) == []
     assert [len(message.text) for message in reader.feed(b"q")] == [LONGEST_TEXT + 1]
     assert [message.key for message in reader.feed(b"qqq" + END.encode() + b"z")] == ["z"]

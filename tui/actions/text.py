@@ -11,7 +11,7 @@ from tokenwalk.engine.storage.formats.files import write_file
 from tokenwalk.engine.text.numbers import counted
 from tokenwalk.engine.tree import rewording
 from tokenwalk.engine.tree.node import Node
-from tokenwalk.engine.tree.rewording import Change, Wording, wording_of
+from tokenwalk.engine.tree.rewording import Rewording, Wording, wording_of
 from tokenwalk.models.errors import InputError
 from tokenwalk.models.files.source import TOY
 from tokenwalk.models.table import TableModel, read_table
@@ -131,7 +131,7 @@ async def switch_start(ui: Explorer) -> None:
         raise InputError("The start token is all that there is: an empty prompt needs it.")
     tokens, shift = (tuple(tree.line.ids[1:]), 1) if had else ((start, *tree.line.ids), -1)
     sources = {index: index + shift for index in range(len(tokens)) if index + shift >= 0}
-    await apply_change(ui, Change(tree.root, nodes, tokens, sources, int(not had)), "start token")
+    await apply_change(ui, Rewording(tree.root, nodes, tokens, sources, int(not had)), "start token")
     ui.say(f"The text now starts {'without' if had else 'with'} {token_label(ui.vocabulary.pieces[start])}.")
 
 

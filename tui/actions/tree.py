@@ -10,7 +10,7 @@ from tokenwalk.tui.explorer.clipboard import to_clipboard
 from tokenwalk.tui.explorer.state import Action, Explorer
 from tokenwalk.tui.overlays.bookmarks import Bookmarks
 from tokenwalk.tui.overlays.entry import LineEntry
-from tokenwalk.tui.overlays.export import Copy, Export, export
+from tokenwalk.tui.overlays.export import CopyMenu, Export, export
 from tokenwalk.tui.overlays.importing import ask_to_import
 from tokenwalk.tui.overlays.offers import Offer, offers_of, offers_of_a_chat
 from tokenwalk.tui.overlays.trees import Trees
@@ -90,7 +90,7 @@ async def copy(ui: Explorer) -> None:
     system = next((turn for turn in ui.turns()[:1] if turn.role == "system"), None)
     if view and (result := await view.shown_result(ui)):
         of_the_row = [Offer("text", "the highlighted row's whole text", ".txt", text)] if row else []
-        ui.open(Copy([*offers_of(result), *of_the_row, *offers_of_a_chat(ui)], "result"))
+        ui.open(CopyMenu([*offers_of(result), *of_the_row, *offers_of_a_chat(ui)], "result"))
     elif ui.focus is ui.panes.sampler and not view:
         await ui.perform(ui.keymap.actions["copy-flags"])
     elif not view and (span := selected(ui)):

@@ -4,7 +4,7 @@ from argparse import Namespace
 from typing import Any
 
 from tokenwalk.models.errors import InputError
-from tokenwalk.models.files.cache import Entry, cached_names
+from tokenwalk.models.files.cache import CacheEntry, cached_names
 from tokenwalk.models.files.source import PINNED, canonical, is_gguf, is_url
 from tokenwalk.models.gguf.stores import stored_models
 from tokenwalk.models.load import PRECISIONS, Choice, fetch
@@ -26,11 +26,11 @@ def models(options: Namespace) -> None:
     if options.action == "fetch":
         fetch(Choice(options.name, options.precision), progress)
     elif options.action == "remove":
-        entry = Entry(options.name if options.name in cached_names() else canonical(options.name))
+        entry = CacheEntry(options.name if options.name in cached_names() else canonical(options.name))
         if not entry.folder.exists():
             raise InputError(f"{options.name} is not in the cache")
         entry.remove(progress)
-    entries = [Entry(name) for name in dict.fromkeys([*PINNED, *cached_names()]) if not is_gguf(name)]
+    entries = [CacheEntry(name) for name in dict.fromkeys([*PINNED, *cached_names()]) if not is_gguf(name)]
     rows: list[dict[str, Any]] = [
         {"name": entry.name, "cached": entry.facts("fp32", None) is not None, "bytes": entry.size()}
         for entry in entries

@@ -9,7 +9,7 @@ from tokenwalk.engine.sampling.trace import Text
 from tokenwalk.engine.tree.fan import Fan, Fans
 from tokenwalk.engine.tree.node import Node
 from tokenwalk.models.recording import RECORDED
-from tokenwalk.tui.explorer.state import Explorer, Fork
+from tokenwalk.tui.explorer.state import Explorer, ForkFigures
 
 _FRAME = 0.03  # seconds that one frame may spend on running the sampler; further fans follow as idle work
 _MOST_CHILDREN = 2000  # that are scored at one turn
@@ -33,9 +33,9 @@ def fans_for_a_frame(ui: Explorer) -> Fans:
             return known.fan
         if node is ui.tree.cursor and node.parent and (candidates := ui.candidates()):
             trace = candidates.trace
-            forks[node] = Fork(sampler, Fan(trace.distribution, trace.final if _has_stages(ui) else None))
+            forks[node] = ForkFigures(sampler, Fan(trace.distribution, trace.final if _has_stages(ui) else None))
         elif time.monotonic() < deadline and (distribution := _distribution(ui, node)):
-            forks[node] = Fork(sampler, _fan(ui, node, distribution))
+            forks[node] = ForkFigures(sampler, _fan(ui, node, distribution))
         else:
             return None
         return forks[node].fan
@@ -106,7 +106,7 @@ async def fetch_fans(ui: Explorer, forks: list[Node]) -> bool:
     for node, (distribution, figures) in zip(due, await ui.runner.run(ask), strict=True):
         for child, each in zip(unscored[node], figures, strict=True):
             tree.note(child, each)
-        known[node] = Fork(sampler, _fan(ui, node, distribution))
+        known[node] = ForkFigures(sampler, _fan(ui, node, distribution))
     ui.session.autosave.sync()
     ui.host.repaint(urgent=False)
     return True

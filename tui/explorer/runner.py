@@ -11,7 +11,7 @@ from tokenwalk.engine.distribution import Distribution
 from tokenwalk.engine.inference.predictor import Predictor
 from tokenwalk.engine.tree.tree import usual_keep
 from tokenwalk.models.load import Choice, load_model
-from tokenwalk.models.model import Model, Progress, Stop, Stopped
+from tokenwalk.models.model import Backend, ProgressCallback, Stop, Stopped
 from tokenwalk.models.text.vocabulary import Ids
 
 T = TypeVar("T")
@@ -44,7 +44,7 @@ class Worker:
             del entry, job, future  # or a model that was let go would stay in memory until the next job
 
 
-Loader = Callable[[Choice, Progress], Model]
+Loader = Callable[[Choice, ProgressCallback], Backend]
 
 
 class Runner:

@@ -23,7 +23,7 @@ from tokenwalk.engine.tree.transfer import carry
 from tokenwalk.engine.tree.tree import Tree, usual_keep
 from tokenwalk.models.errors import InputError, TokenwalkError, reason
 from tokenwalk.models.load import Choice
-from tokenwalk.models.model import Identity, Progress, Stop
+from tokenwalk.models.model import Identity, ProgressCallback, Stop
 from tokenwalk.models.recording import RECORDED
 from tokenwalk.models.servers.api import Api
 from tokenwalk.models.text.vocabulary import Ids, Vocabulary
@@ -136,7 +136,7 @@ class Session:
             self.untrusted = untrusted(self.tree)
             self.load()
 
-    async def on_disk(self, job: Callable[[Progress], T]) -> T:
+    async def on_disk(self, job: Callable[[ProgressCallback], T]) -> T:
         """Run a job that waits for a disk, or goes through a whole tree, while the screen goes on."""
         stop = Stop()
 

@@ -65,7 +65,7 @@ class Here:
     spot: Spot | None = None  # the Tree pane's highlight, once it has been moved
 
 
-class Fork(NamedTuple):
+class ForkFigures(NamedTuple):
     """What the model and a sampler say of the place after a node."""
 
     sampler: Sampler
@@ -94,7 +94,7 @@ class Notes:
     allowed: dict[Node, float | None] = field(default_factory=dict)  # the log of the share that a constraint allowed
     judge: Sampler | None = None  # the settings behind those verdicts
     overlays: dict[type, Any] = field(default_factory=dict)  # those that keep their contents when closed
-    forks: dict[Node, Fork] = field(default_factory=dict)
+    forks: dict[Node, ForkFigures] = field(default_factory=dict)
     traffic_of: TrafficOf = field(default_factory=lambda: counted_traffic)  # weighed, after a count that could be
     counted_with: Sampler | None = None  # the sampler of the last run of many walks
     opened: dict[Node, int] = field(default_factory=dict)  # forks that list this many branches, and not the usual few

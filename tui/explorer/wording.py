@@ -6,12 +6,12 @@ from tokenwalk.engine.text.numbers import counted
 from tokenwalk.engine.tree import rewording
 from tokenwalk.engine.tree.navigation import scenes_of
 from tokenwalk.engine.tree.node import Node
-from tokenwalk.engine.tree.rewording import Change
+from tokenwalk.engine.tree.rewording import Rewording
 from tokenwalk.models.text.vocabulary import Ids
 from tokenwalk.tui.explorer.state import Explorer
 
 
-async def apply_change(ui: Explorer, change: Change, label: str) -> dict[Node, Node]:
+async def apply_change(ui: Explorer, change: Rewording, label: str) -> dict[Node, Node]:
     """Return the copy of each token that came along."""
     ui.tree.begin(label)
     twins: dict[Node, Node] = {}
@@ -22,7 +22,7 @@ async def apply_change(ui: Explorer, change: Change, label: str) -> dict[Node, N
     return twins
 
 
-async def apply_edit(ui: Explorer, change: Change) -> dict[Node, Node]:
+async def apply_edit(ui: Explorer, change: Rewording) -> dict[Node, Node]:
     twins = await apply_change(ui, change, "edit")
     along = len(change.tokens) - change.changed
     what = f"Edited; the {counted(along, 'token')} after it came along." if along else "Edited."

@@ -8,7 +8,7 @@ from tokenwalk.engine.cases.edits import carry_edit, wording_in
 from tokenwalk.engine.counting.keeper import MemoryKeeper
 from tokenwalk.engine.counting.spending import MAX_REQUESTS
 from tokenwalk.engine.counting.trials import Counted, Trial
-from tokenwalk.engine.jobs.odds.experiment import Arm, Experiment
+from tokenwalk.engine.jobs.odds.experiment import Experiment, VariantCases
 from tokenwalk.engine.jobs.odds.job import OddsJob
 from tokenwalk.engine.jobs.odds.result import Odds
 from tokenwalk.engine.results.report import Cell, Line, Section, Table
@@ -56,7 +56,7 @@ class Cases(TableView):
         self._warned = set[str]()
         self.result: Odds | None = None
         self.case: OpenCase | None = None  # the one last opened
-        self._arm = Arm(())  # and its variant
+        self._arm = VariantCases(())  # and its variant
         self._tried: str | None = None  # and its new wording that was last run
         if isinstance(source, Odds):
             self._take(source)
@@ -184,7 +184,9 @@ class Cases(TableView):
             self.case, self._tried = await open_case(ui, trial, self._keep), None
         # A saved run's cases are drawn again for a new wording, so that nothing else sets the two apart.
         recorded = (replace(each._case, id=each.id) for each in variant.cases if each._case)
-        self._arm = next((arm for arm in self._arms if arm.variant.label == variant.label), Arm(list(recorded)))
+        self._arm = next(
+            (arm for arm in self._arms if arm.variant.label == variant.label), VariantCases(list(recorded))
+        )
         assert self.case
         self._come_back(ui)
         ui.open(Replies(self, variant, self.case))
@@ -213,7 +215,7 @@ class Cases(TableView):
         old, edited = self._arm, opened.trial._case.prompt
         cases = await ui.runner.run(lambda model: carry_edit(model.vocabulary, old.cases, edited, new))
         same = {case.id for case, was in zip(cases, old.cases, strict=True) if case == was}
-        self._arms = [Arm(old.cases, Variant("old wording")), Arm(cases, Variant("new wording"))]
+        self._arms = [VariantCases(old.cases, Variant("old wording")), VariantCases(cases, Variant("new wording"))]
         self._work, self._is_recorded = Experiment(self._arms, self._n, self._seed, keeper=self._keeper), False
         self.result, self.index, self._tried, self._file = None, 0, new, None
         self.show(())

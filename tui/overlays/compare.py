@@ -3,7 +3,7 @@
 import math
 
 from tokenwalk.engine.jobs.diff.job import Order, Places
-from tokenwalk.engine.jobs.diff.result import Diff, Mover
+from tokenwalk.engine.jobs.diff.result import Diff, MovedToken
 from tokenwalk.engine.tree.node import Node
 from tokenwalk.models.errors import TokenwalkError
 from tokenwalk.models.model import Identity
@@ -85,7 +85,7 @@ class Compare(Listing):
         return {"overlay": "compare", "pinned": " ".join(map(str, self._pinned.ids()))}
 
     @property
-    def _movers(self) -> tuple[Mover, ...]:
+    def _movers(self) -> tuple[MovedToken, ...]:
         return self._result.candidates if self._result else ()
 
     def count(self, ui: Explorer) -> int:

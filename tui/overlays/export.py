@@ -104,7 +104,7 @@ class Export(Listing):
         ui.open(LineEntry("Export to", submit, suggestion, advice="A path on this machine."))
 
 
-class Copy(Export):
+class CopyMenu(Export):
     about = "Copy the result that was on the screen, in one of these forms."
     title = "Copy"
 

@@ -10,7 +10,7 @@ from tokenwalk.engine.storage.formats.files import import_tree
 from tokenwalk.engine.tree.tree import Tree
 from tokenwalk.models.errors import InputError
 from tokenwalk.models.load import load_vocabulary
-from tokenwalk.models.model import Progress
+from tokenwalk.models.model import ProgressCallback
 from tokenwalk.models.text.vocabulary import Vocabulary
 from tokenwalk.tui.explorer.state import Explorer
 from tokenwalk.tui.overlays.entry import Confirm, LineEntry
@@ -62,11 +62,11 @@ def ask_to_import(ui: Explorer) -> None:
     ui.open(LineEntry("Import", submit, offered, advice=advice))
 
 
-async def open_imported(ui: Explorer, read: Callable[[Warn, Progress], Tree]) -> None:
+async def open_imported(ui: Explorer, read: Callable[[Warn, ProgressCallback], Tree]) -> None:
     """Save the tree that `read` gives, and go to it."""
     session, warnings = ui.session, list[str]()
 
-    def save(progress: Progress) -> Autosave:
+    def save(progress: ProgressCallback) -> Autosave:
         tree = read(warnings.append, progress)
         tree.edited = True
         autosave = Autosave(session.library, tree)

@@ -21,17 +21,17 @@ _LABELS = 8  # cells to the left of a plot
 _TOKEN, _FIGURE = 14, 8  # cells of a column
 
 
-class Block(NamedTuple):
+class LayerRow(NamedTuple):
     likeliest: int
     its_logprob: float | None
     standings: list[tuple[float, int]]  # the logprob and rank of each token that is followed
 
 
-def read_blocks(predictor: Predictor, ids: Sequence[int], tokens: Sequence[int]) -> list[Block]:
+def read_blocks(predictor: Predictor, ids: Sequence[int], tokens: Sequence[int]) -> list[LayerRow]:
     blocks = []
     for each in logit_lens(predictor, ids):
         standings = [(each.logprob(token) or 0.0, each.rank(token) or len(each.logits)) for token in tokens]
-        blocks.append(Block(top := each.top(1)[0], each.logprob(top), standings))
+        blocks.append(LayerRow(top := each.top(1)[0], each.logprob(top), standings))
     return blocks
 
 
@@ -45,7 +45,7 @@ async def as_result(ui: Explorer, ids: Ids, tokens: Sequence[int]) -> Result:
     return result
 
 
-def plots(ui: Explorer, blocks: Sequence[Block], chosen: int, width: int, levels: int) -> list[Row]:
+def plots(ui: Explorer, blocks: Sequence[LayerRow], chosen: int, width: int, levels: int) -> list[Row]:
     """Plot the first token's chance up to its peak, and its rank on a log scale. Each block is a column."""
     size = max(min((width - _LABELS) // len(blocks), 4), 1)
     first = max(chosen + 1 - (width - _LABELS) // size, 0)
@@ -71,7 +71,7 @@ def heading(ui: Explorer, tokens: Sequence[int]) -> Row:
     return [(f"  block  {'likeliest':<{_TOKEN}}{'chance':>{_FIGURE}}{followed}", "faint")]
 
 
-def block_row(ui: Explorer, number: int, block: Block) -> Row:
+def block_row(ui: Explorer, number: int, block: LayerRow) -> Row:
     label = padded(token_label(ui.vocabulary.pieces[block.likeliest]), _TOKEN)
     row: Row = [(f"{number:>5}  {label}{brief(block.its_logprob, ui.notation):>{_FIGURE}}", "")]
     for logprob, rank in block.standings:

@@ -8,14 +8,14 @@ from tokenwalk.engine.storage.formats.logs import Log, import_line
 from tokenwalk.engine.text.tokens import running
 from tokenwalk.engine.tree.tree import Tree
 from tokenwalk.models.errors import InputError
-from tokenwalk.models.model import Progress
+from tokenwalk.models.model import ProgressCallback
 from tokenwalk.tui.explorer.state import Explorer
 from tokenwalk.tui.overlays.base import Listing
 from tokenwalk.tui.overlays.table import spelled
 from tokenwalk.tui.terminal.columns import aligned, widths_of
 from tokenwalk.tui.terminal.rows import Box, Row
 
-Opener = Callable[[Explorer, Callable[[Warn, Progress], Tree]], Awaitable[None]]
+Opener = Callable[[Explorer, Callable[[Warn, ProgressCallback], Tree]], Awaitable[None]]
 _WIDEST = 16  # cells, for each column before the reply
 
 

@@ -18,7 +18,7 @@ from tokenwalk.tui.overlays.importing import ask_to_import
 from tokenwalk.tui.overlays.opening import ask_for_prompt
 from tokenwalk.tui.terminal.rows import Box, Row, spread, tail
 
-_Entry = library.Listing | Copy
+_Entry = library.TreeListing | Copy
 
 
 class Trees(Listing):
@@ -76,7 +76,7 @@ class Trees(Listing):
         elif key.name == "i":
             ui.close(self)
             ask_to_import(ui)
-        elif key.name == "r" and isinstance(entry, library.Listing):
+        elif key.name == "r" and isinstance(entry, library.TreeListing):
             ui.open(LineEntry("Rename", lambda new: self._rename(ui, entry.name, new), entry.name))
         elif key.name == "d" and entry:
             outlook = "This cannot be undone" if isinstance(entry, Copy) else f"It is kept for {KEPT_DAYS} days"

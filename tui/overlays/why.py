@@ -79,7 +79,7 @@ class WhyView(Listing):
         self._levels: list[
             tuple[Running, tuple[PromptPart, ...], int]
         ] = []  # a run, the parts it opened, and their row
-        self.blocks: list[layers.Block] = []
+        self.blocks: list[layers.LayerRow] = []
         self.on_layers, self._other_index = False, 0
 
     @property

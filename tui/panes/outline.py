@@ -7,7 +7,7 @@ from itertools import accumulate
 from tokenwalk.engine.inference.scoring import total
 from tokenwalk.engine.text.numbers import brief, chance, counted
 from tokenwalk.engine.tree.node import Node
-from tokenwalk.engine.tree.outline import Entry, Outline, Spot, likeliest_runs
+from tokenwalk.engine.tree.outline import Outline, OutlineEntry, Spot, likeliest_runs
 from tokenwalk.engine.tree.runs import Run
 from tokenwalk.engine.tree.traffic import counted_traffic
 from tokenwalk.tui.explorer.events import Key
@@ -29,7 +29,7 @@ _GHOSTLY = math.log(0.01)  # a token that nobody took is listed only if the mode
 class _Columns:
     """The widths of the figures. One that would be empty in all of these rows is left out, and has 0."""
 
-    def __init__(self, ui: Explorer, width: int, entries: Sequence[Entry] = ()) -> None:
+    def __init__(self, ui: Explorer, width: int, entries: Sequence[OutlineEntry] = ()) -> None:
         wide = width >= _WIDE
         heads = [entry.spot.node for entry in entries if entry.spot.kind == "branch"]
         self.model = {"1 in N": 13}.get(ui.notation, 11)
@@ -87,7 +87,7 @@ class OutlineView(View):
         foot = [(f"more {beyond}" + " · " * bool(foot), "accent"), *foot] if beyond else foot
         return Box("Tree: outline", rows, (), foot, _headings(ui, columns, width) if len(entries) > 1 else ())
 
-    def _entries(self, ui: Explorer, reach: int) -> tuple[list[Entry], int]:
+    def _entries(self, ui: Explorer, reach: int) -> tuple[list[OutlineEntry], int]:
         """The rows around the highlighted one, and its index."""
         tree, (width, height) = ui.tree, self._size
         outline = Outline(tree, max(height - 3, 3), ui.notes.opened)
@@ -102,7 +102,7 @@ class OutlineView(View):
         return entries, [entry.spot for entry in entries].index(Spot("branch", own.head))
 
     def _scrolled(
-        self, ui: Explorer, entries: list[Entry], places: list[tuple[int, int]], index: int, tall: int
+        self, ui: Explorer, entries: list[OutlineEntry], places: list[tuple[int, int]], index: int, tall: int
     ) -> int:
         """The first line to show. It moves as little as it can, but shows the alternatives at the cursor."""
         height, named = self._size[1], [(entries[at].spot, line) for at, line in places]
@@ -116,13 +116,13 @@ class OutlineView(View):
         self._top = named[top]
         return top
 
-    def _runs(self, ui: Explorer, entry: Entry) -> list[Run]:
+    def _runs(self, ui: Explorer, entry: OutlineEntry) -> list[Run]:
         """Those whose text a branch's row shows. A folded row goes on by its likeliest branches."""
         run = ui.tree.runs.of(entry.spot.node)
         return likeliest_runs(ui.tree, run, _FOLLOWED) if entry.hidden else [run]
 
     def _lines(
-        self, ui: Explorer, entry: Entry, columns: _Columns, width: int, most: int, *, chosen: bool = False
+        self, ui: Explorer, entry: OutlineEntry, columns: _Columns, width: int, most: int, *, chosen: bool = False
     ) -> list[Row]:
         """The row in at most `most` lines."""
         spot, hidden = entry.spot, entry.hidden
@@ -239,7 +239,7 @@ def _run_logprob(ui: Explorer, run: Run) -> float | None:
     return None if None in logprobs else sum(filter(None, logprobs))
 
 
-def _guides(entry: Entry) -> tuple[Row, Row]:
+def _guides(entry: OutlineEntry) -> tuple[Row, Row]:
     """What stands before a row's text, and before any further lines of it."""
     if not entry.lasts:
         return [("● ", "accent")], [("  ", "")]
@@ -249,7 +249,7 @@ def _guides(entry: Entry) -> tuple[Row, Row]:
     return [(stem + joint + word, "faint")], [(stem + below + "   ", "faint")]
 
 
-def _figures(ui: Explorer, entry: Entry, runs: list[Run], columns: _Columns) -> Row:
+def _figures(ui: Explorer, entry: OutlineEntry, runs: list[Run], columns: _Columns) -> Row:
     """Nothing for a row that starts a text, which then has the whole width."""
     (kind, node, token), logprob = entry.spot, entry.logprob
     fork, token = (node.parent, node.token) if kind == "branch" else (node, token)

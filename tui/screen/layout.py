@@ -22,7 +22,7 @@ _FEWEST_IN_TREE = 7  # rows in which a walk has two alternatives on each side
 _SPAN = SpanView()
 
 
-class Place(NamedTuple):
+class ViewArea(NamedTuple):
     view: View
     x: int
     y: int
@@ -33,7 +33,7 @@ class Place(NamedTuple):
 class Layout:
     def __init__(self, ui: Explorer) -> None:
         self.ui = ui
-        self.places: list[Place] = []
+        self.places: list[ViewArea] = []
         self._boxes: dict[View, Box] = {}  # drawn already for this frame, to measure them
         self._tallest: dict[View, int] = {}  # the most rows that each open view has had
         self._footer: tuple[int, list[tuple[int, str]]] = (0, [])  # its row, and where each of its keys ends
@@ -96,23 +96,23 @@ class Layout:
                     return view.click(ui, click.x - x - 2, click.y - y - 1)
         return None
 
-    def _arrange(self, width: int, height: int) -> list[Place]:
+    def _arrange(self, width: int, height: int) -> list[ViewArea]:
         """The places from the row under the header on: the panes, then the open view, then a question."""
         ui, overlay = self.ui, self.ui.overlay
         views = [each for each in (*ui.overlays, ui.aside) if each and each.place != "bottom"]
-        view, below = views[-1] if views else None, list[Place]()
+        view, below = views[-1] if views else None, list[ViewArea]()
         self._tallest = {each: rows for each, rows in self._tallest.items() if each in views}
         if overlay and overlay.place == "bottom":
             height -= 3
-            below = [Place(overlay, 0, 1 + height, width, 3)]
+            below = [ViewArea(overlay, 0, 1 + height, width, 3)]
         if view and (view.place == "screen" or (view.place == "side" and ui.telling_story)):
             rows = self._view_rows(view, width, height)
             height -= rows
-            below, view = [Place(view, 0, 1 + height, width, rows), *below], None
+            below, view = [ViewArea(view, 0, 1 + height, width, rows), *below], None
         if view and ui.telling_story:
-            places = [Place(view, 0, 1, width, height)]
+            places = [ViewArea(view, 0, 1, width, height)]
         elif ui.zoomed and not view:
-            places = [Place(ui.focus, 0, 1, width, height)]
+            places = [ViewArea(ui.focus, 0, 1, width, height)]
         elif height < _ALL_PANES:
             places = self._text_and_tree(width, height)
         else:
@@ -127,13 +127,13 @@ class Layout:
         rows = self._tallest[view] = max(2 + len(box.rows), self._tallest.get(view, 3))
         return height if rows > height - 3 or view is self.ui.home else rows  # the cases belong to no one tree
 
-    def _text_and_tree(self, width: int, height: int) -> list[Place]:
+    def _text_and_tree(self, width: int, height: int) -> list[ViewArea]:
         """What fits over a view that takes much of the screen."""
         panes = self.ui.panes
         upper = height if height < 7 else self._top_rows(panes.prompt, width, height // 2)
-        return [Place(panes.prompt, 0, 1, width, upper), Place(panes.tree, 0, 1 + upper, width, height - upper)]
+        return [ViewArea(panes.prompt, 0, 1, width, upper), ViewArea(panes.tree, 0, 1 + upper, width, height - upper)]
 
-    def _stacked(self, view: Modal | None, width: int, height: int, *, asking: bool) -> list[Place]:
+    def _stacked(self, view: Modal | None, width: int, height: int, *, asking: bool) -> list[ViewArea]:
         """The text on top, the Tree across the middle, and under it Next token with the Sampler, or the open view."""
         ui, panes = self.ui, self.ui.panes
         top, side = self._top_and_side(view)
@@ -153,14 +153,17 @@ class Layout:
             lower = min(max(_FEWEST, room * 3 // 10 + (room > 24)), _MOST, room)
         lower = lower if room - lower >= 3 else room
         y = 1 + upper + room - lower
-        places = [Place(top, 0, 1, width, upper), Place(panes.tree, 0, 1 + upper, width, room - lower)]
+        places = [ViewArea(top, 0, 1, width, upper), ViewArea(panes.tree, 0, 1 + upper, width, room - lower)]
         if last and is_beside:
             right = _SAMPLER_WITH_HELP if width >= _WIDER or ui.focus is last else _SAMPLER
             right = min(right, width - SMALLEST[0] + 4)
-            pair = [Place(panes.candidates, 0, y, width - right, lower), Place(last, width - right, y, right, lower)]
+            pair = [
+                ViewArea(panes.candidates, 0, y, width - right, lower),
+                ViewArea(last, width - right, y, right, lower),
+            ]
             return [*places, *pair]
-        places.append(Place(side or panes.candidates, 0, y, width, lower))
-        return [*places, Place(last, 0, y + lower, width, lowest)] if last else places
+        places.append(ViewArea(side or panes.candidates, 0, y, width, lower))
+        return [*places, ViewArea(last, 0, y + lower, width, lowest)] if last else places
 
     def _top_and_side(self, view: Modal | None) -> tuple[View, View | None]:
         top = view if view and view.place == "top" else self.ui.panes.prompt

@@ -17,7 +17,7 @@ from typing import Any
 from textual.drivers.linux_driver import LinuxDriver
 
 from tokenwalk.tui.terminal.capabilities import remote
-from tokenwalk.tui.terminal.reader import Input, Reader
+from tokenwalk.tui.terminal.reader import Input, KeyReader
 
 _LAST_WORDS = 0.3  # seconds to wait for a stalled link at exit: once for the last frames, once for the codes after them
 _CHUNK = 512  # bytes a write: little enough to fit in a terminal that has just been emptied
@@ -125,7 +125,7 @@ class SturdyDriver(LinuxDriver):
         self._screen.drain(_LAST_WORDS)
 
     def run_input_thread(self) -> None:
-        reader = Reader(remote=remote())
+        reader = KeyReader(remote=remote())
         while not self.exit_event.is_set():
             ready, _, _ = select.select([self.fileno, self._waker.readable], [], [], reader.patience)
             if self._waker.readable in ready:

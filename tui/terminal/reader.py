@@ -37,7 +37,7 @@ class Input(events.Event):
         self.messages, self.taken = messages, threading.Event()
 
 
-class Reader:
+class KeyReader:
     def __init__(self, *, remote: bool = False) -> None:
         self._escape = _REMOTE_ESCAPE if remote else _LONE_ESCAPE
         self._characters = codecs.getincrementaldecoder("utf-8")("replace")

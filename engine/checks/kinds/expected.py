@@ -9,7 +9,7 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
-from tokenwalk.engine.checks.calls import Document, as_bare_call, json_in
+from tokenwalk.engine.checks.calls import JsonPart, as_bare_call, json_in
 from tokenwalk.engine.checks.choices import Stated, opening_yes_or_no, stated_letter, stated_yes_or_no
 from tokenwalk.engine.checks.fields import WRONG, Fault, differences, failure, unreadable, with_texts
 from tokenwalk.engine.checks.json_prefix import OpenObject, in_json_string, refuse_constant
@@ -180,7 +180,7 @@ def _has_fields(wanted: dict[str, Any], reply: Reply) -> Verdict:
     return min(verdicts, key=lambda verdict: verdict.reasons[0].startswith("called "))
 
 
-def _call_verdict(wanted: dict[str, Any], call: Document) -> Verdict:
+def _call_verdict(wanted: dict[str, Any], call: JsonPart) -> Verdict:
     call = with_texts(call, differences(wanted, call.value))
     faults = list(differences(wanted, call.value))
     fields = call.value.fields if isinstance(call.value, OpenObject) else call.value
@@ -190,7 +190,7 @@ def _call_verdict(wanted: dict[str, Any], call: Document) -> Verdict:
     return _verdict(call, faults, is_call=True)
 
 
-def _verdict(document: Document, faults: list[Fault], *, is_call: bool) -> Verdict:
+def _verdict(document: JsonPart, faults: list[Fault], *, is_call: bool) -> Verdict:
     if document.fault:
         return unreadable(document)
     if faults or document.repeated is not None:

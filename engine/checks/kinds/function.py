@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from tokenwalk.engine.checks.reply import Reply
-from tokenwalk.engine.checks.rule import PASSED, UNDECIDED, Context, Fill, Rule, Verdict, failed, shortened
+from tokenwalk.engine.checks.rule import PASSED, UNDECIDED, CheckContext, Fill, Rule, Verdict, failed, shortened
 from tokenwalk.engine.inputs.sources import Warn
 from tokenwalk.models.errors import InputError, Option, reason
 
@@ -52,13 +52,13 @@ class Function(Rule):
         return value
 
     @classmethod
-    def context_of(cls, value: object) -> Context:
+    def context_of(cls, value: object) -> CheckContext:
         if callable(value):
-            return Context(function=value)
+            return CheckContext(function=value)
         file, _, name = str(value).rpartition(":")
         path = Path(file).expanduser()
         try:
-            return Context(function=_loaded(path.resolve(), path.read_bytes(), name))
+            return CheckContext(function=_loaded(path.resolve(), path.read_bytes(), name))
         except (Exception, SystemExit) as error:
             raise InputError(Option(cls.kind), f" {value} cannot be loaded: {reason(error):.200}") from None
 

@@ -4,7 +4,7 @@ import re
 from functools import cached_property
 from pathlib import Path
 
-from tokenwalk.engine.checks.calls import Document, as_bare_call
+from tokenwalk.engine.checks.calls import JsonPart, as_bare_call
 from tokenwalk.engine.checks.fields import failure, unreadable, with_texts
 from tokenwalk.engine.checks.json_prefix import in_json_string
 from tokenwalk.engine.checks.reply import Reply
@@ -29,7 +29,7 @@ class MatchSchema(Rule):
                 return misfit
         return PASSED if reply.ended else UNDECIDED
 
-    def _misfit(self, document: Document, *, is_call: bool) -> Verdict | None:
+    def _misfit(self, document: JsonPart, *, is_call: bool) -> Verdict | None:
         if document.fault:
             return unreadable(document)
         schema = schema_of(self.text)

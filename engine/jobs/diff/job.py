@@ -13,8 +13,8 @@ from tokenwalk.engine.inputs.prompt import Prompt
 from tokenwalk.engine.inputs.sources import Warn
 from tokenwalk.engine.inputs.values import naming
 from tokenwalk.engine.jobs.diff.drift import divergence
-from tokenwalk.engine.jobs.diff.readings import Reader, Reading
-from tokenwalk.engine.jobs.diff.result import Diff, Means, Mover, compared, compared_case, kl_fields, mean_fields
+from tokenwalk.engine.jobs.diff.readings import Reading, ReplyReader
+from tokenwalk.engine.jobs.diff.result import Diff, Means, MovedToken, compared, compared_case, kl_fields, mean_fields
 from tokenwalk.engine.options.cases import CasesOptions
 from tokenwalk.engine.options.prompt import Conversation, KeepOption, text_argument
 from tokenwalk.engine.runner.batches import Batch, run_batches
@@ -107,7 +107,7 @@ class DiffJob(Job[Diff], _SideOptions, KeepOption):
         vocabularies = _vocabularies(a, b)
         if isinstance(subject, list):
             readings = [self._reading(cases, (a, b), vocabularies) for cases in subject]
-            return (yield from self._run_replies(a, b, Reader(readings), readings, vocabularies))
+            return (yield from self._run_replies(a, b, ReplyReader(readings), readings, vocabularies))
         if isinstance(subject, _Prompts):
             subject = Places(subject.a.context(vocabularies[0]), subject.b.context(vocabularies[1]))
             for fault in dict.fromkeys(
@@ -118,7 +118,7 @@ class DiffJob(Job[Diff], _SideOptions, KeepOption):
             return (yield from self._run_place(a, b, subject, vocabularies[0]))
         start_a, start_b = (Start(Text(ids, len(ids))) for ids in (subject.a, subject.b))
         readings = [Reading(Case(), start_a, start_b, subject.reply)]
-        return (yield from self._run_replies(a, b, Reader(readings, shifts_only=True), readings, vocabularies))
+        return (yield from self._run_replies(a, b, ReplyReader(readings, shifts_only=True), readings, vocabularies))
 
     def _handles(self, handle: Handle) -> tuple[Handle, Handle]:
         """Each side's model, with those of the shared options that apply to its kind."""
@@ -161,14 +161,14 @@ class DiffJob(Job[Diff], _SideOptions, KeepOption):
         count = self.top or len(vocabulary)
         leader = {"A": in_a, "B": in_b}.get(places.order)
         candidates = tuple(
-            Mover(**compared(vocabulary, each.token, each.logprob_a, each.logprob_b), _change=each.change)
+            MovedToken(**compared(vocabulary, each.token, each.logprob_a, each.logprob_b), _change=each.change)
             for each in movers(in_a, in_b, count, leader.top(count) if leader else None)
         )
         kl = kl_fields(divergence(in_a, in_b))
         return Diff(**_made_by(model_a, model_b), **kl, candidates=candidates, _vocabulary=vocabulary)
 
     def _run_replies(
-        self, a: Handle, b: Handle, reader: Reader, readings: list[Reading], vocabularies: Sequence[Vocabulary]
+        self, a: Handle, b: Handle, reader: ReplyReader, readings: list[Reading], vocabularies: Sequence[Vocabulary]
     ) -> Run[Diff]:
         def so_far() -> Diff:
             return self._of_replies(reader, [each for each in readings if each.reply_b is not None], vocabularies)
@@ -177,7 +177,7 @@ class DiffJob(Job[Diff], _SideOptions, KeepOption):
             yield progress._replace(partial=so_far) if readings[0].reply_b is not None else progress
         return self._of_replies(reader, readings, vocabularies)
 
-    def _of_replies(self, reader: Reader, readings: list[Reading], vocabularies: Sequence[Vocabulary]) -> Diff:
+    def _of_replies(self, reader: ReplyReader, readings: list[Reading], vocabularies: Sequence[Vocabulary]) -> Diff:
         return Diff(
             **_made_by(reader.identities["A"], reader.identities["B"]),
             **mean_fields([each for reading in readings for each in reading.shifts]),

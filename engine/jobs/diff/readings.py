@@ -63,7 +63,7 @@ class _Stretch(NamedTuple):
         return (*before, *self.tokens), len(before)
 
 
-class Reader:
+class ReplyReader:
     """Fills in the readings. With `shifts_only`, B draws no reply of its own and its noise is not measured."""
 
     def __init__(self, readings: Sequence[Reading], *, shifts_only: bool = False) -> None:

@@ -49,7 +49,7 @@ def _divergence_of(bits: float | None, at_least: float | None, infinite: bool) -
 
 
 @dataclass(frozen=True, kw_only=True)
-class Mover(Compared):
+class MovedToken(Compared):
     _change: float = unlisted()
 
     @property
@@ -187,7 +187,7 @@ class Diff(ModelResult):
 
     kl_bits: float | None = None
     kl_bits_at_least: float | None = None
-    candidates: tuple[Mover, ...] = ()
+    candidates: tuple[MovedToken, ...] = ()
     model_b: str
     precision_b: str
     mean_kl_bits: float | None = None

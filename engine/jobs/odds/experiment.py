@@ -16,7 +16,7 @@ from tokenwalk.engine.runner.handle import Handle
 from tokenwalk.engine.sampling.grid import Variant
 
 
-class Arm(NamedTuple):
+class VariantCases(NamedTuple):
     """The cases under one variant."""
 
     cases: Sequence[Case]
@@ -27,7 +27,7 @@ class Arm(NamedTuple):
 
 @dataclass(frozen=True)
 class Experiment:
-    arms: Sequence[Arm]
+    arms: Sequence[VariantCases]
     n: int  # walks for each case
     seed: int
     has_cases: bool = True  # or else each arm has a lone prompt

@@ -18,7 +18,7 @@ from tokenwalk.engine.inputs.values import several
 from tokenwalk.engine.jobs.odds import resume
 from tokenwalk.engine.jobs.odds.baseline import Baseline, counterpart, on_same_noise
 from tokenwalk.engine.jobs.odds.delivery import Delivery, RunFailed
-from tokenwalk.engine.jobs.odds.experiment import Arm, Experiment
+from tokenwalk.engine.jobs.odds.experiment import Experiment, VariantCases
 from tokenwalk.engine.jobs.odds.gate import TOLERANCE, Gate
 from tokenwalk.engine.jobs.odds.outputs import Outputs
 from tokenwalk.engine.jobs.odds.partial import (
@@ -146,7 +146,7 @@ class OddsJob(Job[Odds], CheckOptions, DrawOptions, VariantOptions, ForceOption)
         if self.tolerance is not None and self.baseline is None and (self.min_pass is not None or not writes_baseline):
             raise InputError(Option("tolerance"), " is the fall from a ", Option("baseline"), ", and none is given")
 
-    def _arm(self, place: int, batch: Batch[Case], baseline: Odds | None, earlier: EarlierRun | None) -> Arm:
+    def _arm(self, place: int, batch: Batch[Case], baseline: Odds | None, earlier: EarlierRun | None) -> VariantCases:
         """The batch on the noise that it had in the run that is resumed, or else in the baseline."""
         cases, variant, has_cases = list(batch.cases), batch.variant, self.cases is not None
         keeps_seed = self.seed is not None or "seed" in variant.settings
@@ -160,7 +160,7 @@ class OddsJob(Job[Odds], CheckOptions, DrawOptions, VariantOptions, ForceOption)
         if earlier:
             trials = (trial for trial in earlier.trials.values() if trial.label == variant.label)
             cases = on_same_noise(cases, trials, has_cases=has_cases, keeps_seed=keeps_seed)
-        return Arm(cases, variant, batch.handle, before)
+        return VariantCases(cases, variant, batch.handle, before)
 
     def _partial_path(self, batches: list[Batch[Case]], earlier: EarlierRun | None, warn: Warn) -> Path:
         """Where the run is kept as it goes. In the data folder, runs of the same prompts start with the same name."""
@@ -203,7 +203,7 @@ class OddsJob(Job[Odds], CheckOptions, DrawOptions, VariantOptions, ForceOption)
 
     def _varied(self, case: Case, warn: Warn) -> Experiment:
         variants = variants_of(self.vary or (), case.sampler, warn)
-        arms = [Arm([case.with_settings(variant.settings)], variant) for variant in variants]
+        arms = [VariantCases([case.with_settings(variant.settings)], variant) for variant in variants]
         n = self.n or WALKS
         return Experiment(arms, n, case.sampler.seed, has_cases=False, greedy_n=n if case.place else 1)
 

@@ -11,7 +11,7 @@ from tokenwalk.engine.inference.scoring import score_phrases
 from tokenwalk.engine.inputs.sources import Warn
 from tokenwalk.engine.inputs.values import naming
 from tokenwalk.engine.jobs.rank.questions import ANSWERS, CHOICES, Question, index_of, question_of
-from tokenwalk.engine.jobs.rank.result import Answered, Phrase, Ranking, answered, best_first, probability_of
+from tokenwalk.engine.jobs.rank.result import Answered, RankedPhrase, Ranking, answered, best_first, probability_of
 from tokenwalk.engine.options.cases import CasesOptions
 from tokenwalk.engine.options.prompt import KeepOption, text_argument
 from tokenwalk.engine.results.result import made_by, scored
@@ -109,10 +109,11 @@ class RankJob(Job[Ranking], CasesOptions, KeepOption):
             return ids, question.choices
         return spaced(predictor.vocabulary, ids, question.choices, always=self.cases is not None and not start.is_chat)
 
-    def _phrases(self, predictor: Predictor, questions: list[tuple[Ids, list[str]]]) -> Iterator[list[Phrase]]:
+    def _phrases(self, predictor: Predictor, questions: list[tuple[Ids, list[str]]]) -> Iterator[list[RankedPhrase]]:
         for found in score_phrases(predictor, questions, special=self.special):
             yield [
-                Phrase(text=text, token_ids=ids, **scored(logprob), share=share) for text, ids, logprob, share in found
+                RankedPhrase(text=text, token_ids=ids, **scored(logprob), share=share)
+                for text, ids, logprob, share in found
             ]
 
 

@@ -18,7 +18,7 @@ _MOST_CASES = 40  # lines that the command prints
 
 
 @dataclass(frozen=True, kw_only=True)
-class Phrase(Scored):
+class RankedPhrase(Scored):
     text: str
     token_ids: Ids
     share: float | None  # among the phrases given
@@ -33,11 +33,11 @@ class Answered:
     correct_norm: bool | None
     answer: int
     probability: float | None  # that the model goes on with one of the choices
-    results: tuple[Phrase, ...]  # best first
+    results: tuple[RankedPhrase, ...]  # best first
     _choices: list[str] = unlisted()
 
 
-def answered(question: Question, phrases: list[Phrase]) -> Answered:
+def answered(question: Question, phrases: list[RankedPhrase]) -> Answered:
     """`phrases` are the question's choices, in their order."""
     logprobs = [known for phrase in phrases if (known := logprob_of(phrase)) is not None]
     best = best_norm = None
@@ -59,7 +59,7 @@ def answered(question: Question, phrases: list[Phrase]) -> Answered:
     )
 
 
-def probability_of(phrases: Sequence[Phrase]) -> float | None:
+def probability_of(phrases: Sequence[RankedPhrase]) -> float | None:
     """The chance that the model goes on with one of the phrases. One that starts with another adds nothing."""
     logprobs = {phrase.token_ids: logprob_of(phrase) for phrase in phrases}
     apart = [logprob for ids, logprob in logprobs.items() if not any(ids[:end] in logprobs for end in range(len(ids)))]
@@ -67,7 +67,7 @@ def probability_of(phrases: Sequence[Phrase]) -> float | None:
     return min(math.fsum(known), 1.0) if len(known) == len(apart) else None
 
 
-def best_first(phrases: list[Phrase]) -> tuple[Phrase, ...]:
+def best_first(phrases: list[RankedPhrase]) -> tuple[RankedPhrase, ...]:
     return tuple(sorted(phrases, key=lambda phrase: math.inf if phrase.logprob is None else -phrase.logprob))
 
 
@@ -75,7 +75,7 @@ def best_first(phrases: list[Phrase]) -> tuple[Phrase, ...]:
 class Ranking(ModelResult):
     """Phrases as continuations of a prompt, best first. With cases, each has its own `results`."""
 
-    results: tuple[Phrase, ...] = ()
+    results: tuple[RankedPhrase, ...] = ()
     probability: float | None = None  # that the model goes on with one of the phrases
     accuracy: float | None = None  # None if a server hides a logprob
     accuracy_norm: float | None = None
@@ -127,7 +127,7 @@ def _percent(share: float) -> str:
     return show_share(share, "percent")
 
 
-def _phrase_line(phrase: Phrase) -> Line:
+def _phrase_line(phrase: RankedPhrase) -> Line:
     share = None if phrase.share is None else Chance(math.log(phrase.share) if phrase.share else -math.inf)
     cells = (Chance(logprob_of(phrase), "logprob"), share, len(phrase.token_ids), Quoted(phrase.text))
     return Line(cells, tokens=phrase.token_ids)

@@ -70,7 +70,7 @@ class ScoredToken(Scored, Token):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Score(Scored, ModelResult):
+class TextScore(Scored, ModelResult):
     """A text's summed logprob, and each token's own."""
 
     perplexity: float | None
@@ -132,7 +132,7 @@ class StrideOption(Options):
 
 
 @dataclass(frozen=True)
-class ScoreJob(PictureJob[Score], SamplerOptions, StrideOption):
+class ScoreJob(PictureJob[TextScore], SamplerOptions, StrideOption):
     """Give each token's logprob, and the sum.
 
     A first token has none, unless `after`, `messages` or `bos` precedes it. A notebook shows coloured tokens.
@@ -144,7 +144,7 @@ class ScoreJob(PictureJob[Score], SamplerOptions, StrideOption):
     summary: bool = option(False, "give only the figures of the whole text")
     jsonl: Source | None = option(None, 'score lines of {"text", "after"?}', placeholder="FILE", kind="file")
 
-    def run(self, handle: Handle) -> Run[Score]:
+    def run(self, handle: Handle) -> Run[TextScore]:
         if self.jsonl is not None:
             raise InputError(Option("jsonl"), " is for the command; `surprisal` scores a table of texts")
         if self.output is not None and self.summary:
@@ -193,7 +193,7 @@ class ScoreJob(PictureJob[Score], SamplerOptions, StrideOption):
 
     def _score_lines(
         self, predictor: Predictor, batch: Batch[tuple[int, Pair | str]], sampler: Sampler
-    ) -> Iterator[Score | str]:
+    ) -> Iterator[TextScore | str]:
         """Yield each line's score, or an error message."""
         check_sampler(sampler, predictor.model)
         warned = set[str]()
@@ -251,7 +251,7 @@ def _result(
     scores: Iterable[scoring.Score],
     *,
     summary: bool,
-) -> Score:
+) -> TextScore:
     vocabulary, ids = predictor.vocabulary, tuple(passage.ids[passage.first :])
     tokens, logprobs, allowed = [], [], []
     for id, offset, each in zip(ids, prompt.offsets(vocabulary, ids), scores, strict=True):
@@ -273,7 +273,7 @@ def _result(
             )
     total = scoring.total(logprobs) if logprobs else scoring.Total(None, 0)
     size = sum(map(len, prompt.pieces(vocabulary, ids)[len(ids) - total.tokens :]))
-    return Score(
+    return TextScore(
         **made_by(predictor),
         **scored(total.logprob),
         perplexity=total.perplexity,

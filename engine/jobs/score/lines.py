@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from tokenwalk.engine.cases.cells import column_name
 from tokenwalk.engine.cases.row_prompts import BEFORE_TEXT, PROMPTS
 from tokenwalk.engine.cases.rows import case_of_row
-from tokenwalk.engine.cases.suite import Entry, cells_of
+from tokenwalk.engine.cases.suite import SuiteRow, cells_of
 from tokenwalk.engine.cases.template import CaseTemplate
 from tokenwalk.engine.inputs import records
 from tokenwalk.engine.inputs.files import LONGEST_TEXT, MB, Source, Warn, read_text, unix_lines
@@ -54,7 +54,7 @@ def _pair(place: str, line: str, template: CaseTemplate, warn: Warn) -> Pair:
     with naming(place):
         cells = cells_of(row)
     frame = template.prompt
-    prompt = case_of_row(Entry("", place, cells, row), template, warn).prompt
+    prompt = case_of_row(SuiteRow("", place, cells, row), template, warn).prompt
     if len(text) + len(prompt.text) > LONGEST_TEXT:
         raise InputError(f"{place} is over the limit of {LONGEST_TEXT // MB} MB")
     if prompt.messages:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from tokenwalk.engine.inputs.delimited import NUMBER
 from tokenwalk.engine.inputs.layout import WHOLE_LINES, are_sentences, folded
-from tokenwalk.engine.inputs.table import Row, Table, quoted_names
+from tokenwalk.engine.inputs.table import InputTable, Row, quoted_names
 from tokenwalk.models.errors import InputError, Option
 
 TEXT_NAMES = frozenset({"text", "sentence", "stimulus", "stimuli", "word"})
@@ -34,7 +34,7 @@ class Design:
 
 
 def design_of(
-    table: Table, columns: Sequence[str], afters: Sequence[str], group: Sequence[str], order: str | None
+    table: InputTable, columns: Sequence[str], afters: Sequence[str], group: Sequence[str], order: str | None
 ) -> Design:
     """Find each named column in the table. One context serves all columns, and several pair with them in order."""
     if (first := next(table.rows(), None)) is None:
@@ -57,7 +57,7 @@ def design_of(
     return Design(texts, group, order)
 
 
-def _only_texts(table: Table, taken: Sequence[str | None]) -> str:
+def _only_texts(table: InputTable, taken: Sequence[str | None]) -> str:
     """Return the one column that holds sentences or has a text's usual name; or else the one that is not numbers."""
     sample = list(islice(table.rows(), _SAMPLE))
     texts = {

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from itertools import islice, pairwise
 from typing import NamedTuple, NoReturn
 
-from tokenwalk.engine.inputs.table import Row, Table, cell_text
+from tokenwalk.engine.inputs.table import InputTable, Row, cell_text
 from tokenwalk.engine.jobs.surprisal.design import Design
 from tokenwalk.models.errors import InputError, Option
 
@@ -35,7 +35,7 @@ def position_of(row: Row, column: str) -> float | None:
     return number if math.isfinite(number) else None
 
 
-def check_groups(table: Table, design: Design) -> None:
+def check_groups(table: InputTable, design: Design) -> None:
     """Refuse a table in which a group would join texts that do not belong together, or words in a wrong order."""
     if design.order is not None:
         _check_order_column(table, design, design.order)
@@ -56,14 +56,14 @@ def check_groups(table: Table, design: Design) -> None:
             )
 
 
-def lone_row(table: Table, design: Design) -> Row | None:
+def lone_row(table: InputTable, design: Design) -> Row | None:
     """Return the first row that is a group by itself, as after a slip in its key."""
     sizes = Counter(map(design.key, table.rows())) if design.group else Counter()
     lone = {key for key, size in sizes.items() if key and size == 1}
     return next(row for row in table.rows() if design.key(row) in lone) if lone else None
 
 
-def _check_order_column(table: Table, design: Design, column: str) -> None:
+def _check_order_column(table: InputTable, design: Design, column: str) -> None:
     seen: dict[Key, set[float]] = defaultdict(set)
     for row in table.rows():
         key, position = design.key(row), position_of(row, column)
@@ -75,7 +75,7 @@ def _check_order_column(table: Table, design: Design, column: str) -> None:
         seen[key].add(position)
 
 
-def _survey(table: Table, design: Design) -> _Survey:
+def _survey(table: InputTable, design: Design) -> _Survey:
     taken = {*design.group, *(column.name for column in design.columns)}
     numbers: dict[str, dict[Key, array[float]]] = {name: {} for name in table.columns if name not in taken}
     rows: dict[Key, list[int]] = {}
@@ -121,7 +121,7 @@ def _counts_each_group(groups: Iterable[Sequence[float]]) -> bool:
     return len(runs) > 1 and all(value == runs[0][0] + at for values in runs for at, value in enumerate(values))
 
 
-def _check_positions(table: Table, survey: _Survey, name: str) -> None:
+def _check_positions(table: InputTable, survey: _Survey, name: str) -> None:
     groups, regions = survey.numbers[name], bool(_REGION.fullmatch(_bare(name)))
     steps = Counter(later - earlier for values in groups.values() for earlier, later in pairwise(values))
     consecutive = survey.readable and not regions and 2 * steps[1] >= steps.total()
@@ -146,7 +146,7 @@ def _check_positions(table: Table, survey: _Survey, name: str) -> None:
         _check_gaps(table, survey, name)
 
 
-def _check_gaps(table: Table, survey: _Survey, name: str) -> None:
+def _check_gaps(table: InputTable, survey: _Survey, name: str) -> None:
     """Refuse a group that skips a position, or that starts later than most groups do."""
     groups = survey.numbers[name]
     start, count = Counter(values[0] for values in groups.values()).most_common(1)[0]
@@ -160,16 +160,16 @@ def _check_gaps(table: Table, survey: _Survey, name: str) -> None:
                 _refuse(table, number, name, earlier, later, *advice)
 
 
-def _place(table: Table, number: int) -> str:
+def _place(table: InputTable, number: int) -> str:
     return next(islice(table.rows(), number, None)).place
 
 
-def _refuse(table: Table, number: int, name: str, earlier: float, later: float, *advice: str) -> NoReturn:
+def _refuse(table: InputTable, number: int, name: str, earlier: float, later: float, *advice: str) -> NoReturn:
     place = _place(table, number)
     raise InputError(f'at {place}, "{name}" goes from {earlier:g} to {later:g} within a group, ', *advice)
 
 
-def _check_conditions(table: Table, design: Design) -> None:
+def _check_conditions(table: InputTable, design: Design) -> None:
     """Refuse a group whose condition or subject changes just where a sentence ends or its first words recur."""
     names = [name for name in table.columns if _CONDITION.fullmatch(_bare(name)) and name not in design.group]
     openings: dict[Key | None, str] = {}

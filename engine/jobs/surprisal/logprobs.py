@@ -14,7 +14,7 @@ from tokenwalk.models.errors import InputError, Option
 from tokenwalk.models.text.vocabulary import Ids, Vocabulary
 
 
-class Place(NamedTuple):
+class TokenReading(NamedTuple):
     """What the model said where one token stands."""
 
     logprob: float | None
@@ -35,7 +35,7 @@ def start_token(vocabulary: Vocabulary, text: str | None, model: str) -> int:
     return ids[0]
 
 
-class Reader:
+class TextReader:
     """Reads texts in bulk. With `correcting`, each text gets one place more, for what follows its last word."""
 
     def __init__(self, predictor: Predictor, stride: int | None, *, correcting: bool) -> None:
@@ -46,14 +46,14 @@ class Reader:
         self._parts[[*predictor.vocabulary.ends, predictor.vocabulary.document_end]] = True
         self._parting, self._opening = np.flatnonzero(self._parts), np.flatnonzero(~spaced)
 
-    def read(self, texts: Sequence[tuple[Ids, int]], progress: Callable[[float], None]) -> list[list[Place]]:
+    def read(self, texts: Sequence[tuple[Ids, int]], progress: Callable[[float], None]) -> list[list[TokenReading]]:
         """Return the places of each (ids, first), from index `first` on. A shared beginning is computed once."""
         if self._correcting:
             texts = [((*ids, self._predictor.vocabulary.end), first) for ids, first in texts]
         ordered = sorted(set(texts), key=lambda text: text[::-1])
         shared = [0, *(self._shared(*pair) for pair in pairwise(ordered)), 0]
         own = [(ids, max(first, known, 1)) for (ids, first), known in zip(ordered, shared, strict=False)]
-        places = [[Place(None)] * (first == 0) for _, first in ordered]
+        places = [[TokenReading(None)] * (first == 0) for _, first in ordered]
         wanted = [(number, index) for number, (ids, start) in enumerate(own) for index in range(start, len(ids))]
         distributions = self._predictor.read(own, stride=self._stride)
         for done, (distribution, (number, index)) in enumerate(zip(distributions, wanted, strict=True), 1):
@@ -64,7 +64,7 @@ class Reader:
                 if self._correcting and parts not in boundaries and (parts or index == first):
                     boundaries[parts] = _logprob_of_any(distribution, self._parting if parts else self._opening)
                 logprob, rank, entropy = distribution.figures(ids[index])
-                found.append(Place(logprob, boundaries.get(parts), entropy, rank))
+                found.append(TokenReading(logprob, boundaries.get(parts), entropy, rank))
             progress(done / len(wanted))
         return list(map(dict(zip(ordered, places, strict=True)).__getitem__, texts))
 

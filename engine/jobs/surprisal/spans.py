@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from tokenwalk.engine.distribution import BITS
 from tokenwalk.engine.inference.scoring import total
 from tokenwalk.engine.inputs.files import LONGEST_TEXT
-from tokenwalk.engine.jobs.surprisal.logprobs import Place
+from tokenwalk.engine.jobs.surprisal.logprobs import TokenReading
 from tokenwalk.engine.jobs.surprisal.stimuli import Part, Stimulus
 from tokenwalk.engine.text.tokens import token_text
 from tokenwalk.engine.text.words import Word, words
@@ -59,12 +59,12 @@ def tokenise(vocabulary: Vocabulary, start: Ids, stimulus: Stimulus, by: str) ->
 
 
 @dataclass(frozen=True)
-class Reading:
+class StimulusReading:
     """A stimulus as one model has read it."""
 
     stimulus: Stimulus
     tokens: Tokenised
-    places: Sequence[Place]  # one for each of the text's tokens, and perhaps one for what follows
+    places: Sequence[TokenReading]  # one for each of the text's tokens, and perhaps one for what follows
     vocabulary: Vocabulary
 
     def whole(self) -> Record:
@@ -124,7 +124,7 @@ class Reading:
         return self.places[word.tokens.start].boundary
 
 
-def _figures(places: Sequence[Place]) -> Record:
+def _figures(places: Sequence[TokenReading]) -> Record:
     if not places:
         return {"tokens": 0, "logprob": None}
     logprob, first = total(place.logprob for place in places).logprob, places[0]

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from tokenwalk.engine.inputs.table import Row, Table, cell_text
+from tokenwalk.engine.inputs.table import InputTable, Row, cell_text
 from tokenwalk.engine.jobs.surprisal.design import Design, TextColumn
 from tokenwalk.engine.jobs.surprisal.groups import position_of
 from tokenwalk.engine.text.lookalikes import lookalike_note
@@ -40,7 +40,7 @@ class Stimulus(NamedTuple):
         return "".join(part.gap + part.text for part in self.parts)
 
 
-def batches(table: Table, design: Design) -> Iterator[list[Stimulus]]:
+def batches(table: InputTable, design: Design) -> Iterator[list[Stimulus]]:
     """Yield the texts of one run of rows after another. No group lies in two runs."""
     ends = {design.key(row): number for number, row in enumerate(table.rows())} if design.group else {}
     needed = size = 0

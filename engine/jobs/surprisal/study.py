@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from operator import itemgetter
 
 from tokenwalk.engine.inference.predictor import Predictor
-from tokenwalk.engine.inputs.table import Table
+from tokenwalk.engine.inputs.table import InputTable
 from tokenwalk.engine.jobs.surprisal.design import Design
-from tokenwalk.engine.jobs.surprisal.logprobs import Reader
-from tokenwalk.engine.jobs.surprisal.spans import FIGURES, SHARED_TOKEN, Reading, Record, Tokenised, tokenise
+from tokenwalk.engine.jobs.surprisal.logprobs import TextReader
+from tokenwalk.engine.jobs.surprisal.spans import FIGURES, SHARED_TOKEN, Record, StimulusReading, Tokenised, tokenise
 from tokenwalk.engine.jobs.surprisal.stimuli import Part, Stimulus, batches, size_of
 from tokenwalk.models.errors import InputError
 from tokenwalk.models.text.vocabulary import Ids
@@ -41,7 +41,7 @@ def output_names(columns: Sequence[str]) -> dict[str, str]:
     return names
 
 
-def output_header(table: Table, by: str) -> list[str]:
+def output_header(table: InputTable, by: str) -> list[str]:
     return [*output_names(table.columns).values(), "model", "column", *FIGURES[by], "note", "error"]
 
 
@@ -64,9 +64,9 @@ class Scorer:
         self.first_places: dict[str, str] = {}  # by note
         self.failed, self.first_error = 0, ""
 
-    def rows(self, table: Table, design: Design, progress: Callable[[int], None]) -> Iterator[Record]:
+    def rows(self, table: InputTable, design: Design, progress: Callable[[int], None]) -> Iterator[Record]:
         """Yield the output's rows in the table's order. `progress` is told the `size_of` the rows that are done."""
-        reader = Reader(self._predictor, self._stride, correcting=self._by != "token" or len(design.columns) == 2)
+        reader = TextReader(self._predictor, self._stride, correcting=self._by != "token" or len(design.columns) == 2)
         names, empty = output_names(table.columns), dict.fromkeys(output_header(table, self._by))
         done = size = 0
 
@@ -91,14 +91,15 @@ class Scorer:
                 yield empty | cells | record | own
 
     def _read(
-        self, reader: Reader, batch: Sequence[Stimulus], progress: Callable[[float], None]
-    ) -> list[tuple[Stimulus, Reading | None]]:
+        self, reader: TextReader, batch: Sequence[Stimulus], progress: Callable[[float], None]
+    ) -> list[tuple[Stimulus, StimulusReading | None]]:
         """Return each stimulus with its reading. One that has none has an error in a part."""
         prepared = [self._tokenise(stimulus) for stimulus in batch]
         places = iter(reader.read([(tokens.ids, tokens.first) for _, tokens in prepared if tokens], progress))
         vocabulary = self._predictor.vocabulary
         return [
-            (stimulus, tokens and Reading(stimulus, tokens, next(places), vocabulary)) for stimulus, tokens in prepared
+            (stimulus, tokens and StimulusReading(stimulus, tokens, next(places), vocabulary))
+            for stimulus, tokens in prepared
         ]
 
     def _tokenise(self, stimulus: Stimulus) -> tuple[Stimulus, Tokenised | None]:
@@ -110,13 +111,13 @@ class Scorer:
             parts = [part._replace(error=part.error or str(error)) for part in stimulus.parts]
             return stimulus._replace(parts=parts), None
 
-    def _compare(self, readings: Sequence[tuple[Stimulus, Reading | None]]) -> None:
+    def _compare(self, readings: Sequence[tuple[Stimulus, StimulusReading | None]]) -> None:
         wholes = [reading.whole() if reading and not _error(stimulus) else {} for stimulus, reading in readings]
         for first, second in zip(wholes[::2], wholes[1::2], strict=True):
             self.plain.add(first.get("surprisal"), second.get("surprisal"))
             self.corrected.add(first.get("corrected_surprisal"), second.get("corrected_surprisal"))
 
-    def _records(self, stimulus: Stimulus, reading: Reading | None) -> list[tuple[Part, Record]]:
+    def _records(self, stimulus: Stimulus, reading: StimulusReading | None) -> list[tuple[Part, Record]]:
         if error := _error(stimulus):
             self.failed, self.first_error = self.failed + 1, self.first_error or error
         window = self._take_notes(reading) if reading else ""
@@ -129,7 +130,7 @@ class Scorer:
             record["note"] = "; ".join(filter(None, [record.get("note"), "the text is longer than the context"]))
         return records
 
-    def _take_notes(self, reading: Reading) -> str:
+    def _take_notes(self, reading: StimulusReading) -> str:
         """Count the notes that apply to a reading, and return the one about its window, or ""."""
         tokens = reading.tokens
         notes = [self._window_note(tokens.first + len(reading.places))]

@@ -15,7 +15,7 @@ from tokenwalk.engine.jobs.why.rate_result import CaseWithout, RatedPart, WhyRat
 from tokenwalk.engine.jobs.why.shared_text import SharedText
 from tokenwalk.engine.runner.batches import Batch, run_batches
 from tokenwalk.engine.runner.job import Run
-from tokenwalk.models.model import Model
+from tokenwalk.models.model import Backend
 
 _MOST_SENTENCES = 16  # within the paragraph that is opened
 
@@ -31,7 +31,7 @@ class RateAblation:
         *,
         has_cases: bool,
         seed: int,
-        model: Model,
+        model: Backend,
         spending: Spending,
     ) -> None:
         self._shared, self._parts, self._by, self._has_cases = shared, parts, by, has_cases

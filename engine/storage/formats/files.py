@@ -14,12 +14,12 @@ import msgspec
 from tokenwalk.engine.inference.scoring import Score
 from tokenwalk.engine.inputs.files import MB, Warn, decode, read_file
 from tokenwalk.engine.storage.formats import native
-from tokenwalk.engine.storage.formats.registry import FORMATS, LARGEST_IMPORT, LARGEST_OWN, Reading, Writing
+from tokenwalk.engine.storage.formats.registry import FORMATS, LARGEST_IMPORT, LARGEST_OWN, ExportOptions, ImportOptions
 from tokenwalk.engine.storage.records import uncollected
 from tokenwalk.engine.tree.tree import Tree
 from tokenwalk.models.errors import InputError, Option, TokenwalkError
 from tokenwalk.models.load import Choice
-from tokenwalk.models.model import Progress, silent
+from tokenwalk.models.model import ProgressCallback, silent
 from tokenwalk.models.text.vocabulary import Vocabulary
 
 SUFFIXES = {name: each.suffixes[0] for name, each in FORMATS.items() if each.write}
@@ -44,13 +44,13 @@ def render(
     name: str,
     format: str,
     scores: Sequence[Score] | None = None,
-    progress: Progress = silent,
+    progress: ProgressCallback = silent,
     pictures: Sequence[str | None] = (),
 ) -> str:
     """Return the tree as the text of a file in one of the formats of `SUFFIXES`."""
     write = FORMATS[format].write
     assert write
-    return write(tree, Writing(name, scores, pictures, progress))
+    return write(tree, ExportOptions(name, scores, pictures, progress))
 
 
 def caveats(tree: Tree, format: str, text: str) -> list[str]:
@@ -104,7 +104,7 @@ def import_tree(
     choice: Choice,
     vocabulary: Callable[[], Vocabulary],
     warn: Warn,
-    progress: Progress = silent,
+    progress: ProgressCallback = silent,
     *,
     prompt: str | None = None,
     request: str | None = None,
@@ -112,7 +112,10 @@ def import_tree(
 ) -> Tree:
     """Return the tree in a file of any format that can be read. A response may answer this prompt or request."""
     text = decode(read_file(path, _limit), str(path), warn, encoding)
-    given, has_prompt = Reading(choice, vocabulary, warn, progress, prompt, request), (prompt, request) != (None, None)
+    given, has_prompt = (
+        ImportOptions(choice, vocabulary, warn, progress, prompt, request),
+        (prompt, request) != (None, None),
+    )
     readers = [each.read for each in FORMATS.values() if each.read and (each.takes_prompt or not has_prompt)]
     with _importing(path, text):
         tree = next(filter(None, (read(text, given) for read in readers)), None)
@@ -123,7 +126,7 @@ def import_tree(
     return tree
 
 
-def import_own(path: Path, progress: Progress) -> Tree:
+def import_own(path: Path, progress: ProgressCallback) -> Tree:
     """Return the tree in a file that `native.write` made."""
     text = read_file(path, LARGEST_OWN).decode(errors="replace")
     with _importing(path, text):

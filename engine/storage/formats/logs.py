@@ -21,7 +21,7 @@ from tokenwalk.engine.storage.formats.replies import Response
 from tokenwalk.engine.storage.formats.responses import lowest_token, tree_of
 from tokenwalk.engine.tree.tree import Tree
 from tokenwalk.models.errors import InputError, Option
-from tokenwalk.models.model import Progress, silent
+from tokenwalk.models.model import ProgressCallback, silent
 
 LARGEST_LOG = 10_000 * MB
 LONGEST_LINE = LARGEST_IMPORT  # characters
@@ -78,7 +78,7 @@ def is_log(path: Path, encoding: str | None) -> bool:
     return bool(answered) and not chunks and records > answered.total()  # one response, and a bad line
 
 
-def read_log(path: Path, encoding: str | None = None, progress: Progress = silent) -> Log:
+def read_log(path: Path, encoding: str | None = None, progress: ProgressCallback = silent) -> Log:
     """Return the list of a log's responses. A bad line is noted, and the rest go on."""
     log = Log(path, _stamp(path), [], {})
     for number, line in _lines(path, encoding, progress):
@@ -203,7 +203,7 @@ def _line(path: Path, wanted: int, encoding: str | None) -> str:
     raise InputError(f"{path} has no line {wanted}: its last is {last}")
 
 
-def _lines(path: Path, encoding: str | None, progress: Progress = silent) -> Iterator[tuple[int, str]]:
+def _lines(path: Path, encoding: str | None, progress: ProgressCallback = silent) -> Iterator[tuple[int, str]]:
     """Yield each line that holds something, with its number. One over the limit is cut just past the limit."""
     try:
         with path.open("rb") as file:

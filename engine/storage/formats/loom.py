@@ -11,7 +11,7 @@ from tokenwalk.engine.tree.node import Node
 from tokenwalk.engine.tree.transfer import stretches
 from tokenwalk.engine.tree.tree import Tree
 from tokenwalk.models.errors import InputError
-from tokenwalk.models.model import Progress
+from tokenwalk.models.model import ProgressCallback
 
 MOST_NODES = 1_000_000
 MOST_TEXT = 20 * MB
@@ -32,7 +32,7 @@ class _Node(msgspec.Struct):
 _KNOWN = {*_Node.__struct_fields__, "root", "chapters", "selected_node_id", "parent_id", "mutable", "open", "visited"}
 
 
-class Entry(NamedTuple):
+class LoomNode(NamedTuple):
     """A Loom node, before any vocabulary has seen it."""
 
     parent: int  # an index among the entries, or -1
@@ -79,7 +79,7 @@ def caveats(tree: Tree) -> list[str]:
     return found
 
 
-def read(document: Any, warn: Warn) -> list[Entry]:
+def read(document: Any, warn: Warn) -> list[LoomNode]:
     """The nodes, parents first."""
     pending: list[tuple[Any, int, _Place]]
     about = document if isinstance(document, dict) and "root" in document else {}
@@ -91,7 +91,7 @@ def read(document: Any, warn: Warn) -> list[Entry]:
         raise InputError(
             'it is no response, and neither a tokenwalk tree nor a Loom tree, which has a "root" or a "text"'
         )
-    entries: list[Entry] = []
+    entries: list[LoomNode] = []
     size, left_out = 0, _unknown(about)
     while pending:
         fields, parent, place = pending.pop()
@@ -112,7 +112,7 @@ def read(document: Any, warn: Warn) -> list[Entry]:
         left_out |= _unknown(fields) | {f"the tag {tag}": None for tag in tags if tag != "bookmark"}
         label = _title(about, node.chapter_id) or ("" if "bookmark" in tags or node.bookmark is True else None)
         entries.append(
-            Entry(parent, node.text, label, node.id is not None and node.id == about.get("selected_node_id"))
+            LoomNode(parent, node.text, label, node.id is not None and node.id == about.get("selected_node_id"))
         )
     if left_out:
         names = ", ".join(f"{name:.30}" for name in list(left_out)[:12]) + ", …" * (len(left_out) > 12)
@@ -131,7 +131,7 @@ def _title(about: dict[str, Any], chapter: Any) -> str | None:
         return None
 
 
-def grow(tree: Tree, entries: list[Entry], progress: Progress) -> None:
+def grow(tree: Tree, entries: list[LoomNode], progress: ProgressCallback) -> None:
     """Fill an empty tree. Each node's text is tokenised by itself, as if typed there."""
     assert tree.vocabulary
     ends: list[Node] = []

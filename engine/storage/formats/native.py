@@ -13,7 +13,7 @@ from tokenwalk.engine.storage import records
 from tokenwalk.engine.storage.records import STRIDE, VERSION, Form, Header, Record, TokenId, decoded, misfit
 from tokenwalk.engine.tree.tree import Tree
 from tokenwalk.models.errors import InputError
-from tokenwalk.models.model import Progress, silent
+from tokenwalk.models.model import ProgressCallback, silent
 
 FORMAT = "tokenwalk-tree"
 MARK = re.compile(rf'"format"\s*:\s*"{FORMAT}"')  # inside a JSON string, these quotes would be escaped
@@ -35,7 +35,7 @@ class _Export(Header):
     nodes: list[Raw]  # decoded one by one, so that other threads get their turn
 
 
-def write(tree: Tree, progress: Progress = silent) -> str:
+def write(tree: Tree, progress: ProgressCallback = silent) -> str:
     def compact(value: Any) -> str:
         return msgspec.json.encode(value).decode()
 
@@ -59,7 +59,7 @@ def write(tree: Tree, progress: Progress = silent) -> str:
     return "{\n" + ",\n".join(fields) + "\n}\n"
 
 
-def read(text: str, progress: Progress = silent) -> Tree:
+def read(text: str, progress: ProgressCallback = silent) -> Tree:
     """Read an export of any format up to ours. Fields that an older one lacks get their defaults."""
     if (head := decoded(text, _Version)).version > VERSION:
         raise InputError(f"it was written by a newer tokenwalk (format {head.version}; this one reads {VERSION})")

@@ -11,30 +11,30 @@ from tokenwalk.engine.storage.formats import loom, native, nested, page, plain
 from tokenwalk.engine.storage.trust import vouch
 from tokenwalk.engine.tree.tree import Tree
 from tokenwalk.models.load import Choice
-from tokenwalk.models.model import Identity, Progress
+from tokenwalk.models.model import Identity, ProgressCallback
 from tokenwalk.models.text.vocabulary import Vocabulary
 
 LARGEST_IMPORT, LARGEST_OWN = 100 * MB, 2_000 * MB  # ours has a line for each token
 
 
 @dataclass(frozen=True)
-class Writing:
+class ExportOptions:
     """What a format may need to write a tree."""
 
     name: str
     scores: Sequence[Score] | None  # of the current branch's tokens
     pictures: Sequence[str | None]  # of the scenes
-    progress: Progress
+    progress: ProgressCallback
 
 
 @dataclass(frozen=True)
-class Reading:
+class ImportOptions:
     """What a format may need to read a tree."""
 
     choice: Choice
     vocabulary: Callable[[], Vocabulary]
     warn: Warn
-    progress: Progress
+    progress: ProgressCallback
     prompt: str | None
     request: str | None
 
@@ -43,8 +43,8 @@ class Reading:
 class Format:
     about: str
     suffixes: tuple[str, ...] = ()  # an export gets the first
-    write: Callable[[Tree, Writing], str] | None = None
-    read: Callable[[str, Reading], Tree | None] | None = None  # returns None for a text in another format
+    write: Callable[[Tree, ExportOptions], str] | None = None
+    read: Callable[[str, ImportOptions], Tree | None] | None = None  # returns None for a text in another format
     caveats: Callable[[Tree], list[str]] = lambda _: []  # what an export loses
     largest: int = LARGEST_IMPORT  # bytes that can be imported
     uses_model: bool = False  # whether `write` takes scores and pictures
@@ -56,7 +56,7 @@ def identity_of(choice: Choice) -> Identity:
     return Identity(choice.name, "", choice.precision, choice.served, choice.tokenizer, choice.source)
 
 
-def _read_native(text: str, given: Reading) -> Tree | None:
+def _read_native(text: str, given: ImportOptions) -> Tree | None:
     if not native.MARK.search(text):
         return None
     tree = native.read(text, given.progress)
@@ -64,14 +64,14 @@ def _read_native(text: str, given: Reading) -> Tree | None:
     return tree
 
 
-def _read_response(text: str, given: Reading) -> Tree | None:
+def _read_response(text: str, given: ImportOptions) -> Tree | None:
     from tokenwalk.engine.storage.formats import responses  # slow to import, and most runs read no response
 
     nested.check_containers(text)
     return responses.read(text, given.warn, prompt=given.prompt, request=given.request)
 
 
-def _read_loom(text: str, given: Reading) -> Tree:
+def _read_loom(text: str, given: ImportOptions) -> Tree:
     nested.check_containers(text)
     entries = loom.read(nested.parse(text), given.warn)
     tree = Tree(identity_of(given.choice), Sampler(seed=random_seed()))

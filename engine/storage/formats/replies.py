@@ -27,17 +27,17 @@ _SEVERAL = (
 _Logprob = Annotated[float, Meta(le=1e-3)]  # rounding can put a certain token just above 0
 
 
-class Candidate(Struct, gc=False):
+class RecordedCandidate(Struct, gc=False):
     token: str | None = None
     logprob: _Logprob | None = None
     bytes: list[Annotated[int, Meta(ge=0, le=255)]] | None = None
     id: int | None = None
 
 
-class Entry(Candidate):
+class RecordedPlace(RecordedCandidate):
     """A token of the text, and the likeliest tokens in its place."""
 
-    top_logprobs: list[Candidate] | None = None
+    top_logprobs: list[RecordedCandidate] | None = None
     prob: float | None = None  # llama-server's, from after its sampler
 
 
@@ -49,9 +49,9 @@ class Call(Struct):
 
 
 @dataclass
-class Choice:
+class RecordedChoice:
     option: str  # what the request must hold for there to be logprobs
-    entries: list[Entry] = field(default_factory=list)
+    entries: list[RecordedPlace] = field(default_factory=list)
     texts: list[str] = field(default_factory=list)
     finish: str | None = None
     keyed: bool = False  # the lists are keyed by text, and hold the drawn token whatever its rank
@@ -70,7 +70,7 @@ class Choice:
 @dataclass
 class Response:
     model: str = ""
-    choices: dict[int, Choice] = field(default_factory=dict)
+    choices: dict[int, RecordedChoice] = field(default_factory=dict)
     prompt: str | None = None
     prompt_tokens: int | None = None
     completion_tokens: int | None = None
@@ -79,8 +79,10 @@ class Response:
     cuts_names: bool = False  # its tokens have no ids, and their texts may be joined or lack part of a character
     request: dict[str, Any] | None = None  # that was recorded beside it
 
-    def add(self, index: int, option: str, entries: list[Entry] | None, text: str | None, finish: str | None) -> Choice:
-        choice = self.choices.setdefault(index, Choice(option))
+    def add(
+        self, index: int, option: str, entries: list[RecordedPlace] | None, text: str | None, finish: str | None
+    ) -> RecordedChoice:
+        choice = self.choices.setdefault(index, RecordedChoice(option))
         if choice.finish and (entries or text):
             raise InputError(_SEVERAL)
         choice.entries += entries or []
@@ -90,8 +92,8 @@ class Response:
 
 
 class _Logprobs(Struct):
-    content: list[Entry] | None = None
-    refusal: list[Entry] | None = None
+    content: list[RecordedPlace] | None = None
+    refusal: list[RecordedPlace] | None = None
     tokens: list[str] | None = None
     token_logprobs: list[_Logprob | None] | None = None
     top_logprobs: list[dict[str, _Logprob] | None] | None = None
@@ -128,7 +130,7 @@ class _Message(Struct):
     def text(self) -> str:
         return _joined(self.content or self.refusal or "")
 
-    def add_parts_to(self, choice: Choice) -> None:
+    def add_parts_to(self, choice: RecordedChoice) -> None:
         """Give the choice the thoughts and the tool calls, which servers keep apart from the text."""
         in_parts = "".join(_joined(part.thinking) for part in self.content) if isinstance(self.content, list) else ""
         thought = self.reasoning_content or self.thinking or self.reasoning or in_parts
@@ -187,13 +189,13 @@ def _error_in(error: object) -> str:
     return reason_in(error) or str(error) if error else ""
 
 
-def _keyed_entries(given: _Logprobs) -> list[Entry]:
+def _keyed_entries(given: _Logprobs) -> list[RecordedPlace]:
     tokens, logprobs = given.tokens or [], given.token_logprobs or []
     tops = given.top_logprobs or [None] * len(tokens)
     if not len(tokens) == len(logprobs) == len(tops):
         raise InputError("its tokens, token_logprobs and top_logprobs differ in length")
     return [
-        Entry(token, logprob, top_logprobs=[Candidate(*pair) for pair in (top or {}).items()])
+        RecordedPlace(token, logprob, top_logprobs=[RecordedCandidate(*pair) for pair in (top or {}).items()])
         for token, logprob, top in zip(tokens, logprobs, tops, strict=True)
     ]
 
@@ -204,7 +206,7 @@ _INCLUDE = '"include": ["message.output_text.logprobs"] and "top_logprobs": 5'
 class _Part(Struct):
     type: str
     text: str = ""
-    logprobs: list[Entry] | None = None
+    logprobs: list[RecordedPlace] | None = None
 
 
 class _Item(Struct):
@@ -229,7 +231,7 @@ class _Event(Struct):
 
     type: str
     delta: Any = None
-    logprobs: list[Entry] | None = None
+    logprobs: list[RecordedPlace] | None = None
     response: _Output | None = None
 
     def add_to(self, response: Response) -> None:
@@ -248,7 +250,7 @@ class _Event(Struct):
 class _LlamaServer(Struct):
     content: str = ""
     index: int = 0
-    completion_probabilities: list[Entry] | None = None
+    completion_probabilities: list[RecordedPlace] | None = None
     stop: bool = True
     stop_type: str = "limit"
     prompt: Any = None
@@ -269,7 +271,7 @@ class _Ollama(Struct):
     response: str | None = None
     thinking: str | None = None
     message: _Message | None = None
-    logprobs: list[Entry] | None = None
+    logprobs: list[RecordedPlace] | None = None
     prompt_eval_count: int | None = None
     eval_count: int | None = None
 
@@ -296,13 +298,16 @@ class _GeminiLogprobs(Struct):
     chosen_candidates: list[_GeminiToken] | None = None
     top_candidates: list[_GeminiList] | None = None
 
-    def entries(self) -> list[Entry]:
+    def entries(self) -> list[RecordedPlace]:
         chosen = self.chosen_candidates or []
         lists = self.top_candidates or [_GeminiList()] * len(chosen)
         if len(lists) != len(chosen):
             raise InputError("its chosenCandidates and topCandidates differ in length")
-        tops = ([Candidate(each.token, each.log_probability) for each in top.candidates or []] for top in lists)
-        return [Entry(own.token, own.log_probability, top_logprobs=top) for own, top in zip(chosen, tops, strict=True)]
+        tops = ([RecordedCandidate(each.token, each.log_probability) for each in top.candidates or []] for top in lists)
+        return [
+            RecordedPlace(own.token, own.log_probability, top_logprobs=top)
+            for own, top in zip(chosen, tops, strict=True)
+        ]
 
 
 class _GeminiPart(Struct):
@@ -338,7 +343,7 @@ class _Gemini(Struct):
 
 
 class _Metadata(Struct):
-    logprobs: _Logprobs | list[Entry] | None = None
+    logprobs: _Logprobs | list[RecordedPlace] | None = None
     finish_reason: str | None = None
     done_reason: str | None = None  # from Ollama
     model_name: str | None = None

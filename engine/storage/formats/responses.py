@@ -16,8 +16,8 @@ from tokenwalk.engine.inputs.messages import read_chat
 from tokenwalk.engine.inputs.requests import request_body, request_settings
 from tokenwalk.engine.sampling.keywords import sampler_from
 from tokenwalk.engine.sampling.sampler import Sampler, random_seed
-from tokenwalk.engine.storage.formats.replies import Choice, Response, read_response, snake_case
-from tokenwalk.engine.storage.formats.steps import Step, Token, choice_steps, drawn_logprobs
+from tokenwalk.engine.storage.formats.replies import RecordedChoice, Response, read_response, snake_case
+from tokenwalk.engine.storage.formats.steps import RecordedStep, RecordedToken, choice_steps, drawn_logprobs
 from tokenwalk.engine.tree.node import Node
 from tokenwalk.engine.tree.tree import Tree
 from tokenwalk.models.errors import InputError, Option
@@ -81,14 +81,14 @@ def tree_of(
     if request is not None:
         asked, settings = _read_request(request, response.templated)
     paths = [choice_steps(choice, warn, cuts_names=response.cuts_names) for choice in choices]
-    opening: list[Step] = []
+    opening: list[RecordedStep] = []
     if length := _echoed(response, choices, {path[0].token.piece for path in paths}):
         if asked is not None:
             warn("the response holds its own prompt, which is used")
         asked = None
     else:
         words = re.findall(r" ?\S+|\s", _written(asked) if isinstance(asked, Chat) else asked or "") or [""]
-        opening = [Step(Token(word.encode(errors="replace")), {}) for word in words]
+        opening = [RecordedStep(RecordedToken(word.encode(errors="replace")), {}) for word in words]
         paths, length = [opening + path for path in paths], len(opening)
         _check_one_prompt([path[length] for path in paths])
     ends = {path[-1].token for path, choice in zip(paths, choices, strict=True) if _ends_text(path[-1].token, choice)}
@@ -105,7 +105,7 @@ def tree_of(
     return tree
 
 
-def _echoed(response: Response, choices: list[Choice], firsts: set[bytes]) -> int:
+def _echoed(response: Response, choices: list[RecordedChoice], firsts: set[bytes]) -> int:
     """Return how many of a choice's tokens echo its prompt. `firsts` are the tokens that the choices begin with."""
     first = choices[0].entries[0]
     if not choices[0].keyed or first.logprob is not None or first.top_logprobs:
@@ -113,7 +113,7 @@ def _echoed(response: Response, choices: list[Choice], firsts: set[bytes]) -> in
     return 1 if len(firsts) > 1 else response.prompt_tokens or 1
 
 
-def _usable_choices(response: Response, warn: Warn) -> list[Choice]:
+def _usable_choices(response: Response, warn: Warn) -> list[RecordedChoice]:
     """Return the choices that have logprobs, and then those that have only text."""
     every = [choice for _, choice in sorted(response.choices.items())]
     choices = [choice for choice in every if choice.entries]
@@ -223,12 +223,12 @@ def _written(chat: Chat) -> str:
     return turns if chat.open else f"{turns}\n\nassistant:\n"
 
 
-def _ends_text(last: Token, choice: Choice) -> bool:
+def _ends_text(last: RecordedToken, choice: RecordedChoice) -> bool:
     hidden = not last.piece or not choice.text.endswith(last.piece)
     return choice.finish == "stop" and hidden and bool(_SPECIAL.fullmatch(last.piece))
 
 
-def _check_one_prompt(firsts: list[Step]) -> None:
+def _check_one_prompt(firsts: list[RecordedStep]) -> None:
     """The choices of a batch of prompts look like those of one, except that they begin with other candidates."""
     best = [max(step.known.items(), key=lambda each: each[1][0]) for step in firsts if len(step.known) > 1]
     for token, (logprob, _) in best[1:]:
@@ -236,9 +236,9 @@ def _check_one_prompt(firsts: list[Step]) -> None:
             raise InputError("its choices answer different prompts, and it does not echo them")
 
 
-def _record(paths: list[list[Step]], ends: set[Token]) -> tuple[Recording, list[list[int]]]:
+def _record(paths: list[list[RecordedStep]], ends: set[RecordedToken]) -> tuple[Recording, list[list[int]]]:
     """Return the recording, and each path as indices of its places."""
-    end = min(ends, key=repr, default=Token(b"", "end"))
+    end = min(ends, key=repr, default=RecordedToken(b"", "end"))
     ids, indices = {end: END}, dict[tuple[int, int], int]()
     places: list[Place] = []
     routes: list[list[int]] = []

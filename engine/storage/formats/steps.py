@@ -7,7 +7,7 @@ from collections.abc import Hashable, Iterator
 from typing import NamedTuple
 
 from tokenwalk.engine.inputs.files import Warn
-from tokenwalk.engine.storage.formats.replies import Candidate, Choice, Entry
+from tokenwalk.engine.storage.formats.replies import RecordedCandidate, RecordedChoice, RecordedPlace
 from tokenwalk.models.errors import InputError
 from tokenwalk.models.files.tokenizer import spell_name
 
@@ -16,16 +16,16 @@ _LOST = "\ufffd".encode()  # stands for a byte of a split character
 _NOT_ASCII = bytes(range(0x80, 0x100))
 
 
-class Token(NamedTuple):
+class RecordedToken(NamedTuple):
     piece: bytes
     twin: Hashable = 0  # tells apart tokens that look alike
 
 
-class Step(NamedTuple):
+class RecordedStep(NamedTuple):
     """A token of a choice, with the logprobs and ranks that are known in its place."""
 
-    token: Token
-    known: dict[Token, tuple[float, int | None]]
+    token: RecordedToken
+    known: dict[RecordedToken, tuple[float, int | None]]
 
 
 class _Listed(NamedTuple):
@@ -43,7 +43,7 @@ class _Drawn(NamedTuple):
     listed: tuple[_Listed, ...] = ()  # in the response's order
 
 
-def choice_steps(choice: Choice, warn: Warn, *, cuts_names: bool) -> list[Step]:
+def choice_steps(choice: RecordedChoice, warn: Warn, *, cuts_names: bool) -> list[RecordedStep]:
     text = choice.text
     tokens = _without_drafts(_from_raw_names([_drawn(entry) for entry in choice.entries], text))
     if any(each.id is not None for each in tokens):
@@ -58,7 +58,7 @@ def choice_steps(choice: Choice, warn: Warn, *, cuts_names: bool) -> list[Step]:
         each.listed[-1][:2] == (each.logprob, each.piece) for each in longer
     )
     always_listed = choice.keyed or (not cuts_names and (appended or (choice.chat and drawn_first)))
-    steps, at = list[Step](), 0
+    steps, at = list[RecordedStep](), 0
     for each in tokens:
         piece = _restored(each.piece, text, at)
         forced = always_listed and each.id is None and len(each.listed) == widest
@@ -67,7 +67,7 @@ def choice_steps(choice: Choice, warn: Warn, *, cuts_names: bool) -> list[Step]:
     return _held_to_text(steps, text, warn)
 
 
-def drawn_logprobs(choice: Choice, *, cuts_names: bool) -> list[tuple[bytes, float | None]]:
+def drawn_logprobs(choice: RecordedChoice, *, cuts_names: bool) -> list[tuple[bytes, float | None]]:
     """Return each step's bytes and logprob. That is None if unknown, and -inf if too low for the server to give."""
     entries = choice.entries
     drawn = [(_piece(entry), entry.logprob) for entry in entries]
@@ -86,14 +86,14 @@ def drawn_logprobs(choice: Choice, *, cuts_names: bool) -> list[tuple[bytes, flo
     ]
 
 
-def _drawn(entry: Entry) -> _Drawn:
+def _drawn(entry: RecordedPlace) -> _Drawn:
     listed = (
         _Listed(each.logprob, _piece(each), each.id) for each in entry.top_logprobs or [] if each.logprob is not None
     )
     return _Drawn(_piece(entry), entry.logprob, entry.id, tuple(listed))
 
 
-def _piece(candidate: Candidate) -> bytes:
+def _piece(candidate: RecordedCandidate) -> bytes:
     text = candidate.token or ""
     if text.startswith("token_id:") and bytes(candidate.bytes or text.encode()) == text.encode():
         raise InputError('it names tokens only by id: the request needs "return_tokens_as_token_ids": false')
@@ -196,13 +196,13 @@ def _restored(piece: bytes, text: bytes, at: int) -> bytes:
     return found[0] if found else piece
 
 
-def _step(token: _Drawn, piece: bytes, *, forced: bool, cuts_names: bool) -> Step:
+def _step(token: _Drawn, piece: bytes, *, forced: bool, cuts_names: bool) -> RecordedStep:
     """With `forced`, the least likely of the list may be there only because it was drawn."""
     listed = sorted(token.listed, key=lambda each: -each.logprob)
-    drawn = Token(piece, token.id or 0)
+    drawn = RecordedToken(piece, token.id or 0)
     doubtful = _cut_names(listed) if cuts_names else set()
     vague = not token.piece or _LOST in token.piece or token.piece in doubtful
-    known: dict[Token, tuple[float, int | None]] = {}
+    known: dict[RecordedToken, tuple[float, int | None]] = {}
     met: Counter[bytes] = Counter()
     for rank, (logprob, name, id) in enumerate(listed, 1):
         if (name, id) == (token.piece, token.id) and drawn not in known and (not vague or logprob == token.logprob):
@@ -211,7 +211,7 @@ def _step(token: _Drawn, piece: bytes, *, forced: bool, cuts_names: bool) -> Ste
             continue
         else:
             met[name] += 1
-            candidate = Token(name, id if id is not None else met[name] - (name != piece))
+            candidate = RecordedToken(name, id if id is not None else met[name] - (name != piece))
         if logprob > _UNKNOWN:
             known[candidate] = (min(logprob, 0.0), rank)
     if token.logprob is not None and token.logprob > _UNKNOWN:
@@ -219,7 +219,7 @@ def _step(token: _Drawn, piece: bytes, *, forced: bool, cuts_names: bool) -> Ste
         unseen = 1 - sum(math.exp(logprob) for logprob, _ in known.values())
         may_be_lower = forced and rank_drawn == len(listed) and unseen > math.exp(token.logprob)
         known[drawn] = (min(token.logprob, 0.0), None if may_be_lower else rank_drawn)
-    return Step(drawn, known)
+    return RecordedStep(drawn, known)
 
 
 def _cut_names(listed: list[_Listed]) -> set[bytes]:
@@ -228,11 +228,11 @@ def _cut_names(listed: list[_Listed]) -> set[bytes]:
     return {b"", b" "} | {name for name, count in counts.items() if count > 1 and _LOST not in name}
 
 
-def _held_to_text(steps: list[Step], text: bytes, warn: Warn) -> list[Step]:
+def _held_to_text(steps: list[RecordedStep], text: bytes, warn: Warn) -> list[RecordedStep]:
     """Return steps that spell the response's text. They may also hold thinking, a stop string and end-of-text."""
     spelled = b"".join(step.token.piece for step in steps)
     if text.startswith(spelled):
-        return steps if text == spelled else [*steps, Step(Token(text[len(spelled) :]), {})]
+        return steps if text == spelled else [*steps, RecordedStep(RecordedToken(text[len(spelled) :]), {})]
     if text.strip() in spelled:
         return steps
     if _LOST in spelled and text.translate(None, _NOT_ASCII).strip() in spelled.translate(None, _NOT_ASCII):
@@ -242,4 +242,4 @@ def _held_to_text(steps: list[Step], text: bytes, warn: Warn) -> list[Step]:
     while text.startswith(steps[count].token.piece, at):
         at, count = at + len(steps[count].token.piece), count + 1
     warn(f"the recorded tokens do not spell the response's text, so it has no figures from token {count + 1} on")
-    return [*steps[:count], Step(Token(text[at:]), {})]
+    return [*steps[:count], RecordedStep(RecordedToken(text[at:]), {})]

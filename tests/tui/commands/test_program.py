@@ -9,7 +9,7 @@ import sys
 import pytest
 
 from tests.engine.disks import full_disk
-from tokenwalk.models.files.cache import Entry
+from tokenwalk.models.files.cache import CacheEntry
 
 
 def run(*command, env=(), **options):
@@ -80,9 +80,9 @@ def test_models_lists_what_is_cached(shell, gpt2):
 def test_models_removes_only_what_is_named(shell, monkeypatch, tmp_path):
     monkeypatch.setenv("TOKENWALK_CACHE_DIR", str(tmp_path / "cache"))
     for name in ("gpt2", "distilgpt2"):
-        assert Entry(name).folder.is_relative_to(tmp_path)
-        Entry(name).folder.mkdir(parents=True)
-        (Entry(name).folder / "part").write_bytes(b"12345")
+        assert CacheEntry(name).folder.is_relative_to(tmp_path)
+        CacheEntry(name).folder.mkdir(parents=True)
+        (CacheEntry(name).folder / "part").write_bytes(b"12345")
     assert shell.json("models", "remove", "gpt2")["models"] == [
         {"name": "gpt2", "cached": False, "bytes": 0},
         {"name": "distilgpt2", "cached": False, "bytes": 5},
