@@ -10,7 +10,7 @@ from tokenwalk.engine.sampling.sampler import Sampler
 from tokenwalk.engine.sampling.trace import Text, Trace
 from tokenwalk.engine.tree.node import Node
 
-_SURVIVORS, _REMOVED = 24, 4  # the most tokens that a fan lists of each kind
+_SURVIVORS, _REMOVED = 14, 4  # the most tokens that a fan lists of each kind
 _NOTABLE = math.log(0.01)  # a removed token is listed only if the model gave it this much
 
 

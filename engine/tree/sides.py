@@ -15,7 +15,7 @@ from tokenwalk.engine.tree.node import Node
 from tokenwalk.engine.tree.spine import GAP, Spine
 from tokenwalk.engine.tree.traffic import FEW
 
-_TALLEST = 8  # arms on one side of a fan, away from the cursor
+_TALLEST = 6  # arms on one side of a fan, away from the cursor
 _NARROWEST = 4  # cells of a label, without which a junction at the right edge is left out
 _RARE = 0.1  # of the walks at a fork. A branch with a verdict that so few get is shown before heavier ones.
 _ALWAYS = math.inf  # a priority. A branch's is from 1 to 2, and that of a ghost under 1 unless it is its fan's first.

@@ -21,8 +21,8 @@ class Models(Listing):
 
     def __init__(self, title: str, then: Callable[[Choice], Awaitable[None]], usual: str = "") -> None:
         self._title, self._then, self._field = title, then, Field()
-        names = dict.fromkeys([*PINNED, *filter(is_cached, cached_names())])
-        self._known = {name: "cached" if is_cached(name) else "to download" for name in names} | {TOY: "made up"}
+        names = dict.fromkeys([*PINNED, TOY, *filter(is_cached, cached_names())])
+        self._known = {name: _state_of(name) for name in names}
         self._known |= {each.name: "cached" if each.place == "cache" else each.place for each in stored_models()}
         if usual:
             self._known.setdefault(
@@ -83,3 +83,7 @@ class Models(Listing):
         check_precision(name, precision)
         await self._then(Choice(canonical(name), precision, ui.session.choice.threads, served=served.strip() or None))
         ui.close(self)
+
+
+def _state_of(name: str) -> str:
+    return "made up" if name == TOY else "cached" if is_cached(name) else "to download"
