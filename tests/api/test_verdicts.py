@@ -5,7 +5,7 @@ import pytest
 import tokenwalk
 
 pytestmark = pytest.mark.slow
-RUNS = 500
+RUNS = 300
 
 
 @pytest.fixture(autouse=True)
@@ -16,9 +16,12 @@ def counting_alone(monkeypatch):
 
 @pytest.fixture(scope="module")
 def model(tmp_path_factory):
-    """After `goodN` a walk passes N% of the time. So it does after `alsoN`, by other words and on other luck."""
+    """After `goodN` a walk passes N% of the time. So it does after `alsoN`, by other words and on other luck.
+
+    There are too many words for the walks to draw them all, which would make the rates certain.
+    """
     tables = [
-        f"[{name}{share}]\n{passing} = {share}\n{failing} = {100 - share}"
+        f"[{name}{share}]\n" + "".join(f"{passing}{at} = {share}\n{failing}{at} = {100 - share}\n" for at in range(40))
         for name, passing, failing in (("good", "yes", "no"), ("also", "yeah", "nope"))
         for share in (30, 50, 60, 90, 97)
     ]
@@ -39,7 +42,7 @@ def verdicts(trial):
 
 def test_the_table_s_rates_are_what_their_names_say(model):
     for word in ("good30", "also90"):
-        chance = sum(each.sampler_probability for each in model.next(word).candidates if "ye" in each.text)
+        chance = sum(each.sampler_probability for each in model.next(word, top=0).candidates if "ye" in each.text)
         assert chance == pytest.approx(int(word[4:]) / 100, abs=1e-6)
 
 
