@@ -26,16 +26,24 @@ _PLAIN_AGAIN = b"\x18\x1b[0m\x1b[?2026l"  # ends the code, the style and the fra
 # Reports of mouse movement and focus would crowd a slow link. The kitty keyboard protocol and in-band resizing (with
 # the mouse in pixels) would leave the user's own shell unusable when a link drops. Nothing here needs them.
 _UNWANTED = re.compile(r"\x1b\[(\?1003h|\?1004h|>\d+u|<u|\?2048\$p)|\x1b\]22;\w+\x07")
-_STYLED_OR_BLANK = re.compile(r"\x1b\[(?!0m)[\d;]+m[^\x1b]*|( {13,})")  # fewer blanks are shorter than their codes
+# A text colour alone does not show on a blank. Fewer than 11 blanks are no longer than their codes.
+_STYLED_OR_BLANK = re.compile(r"\x1b\[(?!0m|38;5;\d+m)[\d;]+m[^\x1b]*|( {11,})")
+_NEWLINE_THEN_MOVE = re.compile(r"\n(?=\x1b\[\d+;\d+H)")
+_RESET_THEN_STYLE = re.compile(r"\x1b\[0m\x1b\[([\d;]+m)")
 
 
 def shortened(data: str) -> str:
-    """The output with each long run of unstyled blanks replaced by the codes that erase those cells and skip them."""
+    """The same picture in fewer bytes.
+
+    A long run of plain blanks is erased and skipped. A newline before a move of the cursor is left out. A reset and
+    the style that follows it become one code.
+    """
 
     def codes(match: re.Match[str]) -> str:
         return f"\x1b[{len(match[1])}X\x1b[{len(match[1])}C" if match[1] else match[0]
 
-    return _STYLED_OR_BLANK.sub(codes, data)
+    data = _NEWLINE_THEN_MOVE.sub("", _STYLED_OR_BLANK.sub(codes, data))
+    return _RESET_THEN_STYLE.sub("\x1b[0;\\1", data)
 
 
 class _Writer:
