@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from tokenwalk.models.defaults import DefaultSampler
@@ -14,6 +14,8 @@ if TYPE_CHECKING:  # its HTTP client is slow to import
     from tokenwalk.models.servers.transport import Transport
 
 Body = dict[str, Any]
+# Its arguments are the server, the chosen model, the name of a tokenizer if one was given, and where progress goes.
+SteppedClass = Callable[["Transport", Listed, str | None, ProgressCallback], Backend]
 
 
 class Dialect:
@@ -32,15 +34,8 @@ class Dialect:
     def recognises(self, transport: Transport, models: Sequence[Listed]) -> bool:
         return False
 
-    def stepped(
-        self,
-        transport: Transport,
-        models: Sequence[Listed],
-        served: str | None,
-        tokenizer: str | None,
-        tell: ProgressCallback,
-    ) -> Backend | None:
-        """Return the server as a model that gives each next token's logprobs, if it can be one."""
+    def stepped_class(self) -> SteppedClass | None:
+        """Return the class that makes the server a model with each next token's logprobs, if it can be one."""
         return None
 
     def default_sampler(self, transport: Transport, listed: Listed) -> DefaultSampler | None:

@@ -13,7 +13,7 @@ from tokenwalk.models.servers.dialect import Dialect
 from tokenwalk.models.servers.llama_cpp import LlamaServerDialect
 from tokenwalk.models.servers.ollama import OllamaDialect
 from tokenwalk.models.servers.refusals import Busy, Refusal, Unfamiliar
-from tokenwalk.models.servers.remote import Listed, ModelList
+from tokenwalk.models.servers.remote import Listed, ModelList, choose
 from tokenwalk.models.servers.sglang import SglangDialect
 from tokenwalk.models.servers.transport import Transport
 from tokenwalk.models.servers.vllm import VllmDialect
@@ -44,8 +44,8 @@ def connect(
     found = _find(transport, _prefixes(url))
     if not found.models and served is None and not requests_name_model:
         raise found.no_model(transport.url)
-    if not whole_replies and (model := found.dialect.stepped(transport, found.models, served, tokenizer, progress)):
-        return model
+    if not whole_replies and (stepped := found.dialect.stepped_class()):
+        return stepped(transport, choose(transport.url, found.models, served), tokenizer, progress)
     if tokenizer and not whole_replies:
         raise InputError(Option("tokenizer"), f" is not for {transport.url}, which only draws whole replies")
     return Api(transport, found, served, DIALECTS)

@@ -12,10 +12,10 @@ from msgspec import Meta, Struct
 
 from tokenwalk.models import defaults
 from tokenwalk.models.errors import InputError, Option, TokenwalkError
-from tokenwalk.models.model import Backend, Capabilities, Identity, Prediction, ProgressCallback, Query, Stop
+from tokenwalk.models.model import Capabilities, Identity, Prediction, ProgressCallback, Query, Stop
 from tokenwalk.models.noise import noise_of
 from tokenwalk.models.servers import remote
-from tokenwalk.models.servers.dialect import Body, Dialect
+from tokenwalk.models.servers.dialect import Body, Dialect, SteppedClass
 from tokenwalk.models.servers.remote import Context, Listed, ModelList, Token
 from tokenwalk.models.servers.transport import Reply, Transport
 from tokenwalk.models.text.chat import Chat, Message
@@ -115,15 +115,8 @@ class LlamaServerDialect(Dialect):
     def recognises(self, transport: Transport, models: Sequence[Listed]) -> bool:
         return any(model.owned_by == self.owner for model in models)
 
-    def stepped(
-        self,
-        transport: Transport,
-        models: Sequence[Listed],
-        served: str | None,
-        tokenizer: str | None,
-        tell: ProgressCallback,
-    ) -> Backend:
-        return LlamaServer(transport, remote.choose(transport.url, models, served), tokenizer, tell)
+    def stepped_class(self) -> SteppedClass:
+        return LlamaServer
 
     def default_sampler(self, transport: Transport, listed: Listed) -> defaults.DefaultSampler:
         return defaults.of_llama_server(_props(transport, listed).default_generation_settings.params)

@@ -19,10 +19,10 @@ from tokenwalk.models.files.cache import CacheEntry, Facts
 from tokenwalk.models.files.checkpoint import vocabulary_of
 from tokenwalk.models.files.source import Folder
 from tokenwalk.models.files.tokenizer import VOCABULARY_VERSION, prepare_vocabulary, read_vocabulary
-from tokenwalk.models.model import Backend, Capabilities, Identity, Prediction, ProgressCallback, Query, Stop
+from tokenwalk.models.model import Capabilities, Identity, Prediction, ProgressCallback, Query, Stop
 from tokenwalk.models.noise import noise_of
 from tokenwalk.models.servers import gguf, remote
-from tokenwalk.models.servers.dialect import Body, Dialect
+from tokenwalk.models.servers.dialect import Body, Dialect, SteppedClass
 from tokenwalk.models.servers.ollama_requests import check_answerable, native_messages, native_request, think_level
 from tokenwalk.models.servers.refusals import Busy, Refusal
 from tokenwalk.models.servers.remote import Listed
@@ -137,15 +137,8 @@ class OllamaDialect(Dialect):
             return False
         return True
 
-    def stepped(
-        self,
-        transport: Transport,
-        models: Sequence[Listed],
-        served: str | None,
-        tokenizer: str | None,
-        tell: ProgressCallback,
-    ) -> Backend:
-        return Ollama(transport, remote.choose(transport.url, models, served), tokenizer, tell)
+    def stepped_class(self) -> SteppedClass:
+        return Ollama
 
     def default_sampler(self, transport: Transport, listed: Listed) -> defaults.DefaultSampler:
         return transport.ask("/api/show", _Parameters, {"model": listed.id}).default_sampler()

@@ -12,9 +12,9 @@ from msgspec import Meta, Struct
 from tokenwalk.models.errors import InputError, Option, TokenwalkError
 from tokenwalk.models.files.checkpoint import Checkpoint, vocabulary_of
 from tokenwalk.models.files.source import PINNED
-from tokenwalk.models.model import Backend, Capabilities, Identity, Prediction, ProgressCallback, Query, Stop
+from tokenwalk.models.model import Capabilities, Identity, Prediction, ProgressCallback, Query, Stop
 from tokenwalk.models.servers import remote
-from tokenwalk.models.servers.dialect import Body, Dialect
+from tokenwalk.models.servers.dialect import Body, Dialect, SteppedClass
 from tokenwalk.models.servers.remote import Listed, Token
 from tokenwalk.models.servers.transport import Transport
 from tokenwalk.models.text.chat import Chat
@@ -61,15 +61,8 @@ class VllmDialect(Dialect):
     def recognises(self, transport: Transport, models: Sequence[Listed]) -> bool:
         return any(model.owned_by == "vllm" for model in models)
 
-    def stepped(
-        self,
-        transport: Transport,
-        models: Sequence[Listed],
-        served: str | None,
-        tokenizer: str | None,
-        tell: ProgressCallback,
-    ) -> Backend:
-        return Vllm(transport, remote.choose(transport.url, models, served), tokenizer, tell)
+    def stepped_class(self) -> SteppedClass:
+        return Vllm
 
     def continuing(self, request: Body) -> Body | None:
         """A request that has keys of its own goes as it was written."""
