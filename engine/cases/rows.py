@@ -89,7 +89,8 @@ def refuse_unfilled_schema(settings: Mapping[str, Any]) -> None:
 
 def without_placeholders(settings: Mapping[str, Any]) -> dict[str, Any]:
     """The settings that are the same for every row."""
-    return {name: value for name, value in settings.items() if name not in _with_placeholders(settings)}
+    per_row = _with_placeholders(settings)
+    return {name: value for name, value in settings.items() if name not in per_row}
 
 
 def _with_placeholders(settings: Mapping[str, Any]) -> list[str]:

@@ -10,6 +10,7 @@ from tokenwalk.engine.checks.fields import MISSING, WRONG, Fault, Place
 from tokenwalk.engine.checks.json_prefix import Open, OpenArray, OpenNumber, OpenObject, OpenString, refuse_constant
 from tokenwalk.engine.checks.patterns import is_found
 from tokenwalk.engine.inputs.schemas import bare_schema
+from tokenwalk.engine.inputs.values import several
 
 _TYPES = {OpenObject: {"object"}, OpenArray: {"array"}, OpenString: {"string"}, OpenNumber: {"number", "integer"}}
 _ARTICLES = {"object": "an ", "array": "an ", "integer": "an ", "null": ""}
@@ -106,7 +107,7 @@ class JsonSchema:
         return self._known[key]
 
     def _unfinished(self, schema: dict[str, Any], value: Open, place: Place) -> Iterator[Fault]:
-        if "type" in schema and _TYPES[type(value)].isdisjoint(_listed(schema["type"])):
+        if "type" in schema and _TYPES[type(value)].isdisjoint(several(schema["type"])):
             yield Fault(place, _is_not(schema["type"]))
         for keyword in schema.keys() & {"const", "enum"}:
             allowed = schema["enum"] if keyword == "enum" else [schema["const"]]
@@ -163,12 +164,8 @@ def _may_become(value: Open, wanted: Any) -> bool:
     return isinstance(wanted, {OpenObject: dict, OpenArray: list}.get(type(value), int | float))
 
 
-def _listed(types: str | list[str]) -> list[str]:
-    return [types] if isinstance(types, str) else types
-
-
 def _is_not(types: str | list[str]) -> str:
-    return "is not " + " or ".join(f"{_ARTICLES.get(str(name), 'a ')}{name}" for name in _listed(types))
+    return "is not " + " or ".join(f"{_ARTICLES.get(str(name), 'a ')}{name}" for name in several(types))
 
 
 def _faults_of(error: Any) -> list[Fault]:

@@ -120,9 +120,10 @@ class Counting:
             self._done += step
             return []
         self._done += _WALK - step * max(len(walk.tokens) - 1, 0)
-        self._keeper.check_answerer(count.setup)
+        setup = count.setup
+        self._keeper.check_answerer(setup)
         number, verdicts = count.add(walk)
-        self._keeper.keep_walk(count.setup, number, count.tally.walks[number])
+        self._keeper.keep_walk(setup, number, count.tally.walks[number])
         if count.is_finished:
             self._weigh(count, weighings)
         return verdicts

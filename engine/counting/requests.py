@@ -1,8 +1,9 @@
 """The body of a request for whole replies: the user's own, changed only by the settings that were given besides."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
+from tokenwalk.engine.inputs.files import Warn
 from tokenwalk.engine.inputs.requests import CONSTRAINT_KEYS, Body, spellings
 from tokenwalk.engine.sampling.grammar import CONSTRAINTS
 from tokenwalk.engine.sampling.projects import LeftOut, ProjectSettings, settings_for
@@ -14,8 +15,6 @@ from tokenwalk.models.servers.dialect import Dialect
 _OPENAI = ("temperature", "top_p", "presence_penalty", "frequency_penalty")
 _WIDESPREAD = ("top_k", "min_p", "repetition_penalty")  # not OpenAI's, but many others take them
 _OURS_TO_SET = ("stream", "stream_options", "n", "options", *spellings("seed"))
-
-Warn = Callable[[str], None]
 
 
 class Wanted(NamedTuple):

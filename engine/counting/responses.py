@@ -1,10 +1,10 @@
 """The choices in a server's response, each as the text that a check judges and as steps with their logprobs."""
 
 import json
-from collections.abc import Callable
 from enum import Enum, auto
 from typing import Any, NamedTuple
 
+from tokenwalk.engine.inputs.files import Warn
 from tokenwalk.engine.storage.formats.replies import Call, RecordedChoice, Response, response_of
 from tokenwalk.engine.storage.formats.steps import RecordedStep, RecordedToken, choice_steps
 from tokenwalk.models.errors import InputError
@@ -15,8 +15,6 @@ from tokenwalk.models.text.labelled import words
 _STOPS = ("stop", "eos", "eos_token", "end_turn", "stop_sequence", "tool_calls", "tool_use", "function_call")
 _LENGTHS = ("length", "max_tokens", "max_output_tokens", "model_length", "model_context_window_exceeded")
 _UNREADABLE = "the server's logprobs cannot be read, so its replies have no figures"
-
-Warn = Callable[[str], None]
 
 
 class FinishReason(Enum):

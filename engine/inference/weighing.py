@@ -222,7 +222,8 @@ class Weighing:
         ledger, remainder = self._ledger, self._remainder
         drawn = 0
         while remainder.rows < most_rows and drawn < _FREE_WALKS * most_rows:
-            passed, n = remainder.sample.passed, sum(remainder.sample)
+            sample = remainder.sample
+            passed, n = sample.passed, sum(sample)
             low, high = exact_interval(passed, n)
             if ledger.open * (high - low) <= 2 * half_width:
                 return

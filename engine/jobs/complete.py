@@ -115,9 +115,7 @@ class CompleteJob(Job[Completion], DrawOptions):
         """Walks are printed as they come, and none is kept."""
         case = self.case_of(self.text, handle.warn)
         with self._drawing(case, handle) as drawing:
-            sampler = drawing.draw.case.sampler
-            is_random = sampler.value("temperature") or sampler.value("dynatemp-range")
-            if self.seed is None and is_random and not as_json:
+            if self.seed is None and not drawing.draw.case.sampler.is_greedy and not as_json:
                 yield Aside(f"seed {case.sampler.seed}")
             yield from drawing.as_json() if as_json else drawing.as_text()
             if not as_json and (used := drawing.spending.line()):

@@ -203,7 +203,7 @@ class Change:
             return None
         sides = [case.before for case in counted], [case.after for case in counted]
         variance = sum(_largest_variance(pooled(side)) for side in sides)
-        error = room / (_RULED_OUT + NormalDist().inv_cdf(1 - level))
+        error = room / (_RULED_OUT + _deviations(level))
         needed = _SPARE * variance * len(counted) / (len(self.cases) * error) ** 2
         return _rounded_up(max(needed, 1.5 * min(rate.n for side in sides for rate in side)))
 
@@ -213,7 +213,7 @@ def detectable_fall(rates: Sequence[Rate]) -> float:
     counted = [rate for rate in rates if not rate.is_certain]
     if not counted:
         return 0.0
-    count, deviations = pooled(counted), NormalDist().inv_cdf(1 - FALSE_ALARMS / 4) + POWER
+    count, deviations = pooled(counted), _deviations(FALSE_ALARMS / 4) + POWER
 
     def is_shown(fall: float) -> bool:
         variance = fmean(share * (1 - share) for share in (count.share, max(count.share - fall, 0)))

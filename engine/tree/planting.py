@@ -82,13 +82,6 @@ def forget_verdicts(tree: Tree, start: Node) -> None:
         tree.set(node, "failed", 0)
 
 
-def forget_walks(tree: Tree, start: Node) -> None:
-    """Reset all the counts below `start`."""
-    forget_verdicts(tree, start)
-    for node in islice(start.subtree(), 1, None):
-        tree.set(node, "walks", 0)
-
-
 def adopt_checks(tree: Tree, checks: tuple[Check, ...]) -> None:
     """Give the tree these checks. What passed or failed under others is forgotten."""
     if checks != tree.checks:

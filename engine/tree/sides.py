@@ -132,7 +132,7 @@ class Side:
         if junction.traffic is None and junction.fork is not self._cursor:
             room = min(room, max(self._width // 3, 30))
         lane = _Lane([], [survey.lettering.width(arm.label)])
-        is_folded = junction.fork.folded and not survey.tree.runs.is_open(junction.fork)
+        is_folded = not survey.tree.runs.is_open(junction.fork)
         while lane.ends[-1] <= room and len(lane.nodes) <= room and not is_folded:
             if (onward := survey.main_child(node)) is None:
                 break

@@ -161,7 +161,7 @@ class Tree(TreeSettings):
         node = self.add(parent, token, "drawn", sampler.as_run())
         if stream is not None:
             if not parent.draws and any(child.walks for child in parent.children):
-                self._forget_walks(parent)
+                self.forget_walks(parent)
             self.use_stream(parent, stream)
             self.set(node, "walks", node.walks + 1)
         self.note(node, figures)
@@ -222,7 +222,7 @@ class Tree(TreeSettings):
             return
         self._context = context
         if any(node.walks for node in self._past(context)):
-            self._forget_walks(self.root)
+            self.forget_walks(self.root)
         self.set(self, "keep", count)
 
     def is_longer_than(self, context: int) -> bool:
@@ -300,7 +300,7 @@ class Tree(TreeSettings):
                 self.add_bookmark(twin, node.bookmark)
             self.set(twin, "scenes", (*twin.scenes, *node.scenes))
 
-    def _forget_walks(self, fork: Node) -> None:
+    def forget_walks(self, fork: Node) -> None:
         """Reset the counts of walks below the fork, which are about to be drawn again or no longer hold."""
         for node in islice(fork.subtree(), 1, None):
             for name in _COUNTS:

@@ -20,7 +20,6 @@ from tests.support.gguf_writer import SMOLLM2_360M, smollm2_gguf
 from tests.support.llama_server import llama_server
 from tokenwalk.engine.stats.rates import Rate
 
-MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 SETTINGS = {"temperature": 0.7, "max_tokens": 32}
 FREE_LENGTH = 96
 HALF_WIDTH = 0.025
@@ -79,7 +78,7 @@ def served(needed):
 
 def run(rounds):
     warnings.simplefilter("ignore")
-    model = tokenwalk.load(MODEL, threads=THREADS)
+    model = tokenwalk.load(SMOLLM2_360M, threads=THREADS)
     model.next("Hello")
     turns = [
         (

@@ -14,6 +14,7 @@ from xml.etree import ElementTree
 import pytest
 
 import tokenwalk
+from tests.api.test_whole_replies import on_replies
 from tests.support.fake_api import FakeApi
 from tests.support.fake_server import Reply
 from tokenwalk.engine.cases.case import Case
@@ -61,10 +62,6 @@ def served(shell, server):
 
 def junit(kind):
     return [test.get("name") for test in ElementTree.parse("run.xml").findall(f".//{kind}/..")]
-
-
-def on_replies(fault):
-    return lambda request: fault(request) if request.body else None
 
 
 def test_an_unchanged_server_passes_and_the_reports_say_so(served):

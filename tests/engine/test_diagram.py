@@ -70,7 +70,7 @@ def test_nothing_overlaps_or_leaves_the_rows_and_the_cursor_is_in_view(walks, wi
                 end = junction.x + junction.indent + cell_len(arm.label + arm.rest)
                 cells.update((x, arm.row) for x in range(junction.x + 1, min(max(end, arm.until), width)))
         assert [cell for cell, uses in cells.items() if uses > 1] == [], seed
-        painted = Strokes(diagram, tree.cursor, -1, "").rows(width, height)
+        painted = Strokes(diagram, tree.cursor, -1, "").rows(height)
         before, cursor, _ = "".join(text for text, _ in painted[diagram.row]).partition("▌")
         assert cursor and width_of([(before, "")]) < width, seed
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from tokenwalk.engine.inputs.delimited import Writer
 from tokenwalk.engine.results.result import Result
+from tokenwalk.engine.runner.job import json_line
 from tokenwalk.engine.text.turns import turns_of
 from tokenwalk.engine.tree.turns import messages_of
 from tokenwalk.tui.explorer.state import Explorer
@@ -51,7 +52,7 @@ def offers_of_a_chat(ui: Explorer) -> Iterator[Offer]:
 
 
 def as_json(result: Result) -> str:
-    return json.dumps(result.to_dict(), allow_nan=False) + "\n"
+    return json_line(result.to_dict())
 
 
 def _as_csv(result: Result) -> str:

@@ -18,7 +18,7 @@ from tokenwalk.engine.results.result import Branching, Result
 from tokenwalk.engine.sampling.grid import variants_of
 from tokenwalk.engine.text.numbers import brief, counted
 from tokenwalk.engine.tree.node import Node
-from tokenwalk.engine.tree.planting import Planter, forget_walks, likeliest_tip
+from tokenwalk.engine.tree.planting import Planter, likeliest_tip
 from tokenwalk.engine.tree.traffic import WeighedTraffic, counted_traffic
 from tokenwalk.models.errors import InputError
 from tokenwalk.tui.explorer.checks import checks_text, set_checks
@@ -304,7 +304,7 @@ class Walks(TableView):
         counted = last.question if last else None
         question = counted if keywords.get("vary") else (case.sampler, tree.max_tokens, case.stops)
         if issubclass(kind, CheckOptions) and (again or (question != counted and (counted or tree.checks))):
-            forget_walks(tree, start)  # or the Tree would mix two counts
+            tree.forget_walks(start)  # or the Tree would mix two counts
         if issubclass(kind, CheckOptions):
             ui.notes.traffic_of = counted_traffic
         if issubclass(kind, WalkOptions) and not keywords.get("vary"):

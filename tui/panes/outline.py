@@ -63,7 +63,7 @@ class OutlineView(View):
         return 1 + (width - _Columns(ui, width).right - _TEXT) // _STEP
 
     def draw(self, ui: Explorer, width: int, height: int) -> Box:
-        self.page, self._size = height, (width, height)
+        self._size = (width, height)
         entries, index = self._entries(ui, height)
         columns = _Columns(ui, width, entries)
         lines = {index: self._lines(ui, entries[index], columns, width, _tallest(height), chosen=True)}

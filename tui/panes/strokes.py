@@ -34,8 +34,8 @@ class Strokes:
         for junction in diagram.junctions:
             self._junction(junction)
 
-    def rows(self, width: int, height: int) -> list[Row]:
-        return [_joined(sorted(self._parts[y], key=lambda part: part[0]), width) for y in range(height)]
+    def rows(self, height: int) -> list[Row]:
+        return [_joined(sorted(self._parts[y], key=lambda part: part[0])) for y in range(height)]
 
     def _junction(self, junction: Junction) -> None:
         x, row, stem = (
@@ -118,7 +118,7 @@ def _gap(has_cursor: bool) -> tuple[str, str]:
     return (CURSOR, "accent bold") if has_cursor else (" ", "")
 
 
-def _joined(parts: list[tuple[int, Row]], width: int) -> Row:
+def _joined(parts: list[tuple[int, Row]]) -> Row:
     """One row of the parts at their columns. Blanks take the style before them, since each change costs bytes."""
     row: Row = []
     x, text, style = 0, "", ""

@@ -66,7 +66,7 @@ class WalkView(View):
         diagram = lay_out(survey, width, height, start=start, chosen=chosen, is_chat=bool(ui.turns()))
         self._diagram, self._width, self.page = diagram, width, height
         highlight = "reverse" if ui.focus is ui.panes.tree else "underline"
-        rows, legend = Strokes(diagram, tree.cursor, chosen, highlight).rows(width, height), _legend(ui, diagram)
+        rows, legend = Strokes(diagram, tree.cursor, chosen, highlight).rows(height), _legend(ui, diagram)
         if _has_old_bands(ui, diagram):
             rows = [[(text, _without_verdict(style)) for text, style in row] for row in rows]
             legend = [("the bands are from an earlier sampler", "warning")]

@@ -181,8 +181,10 @@ def _has_fields(wanted: dict[str, Any], reply: Reply) -> Verdict:
 
 
 def _call_verdict(wanted: dict[str, Any], call: JsonPart) -> Verdict:
-    call = with_texts(call, differences(wanted, call.value))
     faults = list(differences(wanted, call.value))
+    if faults and call.untyped:
+        call = with_texts(call, faults)
+        faults = list(differences(wanted, call.value))
     fields = call.value.fields if isinstance(call.value, OpenObject) else call.value
     name = fields.get("name") if isinstance(fields, dict) else None
     if isinstance(name, str) and name != wanted.get("name", name):  # a tool's name must be exact

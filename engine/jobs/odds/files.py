@@ -1,6 +1,5 @@
 """A run as the files that `-o` writes: JSON, CSV, JUnit's XML, and a summary in Markdown for a pull request."""
 
-import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
@@ -12,6 +11,7 @@ from tokenwalk.engine.inputs.delimited import Writer
 from tokenwalk.engine.jobs.odds.gate import GateFinding, Status
 from tokenwalk.engine.jobs.odds.result import Odds, rate_sentence, worst_first
 from tokenwalk.engine.results.report import spell
+from tokenwalk.engine.runner.job import json_line
 from tokenwalk.engine.text.numbers import counted
 from tokenwalk.engine.text.tokens import running
 
@@ -27,7 +27,7 @@ class Breakdown(NamedTuple):
 
 
 def as_json(run: Odds, breakdown: Breakdown | None = None) -> Iterator[str]:
-    yield json.dumps(run.to_dict(), allow_nan=False) + "\n"
+    yield json_line(run.to_dict())
 
 
 def as_csv(run: Odds, breakdown: Breakdown | None = None) -> Iterator[str]:

@@ -142,8 +142,7 @@ class OddsJob(Job[Odds], CheckOptions, DrawOptions, VariantOptions, ForceOption)
         bare = next((case for case in cases if not case.checks), None)
         if bare and (self.is_gate or any(case.checks for case in cases)):
             raise InputError(f"{bare.origin or 'the prompt'} has no check; give it one, or give ", *CHECK_OPTIONS)
-        writes_baseline = any(Path(name).suffix.lower() == ".json" for name in several(self.output))
-        if self.tolerance is not None and self.baseline is None and (self.min_pass is not None or not writes_baseline):
+        if self.tolerance is not None and self.baseline is None and (self.min_pass is not None or not self._json_path):
             raise InputError(Option("tolerance"), " is the fall from a ", Option("baseline"), ", and none is given")
 
     def _arm(self, place: int, batch: Batch[Case], baseline: Odds | None, earlier: EarlierRun | None) -> VariantCases:

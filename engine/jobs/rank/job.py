@@ -90,8 +90,7 @@ class RankJob(Job[Ranking], CasesOptions, KeepOption):
             model.update(made_by(predictor))
             joined = [self._joined(predictor, each) for each in questions]  # a bad case is named before any work
             # A quantised model's figures depend on the shape of its passes, so the table's order must not set that.
-            if predictor.model.can.noise:
-                predictor.start_afresh()
+            predictor.start_afresh()
             for places in chunks(sorted(range(len(joined)), key=joined.__getitem__), _CASES_AT_ONCE):
                 yield Progress("Scoring", len(cases), len(questions))
                 for at, phrases in zip(places, self._phrases(predictor, [joined[at] for at in places]), strict=True):

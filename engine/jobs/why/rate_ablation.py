@@ -62,7 +62,8 @@ class RateAblation:
             if len(sentences := sentences_in(paragraph, _MOST_SENTENCES)) > 1:
                 self._inner[paragraph] = sentences
                 yield from count(sentences, f"{coarse.conclusion()} Now its sentences are tried.")
-        return self.result()
+                return self.result()
+        return coarse
 
     def _counted(self, part: PromptPart | None) -> Counted | None:
         """The walks without the part. Of a table, only the cases that are finished for all the first parts count."""

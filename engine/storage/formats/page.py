@@ -54,10 +54,10 @@ def write(
     A scene that has none of the `pictures` gets the tree around its place. `walk` is the tree's picture with its fans.
     """
     legend = (f'<span class="b{index}">{escape(text)}</span>' for index, text in enumerate(BY_PROBABILITY.legend))
-    scenes, bare = "".join(_scenes(tree, pictures)), walk_picture(tree)
-    if walk:
-        scenes = scenes.replace(bare, walk)
-    walk = walk or bare
+    scenes = "".join(_scenes(tree, pictures))
+    if walk and scenes:
+        scenes = scenes.replace(walk_picture(tree), walk)
+    walk = walk or walk_picture(tree)
     return Template(files(__package__).joinpath("page.html").read_text("utf-8")).substitute(
         title=_text(name),
         model=_text(named(tree.model)),
